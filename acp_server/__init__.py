@@ -1,0 +1,1 @@
+"""Everything that knows ACP, and the place where Sayso's parts are put together."""

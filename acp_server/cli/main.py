@@ -1,0 +1,61 @@
+"""Finds the subcommand and runs it. Only the chosen one is imported, so that start-up stays short."""
+
+from acp_server.cli import import_path
+
+import_path.guard()
+
+import argparse
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from core import __version__
+from core.errors import SaysoError
+
+INTERRUPTED = 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # argparse would exit with 2, which `approvals test` and `chat -q` use for a verdict.
+        self.exit(1, f"{self.prog}: {message}\nTry `{self.prog} --help`.\n")
+
+
+def main() -> int:
+    words = sys.argv[1:]
+    split = words.index("--") if "--" in words else len(words)
+    parser = _build_parser(words[0] if words else "")
+    arguments = parser.parse_args(words[:split])
+    arguments.rest = words[split + 1 :]
+    if "run" not in arguments:
+        parser.print_help()
+        return 0
+    try:
+        code: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except SaysoError as error:
+        print(f"sayso: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader had enough (`| head`). Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return code
+
+
+def _build_parser(chosen: str) -> argparse.ArgumentParser:
+    parser = _Parser(prog="sayso", description="Runs a coding agent that does nothing without your say-so.")
+    parser.add_argument("--version", action="version", version=f"sayso {__version__}")
+    subparsers = parser.add_subparsers(metavar="COMMAND")
+    names = sorted(file.stem for file in Path(__file__).with_name("commands").glob("[a-z]*.py"))
+    for name in [chosen] if chosen in names else names:
+        command = importlib.import_module(f"acp_server.cli.commands.{name}")
+        description = command.__doc__ or ""
+        subparser = subparsers.add_parser(name, help=description.partition("\n")[0], description=description)
+        subparser.set_defaults(run=command.run)
+        command.add_arguments(subparser)
+    return parser

@@ -1,0 +1,1 @@
+"""Typed settings: where they live, how they are read and how they are edited."""

@@ -1,0 +1,51 @@
+"""Where Sayso keeps its files."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Home(NamedTuple):
+    config_dir: Path
+    state_dir: Path
+
+    @classmethod
+    def find(cls) -> "Home":
+        """One folder if `SAYSO_HOME` is set, else the platform's usual places."""
+        if chosen := os.environ.get("SAYSO_HOME"):
+            folder = Path(chosen).expanduser().absolute()
+            return cls(folder, folder)
+        import platformdirs
+
+        return cls(
+            platformdirs.user_config_path("sayso", appauthor=False),
+            platformdirs.user_state_path("sayso", appauthor=False),
+        )
+
+    @property
+    def config_file(self) -> Path:
+        return self.config_dir / "config.yaml"
+
+    @property
+    def plugins_dir(self) -> Path:
+        return self.config_dir / "plugins"
+
+    @property
+    def database(self) -> Path:
+        return self.state_dir / "state.db"
+
+    @property
+    def locks_dir(self) -> Path:
+        return self.state_dir / "locks"
+
+    @property
+    def logs_dir(self) -> Path:
+        return self.state_dir / "logs"
+
+
+def make_private_dir(folder: Path) -> Path:
+    """Create `folder`, and any missing parent, for this user alone."""
+    if not folder.parent.exists():
+        make_private_dir(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder

@@ -1,0 +1,110 @@
+"""Every setting, with its type, its default and the sentence that explains it."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+# Seconds. In the file it may also be written as people do: `5m`, `90 seconds`.
+Duration = Annotated[float, Meta(extra={"duration": True})]
+
+ApprovalMode = Literal["manual", "smart", "off"]
+UnattendedMode = Literal["deny", "approve", "smart"]
+Surface = Literal["interactive", "single_query", "cron", "unattended"]
+PromptKind = Literal["approval", "clarify"]
+Provider = Literal["openai", "anthropic"]
+
+
+def about(description: str, **limits: Any) -> Meta:
+    return Meta(description=description, **limits)
+
+
+class ModelSettings(Struct, frozen=True):
+    provider: Annotated[Provider, about("`openai` for any Chat Completions server, or `anthropic`.")] = (
+        "openai"
+    )
+    name: Annotated[str, about("The model's name on that server.")] = ""
+    base_url: Annotated[str, about("The server's address. Empty means the provider's own.")] = ""
+    api_key_env: Annotated[str, about("The environment variable that holds the key.")] = ""
+    alternatives: Annotated[tuple[str, ...], about("More models to offer in the editor's picker.")] = ()
+    context_window: Annotated[int, about("Tokens that the model can hold.", ge=1024)] = 128_000
+    max_output_tokens: Annotated[int, about("The longest reply. 0 leaves it to the server.", ge=0)] = 0
+    stall_timeout: Annotated[Duration, about("How long the server may send nothing.")] = 180
+
+
+class ReviewerSettings(Struct, frozen=True):
+    model: Annotated[ModelSettings | None, about("The reviewer's own model, if not the agent's.")] = None
+    timeout: Annotated[Duration, about("How long a review may take before the person is asked.")] = 10
+
+
+class ApprovalSettings(Struct, frozen=True):
+    mode: Annotated[ApprovalMode, about("`manual` asks, `smart` tries a reviewer first, `off` allows.")] = (
+        "smart"
+    )
+    timeout: Annotated[Duration, about("How long an approval waits. Unanswered means no.")] = 300
+    deny: Annotated[tuple[str, ...], about("Globs for commands that never run, in any mode.")] = ()
+    smart_policy: Annotated[str, about("Your instructions to the reviewer.")] = ""
+    single_query_mode: Annotated[UnattendedMode, about("What decides under `sayso chat -q`.")] = "deny"
+    cron_mode: Annotated[UnattendedMode, about("What decides under `--surface cron`.")] = "deny"
+    unattended_mode: Annotated[UnattendedMode, about("What decides under `--surface unattended`.")] = "deny"
+    denial_breaker_threshold: Annotated[
+        int, about("Refused or unanswered prompts in a row that stop a turn. 0 turns this off.", ge=0)
+    ] = 3
+    expect: Annotated[
+        dict[str, Literal["allow", "ask-approval", "hardline-deny", "user-deny"]],
+        about("Commands, each with the verdict that `sayso approvals check` should find."),
+    ] = {}
+
+
+class AgentSettings(Struct, frozen=True):
+    clarify_timeout: Annotated[Duration, about("How long a question waits. No default is picked.")] = 3600
+    max_steps: Annotated[int, about("Model requests in one turn.", ge=1)] = 100
+
+
+class TerminalSettings(Struct, frozen=True):
+    timeout: Annotated[Duration, about("How long a command may run, not counting its approval.")] = 600
+
+
+class McpServerSettings(Struct, frozen=True):
+    command: Annotated[str, about("The program, for a stdio server.")] = ""
+    args: Annotated[tuple[str, ...], about("Its arguments.")] = ()
+    env: Annotated[dict[str, str], about("Environment variables to give it.")] = {}
+    url: Annotated[str, about("The address, for an HTTP server.")] = ""
+    headers: Annotated[dict[str, str], about("Headers to send to it.")] = {}
+    timeout: Annotated[Duration, about("How long a call may take, not counting its questions.")] = 120
+
+
+class LanguageServerSettings(Struct, frozen=True):
+    command: Annotated[str, about("The program, which must speak LSP on stdio.")]
+    extensions: Annotated[tuple[str, ...], about("The files that it checks, such as `.py`.")]
+    args: Annotated[tuple[str, ...], about("Its arguments.")] = ()
+    timeout: Annotated[Duration, about("How long to wait for diagnostics after an edit.")] = 5
+
+
+class TransportSettings(Struct, frozen=True):
+    enabled: Annotated[bool, about("Whether prompts go to this transport.")] = True
+    after: Annotated[float, about("How long a prompt waits for the others before it goes here.")] = 0
+    # The whole mapping under `transports.NAME`, as the plugin's `create` gets it.
+    options: dict[str, Any] = {}
+    # Why this transport cannot be used, such as an unset `${VAR}`. It does not break the others.
+    problem: str = ""
+
+
+class Settings(Struct, frozen=True):
+    model: Annotated[ModelSettings, about("The built-in agent's model.")] = ModelSettings()
+    approvals: Annotated[ApprovalSettings, about("When to ask, and for how long.")] = ApprovalSettings()
+    command_allowlist: Annotated[tuple[str, ...], about("Globs for commands that run unasked.")] = ()
+    reviewer: Annotated[ReviewerSettings, about("The reviewer of `smart` mode.")] = ReviewerSettings()
+    agent: Annotated[AgentSettings, about("The agent's limits.")] = AgentSettings()
+    terminal: Annotated[TerminalSettings, about("How commands run.")] = TerminalSettings()
+    transports: Annotated[dict[str, TransportSettings], about("Where prompts go, by name.")] = {}
+    mcp_servers: Annotated[dict[str, McpServerSettings], about("MCP servers, by name.")] = {}
+    language_servers: Annotated[dict[str, LanguageServerSettings], about("Checkers of edits, by name.")] = {}
+    # Set by the loader: the environment variables that hold keys and tokens. Commands do not inherit them.
+    secret_variables: frozenset[str] = frozenset()
+
+    def timeout_for(self, kind: PromptKind) -> float:
+        """The one timeout resolver: a prompt's window, on every surface and transport."""
+        return self.approvals.timeout if kind == "approval" else self.agent.clarify_timeout
+
+    def transport(self, name: str) -> TransportSettings:
+        return self.transports.get(name, TransportSettings())

@@ -1,0 +1,1 @@
+"""Whether an action may go ahead. Pure: everything that it needs is passed in."""

@@ -1,0 +1,41 @@
+"""The things that an agent can want to do. Paths are absolute, or relative to the session's cwd."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Command(Struct, frozen=True):
+    text: str
+    # Where it runs, if not in the session's cwd.
+    cwd: str | None = None
+
+
+class Read(Struct, frozen=True):
+    """Reading a file, or searching a folder."""
+
+    path: str
+
+
+class Edit(Struct, frozen=True):
+    paths: tuple[str, ...]
+    # A unified diff of the whole change. Empty if a wrapped agent did not reveal it.
+    diff: str = ""
+
+
+class McpCall(Struct, frozen=True):
+    server: str
+    tool: str
+    arguments: dict[str, Any]
+
+
+class Unknown(Struct, frozen=True):
+    """A wrapped agent's step that is not fully understood. A rule can block it, but never allow it."""
+
+    title: str
+    detail: str = ""
+    # What it may be or include, such as its title read as a command. These are checked for blocks.
+    suspects: tuple[Command | Read | Edit, ...] = ()
+
+
+Action = Command | Read | Edit | McpCall | Unknown

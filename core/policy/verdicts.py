@@ -1,0 +1,63 @@
+"""What the policy is given, and what it gives back."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from core.config.settings import Settings, Surface
+
+SessionMode = Literal["default", "accept_edits", "plan"]
+Risk = Literal["read-only", "unrecognised", "dangerous"]
+Verdict = Literal["allow", "ask-approval", "hardline-deny", "user-deny", "plan-deny", "unattended-deny"]
+
+
+class Grant(Struct, frozen=True, order=True):
+    """Standing consent, for a session or for good. Both fields are stored in `state.db`."""
+
+    # What the policy matches on. It never holds a secret.
+    key: str
+    # Its scope, short enough for a button: "git commit", "this exact command".
+    label: str
+
+
+class Situation(Struct, frozen=True, kw_only=True):
+    """Everything besides the action that a decision depends on."""
+
+    settings: Settings
+    cwd: str
+    user_home: str
+    # Sayso's own folders, which no agent may change.
+    protected: tuple[str, ...]
+    # Follows the symlinks in an absolute path: the policy's only window on the disk.
+    resolve: Callable[[str], str]
+    # Folders besides the cwd that belong to the workspace.
+    additional_dirs: tuple[str, ...] = ()
+    grants: frozenset[Grant] = frozenset()
+    mode: SessionMode = "default"
+    surface: Surface = "interactive"
+    yolo: bool = False
+
+
+class Part(Struct, frozen=True):
+    """One thing that an action would do, and what the rules make of it."""
+
+    text: str
+    risk: Risk
+    rule: str
+    reason: str
+    granted: bool = False
+
+
+class Decision(Struct, frozen=True, kw_only=True):
+    verdict: Verdict
+    risk: Risk
+    # The rule or setting that decided, as the record names it.
+    rule: str
+    # The same for a person, as a sentence.
+    reason: str
+    parts: tuple[Part, ...] = ()
+    # What "allow for this session" or "always" would add. Empty if only "once" may be offered.
+    grants: tuple[Grant, ...] = ()
+    # A reviewer may turn this verdict into an allow.
+    reviewable: bool = False

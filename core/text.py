@@ -1,0 +1,38 @@
+"""Making untrusted text safe to show."""
+
+import re
+
+# Controls, and the characters that reorder text or take up no room. Tab and newline stay.
+_HIDDEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u2028-\u202e"
+    r"\u2060-\u206f\u3164\ud800-\udfff\ufeff\uffa0\ufff9-\ufffb\U000e0000-\U000e007f]"
+)
+
+
+def visible(text: str) -> str:
+    """Spell out every character that could make `text` look like something else."""
+    return _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """Mark line breaks with a symbol, and end with an ellipsis past `limit` characters."""
+    line = text.replace("\n", " ⏎ ")
+    return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+
+
+def code_block(text: str, language: str = "") -> str:
+    """A Markdown block that nothing in `text` can close."""
+    fence = "`" * max(3, _longest_backtick_run(text) + 1)
+    return f"{fence}{language}\n{text}\n{fence}"
+
+
+def code_span(text: str, limit: int = 80) -> str:
+    """A short Markdown span that nothing in `text` can close."""
+    line = one_line(text, limit)
+    ticks = "`" * (_longest_backtick_run(line) + 1)
+    padding = " " if "`" in line else ""
+    return f"{ticks}{padding}{line}{padding}{ticks}"
+
+
+def _longest_backtick_run(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

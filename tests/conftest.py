@@ -1,0 +1,51 @@
+import os
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from core.config.home import Home
+
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test gets its own HOME and SAYSO_HOME, no keys, and this environment's `sayso` on its PATH."""
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "SAYSO_")) or name.upper().endswith(("_API_KEY", "_PROXY")):
+            monkeypatch.delenv(name)
+    user_home = tmp_path / "home"
+    (user_home / "sayso").mkdir(parents=True)
+    monkeypatch.setenv("HOME", str(user_home))
+    monkeypatch.setenv("SAYSO_HOME", str(user_home / "sayso"))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    return Home.find()
+
+
+@pytest.fixture
+def project(tmp_path):
+    """An empty folder to work in."""
+    folder = tmp_path / "project"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def configure(home):
+    """Write the config file, from YAML text or from keyword sections."""
+    import yaml
+
+    def write(text=None, **sections):
+        draft = home.config_file.with_suffix(".draft")
+        draft.write_text(yaml.safe_dump(sections) if text is None else text)
+        draft.replace(home.config_file)
+
+    return write

@@ -1,0 +1,28 @@
+"""Running `sayso`, and finding the outside programs that some tests need."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+SAYSO = str(Path(sys.executable).with_name("sayso"))
+ROOT = Path(__file__).parents[2]
+MUST_HAVE_PROGRAMS = bool(os.environ.get("SAYSO_REQUIRE_PROGRAMS"))
+
+
+def sayso(*words, **options):
+    """Run the real command to its end."""
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    return subprocess.run([SAYSO, *map(str, words)], capture_output=True, text=True, timeout=60, **options)
+
+
+def require_program(name):
+    """The program's path. Without it the test skips, except in CI, where it fails."""
+    if path := shutil.which(name):
+        return path
+    reason = f"`{name}` is not on PATH"
+    return pytest.fail(reason) if MUST_HAVE_PROGRAMS else pytest.skip(reason)

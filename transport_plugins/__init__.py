@@ -1,0 +1,1 @@
+"""The public plugin API, discovery, and the built-in transports."""
