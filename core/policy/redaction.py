@@ -1,0 +1,126 @@
+"""Hiding secret literals, and nothing else, from prompts, logs and the ledger.
+
+A person approves what they see, so redaction must never cover code. What is hidden is always part of
+one word: it holds no space, quote, `$`, backtick, bracket, glob, redirection or separator. Where a value
+could as well be a program, a path or an identifier, it stays unless it looks random.
+"""
+
+import binascii
+import re
+from collections import Counter
+from functools import cache
+from typing import NamedTuple
+
+MARK = "[redacted]"
+
+_VALUE = r"(?P<value>\w[\w+/=.@%^!#~:-]*+)(?![(\[])"
+_SECRET_NAME = (
+    r"(?i:secret|token|passw(?:or)?d|passphrase|credentials?|[_-]pass|[_-]pwd|[_-]auth|[_-]key|apikey)"
+)
+_PREFIXES = (
+    r"sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|AIza|ya29\.|npm_|pypi-|hf_"
+    r"|gsk_|xai-|whsec_|dop_v1_|dckr_pat_|shpat_|tk_|SG\.|hvs\.|AKIA|ASIA|eyJ"
+)
+
+
+class _Patterns(NamedTuple):
+    # The text around the value says that it is a secret.
+    certain: tuple[re.Pattern[str], ...]
+    # The value is a secret if it looks like one.
+    likely: tuple[re.Pattern[str], ...]
+    named: re.Pattern[str]
+    private_key: re.Pattern[str]
+
+
+@cache
+def _patterns() -> _Patterns:
+    def build(*sources: str) -> tuple[re.Pattern[str], ...]:
+        return tuple(re.compile(source, re.ASCII) for source in sources)
+
+    certain = build(
+        rf"(?<![\w-])(?:{_PREFIXES})(?P<value>[\w-]{{16,}}+(?:\.[\w-]{{8,}}+){{0,2}})(?![(\[])",
+        r"://[\w.%+-]{0,100}+:(?P<value>[\w.%+=!^~-]++)@",
+        r"(?i:authorization[\"']?: ?[\"']?(?:bearer|basic|token|bot)) " + _VALUE,
+        r"(?<![0-9])[0-9]{8,12}:(?P<value>AA[\w-]{30,}+)",
+        r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<value>[\w/-]{20,}+)",
+        r"\b(?:mysql|mysqldump|mariadb)(?: [\w.=-]{1,60}+){0,8}? -p[\"']?" + _VALUE,
+        r"\bcurl [^\n;|&]{0,200}?(?<= )(?:-u|--user) [\"']?[\w.@-]{1,100}+:" + _VALUE,
+    )
+    likely = build(r"\b(?i:bearer) " + _VALUE, rf"{_SECRET_NAME} [\"']?{_VALUE}")
+    named, private_key = build(
+        rf"(?<![\w-])(?P<name>[\w-]{{0,60}}?{_SECRET_NAME})(?P<joint>\\?[\"']? ?[=:] ?\\?[\"']?){_VALUE}",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:(?:\r?\n[+ -]?|\\n)[A-Za-z0-9+/=]++)++",
+    )
+    return _Patterns(certain, likely, named, private_key)
+
+
+def redact(text: str) -> str:
+    """`text` with each secret literal replaced by a mark, in time that grows in line with its length."""
+    patterns = _patterns()
+    text = patterns.private_key.sub(_hide_key_lines, text)
+    for pattern in patterns.certain:
+        text = pattern.sub(_hide, text)
+    for pattern in patterns.likely:
+        text = pattern.sub(lambda match: _hide(match) if _could_be_password(match) else match[0], text)
+    uses = Counter(re.findall(r"\$\{?!?(\w+)", text))
+    return patterns.named.sub(lambda match: _hide(match) if _is_literal(match, uses) else match[0], text)
+
+
+def _hide(match: re.Match[str]) -> str:
+    if _is_encoded_text(match["value"]):
+        return match[0]
+    start, end = (index - match.start() for index in match.span("value"))
+    return match[0][:start] + MARK + match[0][end:]
+
+
+def _hide_key_lines(match: re.Match[str]) -> str:
+    return re.sub(
+        r"(?<!\\)[A-Za-z0-9+/=]{16,}", lambda line: MARK if _looks_random(line[0]) else line[0], match[0]
+    )
+
+
+def _is_literal(match: re.Match[str], uses: Counter[str]) -> bool:
+    """Whether the value in `name=value` is data, and not a program, a path or an identifier."""
+    name, joint, value = match["name"], match["joint"], match["value"]
+    if _looks_random(value):
+        return True
+    if uses[name] or len(value) < 4 or (name.lower().endswith("key") and "api" not in name.lower()):
+        return False
+    is_setting = joint == "=" and (name.isupper() or name.startswith("--"))
+    if joint.endswith(("'", '"')) or is_setting:
+        return "/" not in value
+    return _could_be_password(match)
+
+
+def _could_be_password(match: re.Match[str]) -> bool:
+    value = match["value"]
+    if match[0].partition(" ")[0].isalpha() and not _follows_flag(match):
+        # Prose, or a bare word in a command: the next word may be anything.
+        return _looks_random(value)
+    is_plain = re.fullmatch(r"[\w@%^!#-]{6,}", value) and re.search("[0-9]", value)
+    return _looks_random(value) or bool(is_plain and not re.fullmatch(r"[a-z]+_\w+|python3", value))
+
+
+def _follows_flag(match: re.Match[str]) -> bool:
+    return match.string[max(0, match.start() - 1) : match.start()] == "-"
+
+
+def _looks_random(value: str) -> bool:
+    """Long, and changing between digits, capitals and small letters more often than a name does."""
+    if len(value) < 16 or "///" in value or ".." in value:
+        return False
+    runs = re.findall("[0-9]+|[A-Z][a-z]+|[A-Z]+|[a-z]+", value)
+    has_digit = any(run.isdigit() for run in runs)
+    is_path = "/" in value and value == value.lower()
+    return has_digit and not is_path and (len(runs) * 4 >= len(value) or value.isalnum())
+
+
+def _is_encoded_text(value: str) -> bool:
+    """Whether `value` is words in base64 or hex, which the command may decode and run."""
+    for decode in (binascii.a2b_base64, binascii.a2b_hex):
+        try:
+            if re.fullmatch(rb"[!-~]{2,}+(?:\s++[!-~]++)++\s*+", decode(value)):
+                return True
+        except ValueError:
+            continue
+    return False

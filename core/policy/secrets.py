@@ -1,0 +1,44 @@
+"""Which files hold secrets, told by their names. Reading one is never read-only."""
+
+import re
+
+# Everything in these folders is secret, wherever they are.
+_FOLDERS = (
+    ".ssh .gnupg .aws .azure .kube .password-store .config/gcloud .config/gh .config/op .config/rclone "
+    ".local/share/keyrings .mozilla .config/google-chrome .config/chromium library/keychains run/secrets "
+    "etc/ssl/private"
+)
+_FILES = (
+    ".env .envrc .netrc _netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .htpasswd .vault-token .s3cfg "
+    ".boto .dockercfg .dev.vars .docker/config.json .cargo/credentials .gem/credentials .codex/auth.json "
+    ".config/git/credentials .config/hub huggingface/token .credentials.json credentials.json "
+    "credentials.toml credentials.yaml credentials.yml credentials.tfrc.json secrets.json secrets.toml "
+    "secrets.yaml secrets.yml .secrets kubeconfig id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk "
+    "id_ed25519_sk etc/shadow etc/shadow- etc/gshadow etc/gshadow- etc/sudoers etc/master.passwd "
+    ".bash_history .zsh_history .psql_history .mysql_history .python_history"
+)
+_ENDINGS = ".env .pem .key .p12 .pfx .p8 .jks .keystore .ppk .kdbx .tfstate .tfstate.backup .tfvars"
+
+SECRET_FOLDERS = tuple(_FOLDERS.split())
+SECRET_FILES = tuple(_FILES.split())
+SECRET_ENDINGS = tuple(_ENDINGS.split())
+
+_INSIDE = tuple(f"/{folder}/" for folder in SECRET_FOLDERS)
+_TAILS = (*(f"/{file}" for file in SECRET_FILES), *SECRET_ENDINGS)
+_TEMPLATES = (".example", ".sample", ".template", ".dist", ".defaults", ".pub")
+_FAMILIES = (
+    r"(?s)/(?:\.env[._-][^/]*+|ssh_host_\w+_key|(?:service[_-]?account|client_secret)[^/]{0,99}\.json)\Z"
+)
+
+
+def is_secret(path: str) -> bool:
+    """Whether the file or folder at a resolved, absolute path holds secrets."""
+    # Some file systems ignore case.
+    path = path.lower().replace("\\", "/").rstrip("/")
+    if any(folder in path + "/" for folder in _INSIDE):
+        return True
+    if path.endswith(_TEMPLATES):
+        return False
+    if path.startswith("/proc/") and path.endswith(("/environ", "/mem")):
+        return True
+    return path.endswith(_TAILS) or re.match(_FAMILIES, path[path.rfind("/") :]) is not None
