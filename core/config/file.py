@@ -1,0 +1,93 @@
+"""The config on disk, followed as it changes."""
+
+import os
+import stat
+from pathlib import Path
+
+from core.config import loader
+from core.config.encoding import TextFile
+from core.config.errors import ConfigError, quoted
+from core.config.settings import Settings
+
+MAX_BYTES = 1 << 20
+
+
+def read_bytes(path: Path) -> bytes:
+    """The file's content, which is nothing if there is no such file. Raises `ConfigError`."""
+    try:
+        # Opening a pipe would wait for ever.
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ConfigError(f"{path} is not a regular file. Move it away, or make it a YAML file.")
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        if path.is_symlink():
+            raise ConfigError(f"{path} links to a file that is missing. Mend or remove the link.") from None
+        return b""
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}.") from None
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{path} is over 1 MiB, which is too large for a config.")
+    return data
+
+
+class ConfigFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        # What the last look found: the content, or why there was none. Comparing content costs little
+        # more than comparing timestamps, and does not miss two saves in one tick of the clock.
+        self._seen: bytes | str | None = None
+        self._good: Settings | None = None
+        self._error = ""
+        self._notices: list[str] = []
+        self._denied_since_notice: dict[str, None] = {}
+
+    def current(self) -> Settings:
+        """The settings in force. Raises `ConfigError` only while there has never been a good config."""
+        self._refresh()
+        if self._good is None:
+            raise ConfigError(self._error)
+        return self._good
+
+    def take_notices(self) -> list[str]:
+        """What the person should know about the file as it is now. Each change is reported once."""
+        self._refresh()
+        notices, self._notices = self._notices, []
+        denied = dict.fromkeys(self._good.approvals.deny if self._good else ())
+        if dropped := [rule for rule in self._denied_since_notice if rule not in denied]:
+            more = f" and {len(dropped) - 5} more" if len(dropped) > 5 else ""
+            notices.append(f"{self.path} no longer denies {', '.join(map(quoted, dropped[:5]))}{more}.")
+        self._denied_since_notice = denied
+        return notices
+
+    def _refresh(self) -> None:
+        found: bytes | str
+        try:
+            found = read_bytes(self.path)
+        except ConfigError as error:
+            found = str(error)
+        if found == self._seen:
+            return
+        self._seen = found
+        if isinstance(found, str):
+            self._refuse(found)
+            return
+        try:
+            self._adopt(TextFile.decode(found))
+        except ConfigError as error:
+            self._refuse(str(error))
+
+    def _adopt(self, file: TextFile) -> None:
+        if not file.text.strip() and self._good and self._good.approvals.deny:
+            raise ConfigError(f"{self.path} is empty or gone. To drop the deny list, write `deny: []`.")
+        reading = loader.read(file.text, os.environ)
+        self._good = reading.require_valid(self.path)
+        self._denied_since_notice |= dict.fromkeys(self._good.approvals.deny)
+        self._notices = [problem.located_in(self.path) for problem in reading.problems]
+        if file.encoding == "latin-1":
+            self._notices.append(f"{self.path} is not UTF-8, so it was read as Latin-1. Save it as UTF-8.")
+
+    def _refuse(self, cause: str) -> None:
+        self._error = cause
+        if self._good:
+            self._notices = [f"Kept the last good config because the new one cannot be used: {cause}"]

@@ -1,0 +1,159 @@
+"""From the text of a config to `Settings`, with everything that is wrong with it. No I/O."""
+
+from collections.abc import Iterator
+from collections.abc import Mapping as Environment
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec import NODEFAULT
+from msgspec.structs import replace
+
+from core.config import scalars, schema, tree, variables
+from core.config.errors import ConfigError, Problem, UnreadableError
+from core.config.schema import Key, Shape
+from core.config.settings import Settings, TransportSettings
+from core.config.tree import Entry, Mapping, Node, Scalar, Sequence
+
+MAX_PROBLEMS = 50
+_HOLDS_SECRETS = ("transports", "mcp_servers")
+_ABSENT: Any = object()
+
+
+class Reading(NamedTuple):
+    # Where a problem is fatal, the default stands in for that value. Such settings must not be used.
+    settings: Settings
+    problems: list[Problem]
+
+    def require_valid(self, path: Path) -> Settings:
+        if errors := [problem.located_in(path) for problem in self.problems if problem.fatal]:
+            raise ConfigError("\n".join(errors))
+        return self.settings
+
+
+def read(text: str, environ: Environment[str, str]) -> Reading:
+    try:
+        document = tree.parse(text)
+    except UnreadableError as error:
+        return Reading(Settings(), [error.problem])
+    reader = _Reader(environ)
+    settings = reader.value(document, schema.root(), ())
+    if settings is _ABSENT:
+        settings = Settings()
+    keys = {variables.key_variable(model) for model in (settings.model, settings.reviewer.model) if model}
+    return Reading(replace(settings, secret_variables=frozenset(reader.secrets | keys)), reader.problems)
+
+
+class _Reader:
+    def __init__(self, environ: Environment[str, str]) -> None:
+        self._environ = environ
+        self._unset_by_transport: dict[str, str] = {}
+        self.problems: list[Problem] = []
+        self.secrets: set[str] = set()
+
+    def value(self, node: Node, shape: Shape, key: Key) -> Any:
+        """What `node` means, or `_ABSENT` if it is empty or wrong."""
+        try:
+            if shape.struct is TransportSettings:
+                return self._transport(node, shape, key)
+            if shape.kind == "free":
+                return self._free(node, key)
+            if tree.is_null(node):
+                return _ABSENT
+            if shape.kind == "list":
+                return self._list(node, key)
+            if shape.is_mapping:
+                return self._section(node, shape, key)
+            return self._scalar(node, shape, key)
+        except ConfigError as error:
+            if isinstance(error, variables.UnsetVariableError) and key[0] == "transports":
+                self._unset_by_transport.setdefault(key[1], f"{'.'.join(key)}: {error}")
+            else:
+                self._report(node, key, str(error))
+            return _ABSENT
+
+    def _scalar(self, node: Node, shape: Shape, key: Key) -> object:
+        if not isinstance(node, Scalar):
+            raise ConfigError("This must be a single value. If it is text, put quotes around it.")
+        if key[-2:] == ("model", "api_key_env"):
+            return scalars.variable_name(node.text)
+        if key[0] in _HOLDS_SECRETS:
+            self.secrets |= variables.secrets_in(node.text)
+        text = variables.expand(node.text, self._environ)
+        try:
+            return scalars.convert(text, shape, lambda note: self._report(node, key, note, fatal=False))
+        except ConfigError:
+            if text == node.text:
+                raise
+        # The message quotes the value, which may be a secret. Let it quote the `${VAR}` instead.
+        return scalars.convert(node.text, shape, lambda _: None)
+
+    def _list(self, node: Node, key: Key) -> tuple[str, ...]:
+        if isinstance(node, Mapping):
+            raise ConfigError('This must be a list, such as `["one", "two"]`.')
+        items = node.items if isinstance(node, Sequence) else [node]
+        # An item is text even if it reads as null: `~` is a folder here.
+        texts = [replace(item, plain=False) if isinstance(item, Scalar) else item for item in items]
+        values = [self.value(item, Shape("text"), key) for item in texts]
+        return tuple(value for value in values if value is not _ABSENT and (value or key[-1] == "args"))
+
+    def _section(self, node: Node, shape: Shape, key: Key) -> Any:
+        values = self._entries(node, shape, key)
+        if shape.kind == "named":
+            return values
+        for name, field in shape.fields.items():
+            if field.default is NODEFAULT and name not in values:
+                raise ConfigError(f"This needs `{name}`. {field.description}")
+        return shape.struct(**values)
+
+    def _entries(self, node: Node, shape: Shape, key: Key) -> dict[str, Any]:
+        if not isinstance(node, Mapping):
+            names = ", ".join(f"`{name}:`" for name in list(shape.fields)[:3]) or "`name: value`"
+            raise ConfigError(f"This must be a section, with keys such as {names} on lines of their own.")
+        values = {}
+        for name, entry in node.entries.items():
+            if (field := shape.child(name)) is None:
+                self._unknown(entry, (*key, name))
+            elif (value := self.value(entry.value, field, (*key, name))) is not _ABSENT:
+                values[name] = value
+        return values
+
+    def _transport(self, node: Node, shape: Shape, key: Key) -> TransportSettings:
+        if tree.is_null(node):
+            return TransportSettings()
+        if isinstance(node, Scalar) and node.text.lower() in scalars.FLAGS:
+            return TransportSettings(enabled=scalars.FLAGS[node.text.lower()])
+        options = self._entries(node, shape, key)
+        common = {name: options[name] for name in shape.fields if name in options}
+        return TransportSettings(**common, options=options, problem=self._unset_by_transport.get(key[1], ""))
+
+    def _free(self, node: Node, key: Key) -> object:
+        if isinstance(node, Mapping):
+            return self._entries(node, schema.FREE, key)
+        if isinstance(node, Sequence):
+            values = [self.value(item, schema.FREE, key) for item in node.items]
+            return [value for value in values if value is not _ABSENT]
+        if node.is_null:
+            return None
+        text = self._scalar(node, schema.FREE, key)
+        return scalars.guess(node.text) if node.plain and text == node.text else text
+
+    def _unknown(self, entry: Entry, key: Key) -> None:
+        if key[-1].startswith("x-") or len(self.problems) >= MAX_PROBLEMS:
+            return
+        near = schema.suggest(key)
+        message = "Unknown key, ignored." + (f" Did you mean `{near}`?" if near else "")
+        if near == "approvals.deny" or any("deny" in name.lower() for name in _keys_in(entry)):
+            message += " THE DENY RULES HERE ARE NOT IN FORCE: they belong at `approvals.deny`."
+        self._report(entry.key, key, message, fatal=False)
+
+    def _report(self, node: Node, key: Key, message: str, *, fatal: bool = True) -> None:
+        # Past the limit, one error still gets in: a flood of warnings must not make a config valid.
+        if len(self.problems) < MAX_PROBLEMS or (fatal and not self.problems[-1].fatal):
+            self.problems.append(Problem(node.span, ".".join(key), message, fatal))
+
+
+def _keys_in(entry: Entry) -> Iterator[str]:
+    yield entry.key.text
+    if isinstance(entry.value, Mapping):
+        for inner in entry.value.entries.values():
+            yield from _keys_in(inner)

@@ -1,0 +1,107 @@
+"""The shape of the config, read off the annotations in `settings`."""
+
+from collections.abc import Iterator
+from functools import cache
+from types import UnionType
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from msgspec import NODEFAULT, Struct
+
+from core.config.settings import Settings, TransportSettings
+
+# `named` is a mapping whose keys the user picks. `free` is a plugin's own option, which may be anything.
+Kind = Literal["section", "named", "list", "choice", "duration", "delay", "integer", "flag", "text", "free"]
+Key = tuple[str, ...]
+
+_SIMPLE_KINDS: dict[Any, Kind] = {str: "text", int: "integer", bool: "flag", float: "delay"}
+
+
+class Shape(Struct, frozen=True):
+    kind: Kind
+    description: str = ""
+    default: Any = None
+    choices: tuple[str, ...] = ()
+    minimum: int = 0
+    struct: Any = None
+    fields: dict[str, "Shape"] = {}
+    # The shape under any key that is not in `fields`, where such keys are allowed.
+    other: "Shape | None" = None
+
+    @property
+    def is_mapping(self) -> bool:
+        return self.kind in ("section", "named")
+
+    def child(self, name: str) -> "Shape | None":
+        return self if self.kind == "free" else self.fields.get(name, self.other)
+
+
+FREE = Shape("free")
+
+
+@cache
+def root() -> Shape:
+    return _shape(Settings)
+
+
+def find(key: Key) -> Shape | None:
+    shape = root()
+    for name in key:
+        if (child := shape.child(name)) is None:
+            return None
+        shape = child
+    return shape
+
+
+def walk(shape: Shape | None = None, key: Key = ()) -> Iterator[tuple[Key, Shape]]:
+    """Every setting and section, with `NAME` for a key that the user picks."""
+    shape = shape or root()
+    for name, field in shape.fields.items():
+        yield (*key, name), field
+        yield from walk(field, (*key, name))
+    if shape.other:
+        yield from walk(shape.other, (*key, "NAME"))
+
+
+def suggest(key: Key) -> str | None:
+    """The setting that an unknown key was probably meant to be: a near neighbour, or one elsewhere."""
+    from difflib import get_close_matches
+
+    *parent, name = key
+    name = name.lower().replace("-", "_")
+    section = find(tuple(parent))
+    neighbours = section.fields if section else {}
+    elsewhere: dict[str, str] = {}
+    for known, _ in sorted(walk(), key=lambda found: len(found[0])):
+        elsewhere.setdefault(known[-1], ".".join(known))
+        elsewhere[".".join(known)] = ".".join(known)
+    nearby = {neighbour: ".".join((*parent, neighbour)) for neighbour in neighbours}
+    for candidates, cutoff in ((nearby, 1), (elsewhere, 1), (nearby, 0.6), (elsewhere, 0.75)):
+        if close := get_close_matches(name[:100], candidates, n=1, cutoff=cutoff):
+            return candidates[close[0]]
+    return None
+
+
+def _shape(annotation: Any, default: Any = NODEFAULT) -> Shape:
+    hint, *metas = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
+    if isinstance(hint, UnionType):
+        hint = get_args(hint)[0]
+    about = {"description": metas[-1].description or "" if metas else "", "default": default}
+    if any(meta.extra for meta in metas):
+        return Shape("duration", **about)
+    if hint in _SIMPLE_KINDS:
+        return Shape(_SIMPLE_KINDS[hint], minimum=metas[-1].ge or 0 if metas else 0, **about)
+    if get_origin(hint) is Literal:
+        return Shape("choice", choices=get_args(hint), **about)
+    if get_origin(hint) is tuple:
+        return Shape("list", **about)
+    if get_origin(hint) is dict:
+        return Shape("named", other=_shape(get_args(hint)[1]), **about)
+    defaults = dict(zip(reversed(hint.__struct_fields__), reversed(hint.__struct_defaults__), strict=False))
+    fields = {
+        name: _shape(field, defaults.get(name, NODEFAULT))
+        for name, field in hint.__annotations__.items()
+        # A field with no description is filled in by the loader, and cannot be set.
+        if get_origin(field) is Annotated
+    }
+    other = FREE if hint is TransportSettings else None
+    return Shape("section", struct=hint, fields=fields, other=other, **about)
