@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 from core.config import loader
@@ -31,6 +32,14 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
+def describe_dropped(path: Path, before: Iterable[str], after: Iterable[str]) -> list[str]:
+    """A notice if deny rules went away, which a slip in an edit can do without making the file invalid."""
+    kept = set(after)
+    dropped = [quoted(rule) for rule in before if rule not in kept]
+    more = f" and {len(dropped) - 5} more" if len(dropped) > 5 else ""
+    return [f"{path} no longer denies {', '.join(dropped[:5])}{more}."] if dropped else []
+
+
 class ConfigFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -53,11 +62,9 @@ class ConfigFile:
         """What the person should know about the file as it is now. Each change is reported once."""
         self._refresh()
         notices, self._notices = self._notices, []
-        denied = dict.fromkeys(self._good.approvals.deny if self._good else ())
-        if dropped := [rule for rule in self._denied_since_notice if rule not in denied]:
-            more = f" and {len(dropped) - 5} more" if len(dropped) > 5 else ""
-            notices.append(f"{self.path} no longer denies {', '.join(map(quoted, dropped[:5]))}{more}.")
-        self._denied_since_notice = denied
+        denied = self._good.approvals.deny if self._good else ()
+        notices += describe_dropped(self.path, self._denied_since_notice, denied)
+        self._denied_since_notice = dict.fromkeys(denied)
         return notices
 
     def _refresh(self) -> None:

@@ -138,13 +138,15 @@ class _Reader:
         return scalars.guess(node.text) if node.plain and text == node.text else text
 
     def _unknown(self, entry: Entry, key: Key) -> None:
-        if key[-1].startswith("x-") or len(self.problems) >= MAX_PROBLEMS:
+        if key[-1].startswith("x-"):
             return
-        near = schema.suggest(key)
+        near = schema.suggest(key) if len(self.problems) < MAX_PROBLEMS else None
         message = "Unknown key, ignored." + (f" Did you mean `{near}`?" if near else "")
         if near == "approvals.deny" or any("deny" in name.lower() for name in _keys_in(entry)):
             message += " THE DENY RULES HERE ARE NOT IN FORCE: they belong at `approvals.deny`."
-        self._report(entry.key, key, message, fatal=False)
+            self.problems.append(Problem(entry.key.span, ".".join(key), message, fatal=False))
+        else:
+            self._report(entry.key, key, message, fatal=False)
 
     def _report(self, node: Node, key: Key, message: str, *, fatal: bool = True) -> None:
         # Past the limit, one error still gets in: a flood of warnings must not make a config valid.

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from msgspec import NODEFAULT, Struct
 
+from core.config.errors import ConfigError, quoted
 from core.config.settings import Settings, TransportSettings
 
 # `named` is a mapping whose keys the user picks. `free` is a plugin's own option, which may be anything.
@@ -52,6 +53,24 @@ def find(key: Key) -> Shape | None:
     return shape
 
 
+def split(dotted: str) -> Key:
+    """`a.b` as a key. The name of a single value, such as a command under `expect`, may hold dots."""
+    key = tuple(dotted.split("."))
+    for depth in range(1, len(key)):
+        shape = find(key[:depth])
+        if shape and shape.kind == "named" and shape.other and not shape.other.is_mapping:
+            return (*key[:depth], ".".join(key[depth:]))
+    return key
+
+
+def require(key: Key) -> Shape:
+    if all(key) and (shape := find(key)):
+        return shape
+    near = suggest(key)
+    hint = f"Did you mean `{near}`?" if near else "`sayso config get` lists them all."
+    raise ConfigError(f"There is no setting {quoted('.'.join(key))}. {hint}")
+
+
 def walk(shape: Shape | None = None, key: Key = ()) -> Iterator[tuple[Key, Shape]]:
     """Every setting and section, with `NAME` for a key that the user picks."""
     shape = shape or root()
@@ -75,6 +94,8 @@ def suggest(key: Key) -> str | None:
         elsewhere.setdefault(known[-1], ".".join(known))
         elsewhere[".".join(known)] = ".".join(known)
     nearby = {neighbour: ".".join((*parent, neighbour)) for neighbour in neighbours}
+    if parent and section is None:
+        name, nearby = ".".join(key), {}
     for candidates, cutoff in ((nearby, 1), (elsewhere, 1), (nearby, 0.6), (elsewhere, 0.75)):
         if close := get_close_matches(name[:100], candidates, n=1, cutoff=cutoff):
             return candidates[close[0]]

@@ -56,6 +56,14 @@ def is_null(node: Node) -> bool:
     return isinstance(node, Scalar) and node.is_null
 
 
+def find(node: Node, key: tuple[str, ...]) -> Node | None:
+    for name in key:
+        if not isinstance(node, Mapping) or name not in node.entries:
+            return None
+        node = node.entries[name].value
+    return node
+
+
 def parse(text: str) -> Node:
     """Raises `UnreadableError` for bad syntax, a duplicate key, or a document built to exhaust memory."""
     try:

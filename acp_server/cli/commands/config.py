@@ -1,0 +1,100 @@
+"""Read and change settings.
+
+Keys are dotted, such as approvals.timeout. Running servers pick a change up by themselves.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from core.config.home import Home
+from core.errors import SaysoError
+from core.text import visible
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+
+    get = actions.add_parser("get", help="print the value in force; durations are in seconds")
+    get.add_argument("key", nargs="?", default="", metavar="KEY", help="leave it out to print everything")
+    get.set_defaults(action=_get)
+
+    set_ = actions.add_parser("set", help="check a value and write it; comments stay")
+    set_.add_argument("key", metavar="KEY")
+    set_.add_argument("value", nargs="?", metavar="VALUE", help="""such as 5m, manual or '["a *", "b *"]'""")
+    set_.set_defaults(action=_set)
+
+    unset = actions.add_parser("unset", help="go back to the default")
+    unset.add_argument("key", metavar="KEY")
+    unset.set_defaults(action=_unset)
+
+    actions.add_parser("path", help="print where the file is").set_defaults(action=_path)
+
+    hermes = actions.add_parser("import-hermes", help="bring settings over from Hermes Agent (HERMES_HOME)")
+    hermes.add_argument("--yes", "-y", action="store_true", help="do not ask before writing")
+    hermes.set_defaults(action=_import_hermes)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    for notice in arguments.action(Home.find().config_file, arguments):
+        print(f"sayso: warning: {notice}", file=sys.stderr)
+    return 0
+
+
+def _get(path: Path, arguments: argparse.Namespace) -> list[str]:
+    from core.config.file import ConfigFile
+    from core.config.showing import show
+
+    config = ConfigFile(path)
+    print(show(config.current(), arguments.key))
+    return config.take_notices()
+
+
+def _set(path: Path, arguments: argparse.Namespace) -> list[str]:
+    from core.config import editing
+
+    values = arguments.rest if arguments.value is None else [arguments.value, *arguments.rest]
+    if len(values) != 1:
+        raise SaysoError("Give one value: `sayso config set KEY VALUE`. Quote it if it has spaces.")
+    return editing.set_values(path, {arguments.key: editing.typed_value(arguments.key, values[0])})
+
+
+def _unset(path: Path, arguments: argparse.Namespace) -> list[str]:
+    from core.config import editing
+
+    return editing.unset(path, arguments.key)
+
+
+def _path(path: Path, arguments: argparse.Namespace) -> list[str]:
+    print(path)
+    return []
+
+
+def _import_hermes(path: Path, arguments: argparse.Namespace) -> list[str]:
+    from acp_server.cli.review import confirm, show_diff
+    from core.config import editing, hermes
+    from core.config.encoding import TextFile
+    from core.config.errors import UnreadableError
+    from core.config.file import read_bytes
+
+    before = TextFile.decode(read_bytes(path)).text
+    try:
+        imported = hermes.Import(hermes.find_home(), before)
+    except UnreadableError as error:
+        raise SaysoError(error.problem.located_in(path)) from None
+    show_diff(path, before, imported.text)
+    if imported.notes:
+        print("\nChanged or left out:", *(f"- {visible(note)}" for note in imported.notes), "", sep="\n")
+    if imported.text == before:
+        print("There is nothing new to import.")
+        return []
+    confirm(arguments.yes)
+
+    def as_shown(text: str) -> str:
+        if text != before:
+            raise SaysoError(f"{path} changed in the meantime, so it was left as it is. Run this again.")
+        return imported.text
+
+    notices = editing.rewrite(path, as_shown)
+    print(f"Imported into {path}.")
+    return notices
