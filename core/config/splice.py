@@ -49,7 +49,8 @@ def _put(text: str, document: Node, key: Key, value: object) -> str:
         entry = node.entries.get(name)
         if entry is None or not _is_written_in(node, entry):
             return _add_entry(text, node, name, _nested(key[depth + 1 :], value))
-        node, holder, in_flow = entry.value, entry, node.flow
+        in_flow = node.flow
+        node, holder = entry.value, entry
     if holder is None:
         return (text.removesuffix("\n") + "\n" if text else "") + _block(value, 0).lstrip("\n") + "\n"
     return _replace_value(text, document, holder, value, in_flow)

@@ -20,6 +20,11 @@ MAX_WEIGHT = 2_000_000
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _STANDARD_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "map", "seq")}
 _QUOTE_IT = "Put quotes around a value that starts with `*`, `!` or `&`, or that holds `: ` or `${`."
+_SUSPECTS = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "There is a no-break space on this line or the one above. Type a plain space in its place.",
+    "```": "Remove the Markdown fence.",
+}
 
 
 class Scalar(Struct, frozen=True):
@@ -84,8 +89,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str) -> UnreadableError:
         mark = context
     at = min(mark.index if mark else 0, len(text.rstrip()))
     line = text.count("\n", 0, at)
-    has_tab = "\t" in text.split("\n")[line]
-    hint = "Indent with spaces, not tabs." if has_tab else f"Check the indentation and brackets. {_QUOTE_IT}"
+    nearby = "".join(text.split("\n")[max(0, line - 1) : line + 1])
+    hints = (hint for suspect, hint in _SUSPECTS.items() if suspect in nearby)
+    hint = next(hints, f"Check the indentation and brackets. {_QUOTE_IT}")
     cause = " ".join(filter(None, (error.problem, error.context)))
     return UnreadableError(Span(line, at, at + 1), f"This is not valid YAML ({cause}). {hint}")
 

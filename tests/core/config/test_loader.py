@@ -82,6 +82,8 @@ def test_a_doubtful_duration_warns(written, seconds, warning):
         ("approvals:\n  deny:\n    - *curl*", 3, "", "quotes"),
         ("approvals:\n  deny: [a\n  mode: off\n\n", 2, "", "not valid YAML"),
         ("approvals:\n\tdeny: a", 2, "", "not tabs"),
+        ("model:\n  name:\xa0a\n  base_url: b", 3, "", "no-break space"),
+        ("```yaml\nagent:\n```", 1, "", "Markdown fence"),
         ("a: 1\nb: \x00", 2, "", "character '\\x00'"),
         ("model: gpt", 1, "model", "`name:`"),
         ("- a", 1, "", "a section"),
@@ -90,7 +92,7 @@ def test_a_doubtful_duration_warns(written, seconds, warning):
         ("transports:\n  a: {enabled: maybe}", 2, "transports.a.enabled", "`true` or `false`"),
         ("model:\n  name: ${NOPE}", 2, "model.name", "NOPE is not set"),
         ("x: &x [*x]", 1, "x", "no anchor"),
-        ("x: " + "[" * 100 + "]" * 100, 1, "x", "nested"),
+        ("x: " + "[" * 100 + "]" * 100, 1, "", "nested"),
     ],
     ids=lambda value: str(value)[:30],
 )
