@@ -1,0 +1,1 @@
+"""Adding Sayso to an editor's settings, from the files in `editor-configs`."""

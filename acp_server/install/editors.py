@@ -1,0 +1,97 @@
+"""The editors that Sayso can be added to: where each keeps its settings, and what to do next."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+ENTRY = "Sayso"
+
+
+class Editor(NamedTuple):
+    title: str
+    # Its file in `editor-configs`.
+    template_name: str
+    next_steps: str
+    # The key that lists its agents. An editor that is configured in code has none, and no settings file.
+    section: str = ""
+    # Where its settings may be, most usual first.
+    candidates: Callable[[], list[Path]] = list
+
+    def template(self) -> str:
+        return (configs_folder() / self.template_name).read_text(encoding="utf-8")
+
+    def settings_file(self) -> Path:
+        paths = self.candidates()
+        return next((path for path in paths if path.parent.is_dir()), paths[0])
+
+
+def configs_folder() -> Path:
+    """`editor-configs`, which is inside the package in a wheel and beside it in a checkout."""
+    package = Path(__file__).parents[1]
+    packaged = package / "editor-configs"
+    return packaged if packaged.is_dir() else package.parent / "editor-configs"
+
+
+def _user_folder(xdg_variable: str, linux_default: str) -> Path:
+    return Path(os.environ.get(xdg_variable) or Path.home() / linux_default)
+
+
+def _application_settings() -> Path:
+    if sys.platform == "win32":
+        return Path(os.environ.get("APPDATA") or Path.home() / "AppData" / "Roaming")
+    if sys.platform == "darwin":
+        return Path.home() / "Library" / "Application Support"
+    return _user_folder("XDG_CONFIG_HOME", ".config")
+
+
+def _zed() -> list[Path]:
+    base = Path.home() / ".config" if sys.platform == "darwin" else _application_settings()
+    return [base / "zed" / "settings.json"]
+
+
+def _vscode() -> list[Path]:
+    folders = [
+        _application_settings() / name for name in ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
+    ]
+    folders.append(_user_folder("XDG_DATA_HOME", ".local/share") / "code-server")
+    return [folder / "User" / "settings.json" for folder in folders]
+
+
+EDITORS = {
+    "zed": Editor(
+        "Zed",
+        "zed/settings.json",
+        "In Zed, open the agent panel, press + and choose Sayso.",
+        "agent_servers",
+        _zed,
+    ),
+    "vscode": Editor(
+        "VS Code",
+        "vscode/settings.json",
+        "VS Code also needs one of these extensions:\n"
+        "- Sayso's own, which takes expired prompts off the screen. Build its .vsix as\n"
+        "  editor-configs/vscode/README.md says, then run `code --install-extension FILE.vsix`.\n"
+        "- ACP Client: run `code --install-extension formulahendry.acp-client`, then connect to Sayso.",
+        "acp.agents",
+        _vscode,
+    ),
+    "jetbrains": Editor(
+        "JetBrains",
+        "jetbrains/acp.json",
+        "In the IDE, open AI Chat and choose Sayso as the agent.",
+        "agent_servers",
+        lambda: [Path.home() / ".jetbrains" / "acp.json"],
+    ),
+    "neovim": Editor(
+        "Neovim",
+        "neovim/codecompanion.lua",
+        "Add this to your Neovim config. With CodeCompanion installed, run :CodeCompanionChat.",
+    ),
+    "emacs": Editor(
+        "Emacs",
+        "emacs/sayso.el",
+        "Add this to your init file. With agent-shell installed, run M-x agent-shell.",
+    ),
+}
