@@ -1,0 +1,40 @@
+"""The log file. Editors rarely show stderr, and some never read it."""
+
+import logging
+import os
+from contextlib import suppress
+from io import TextIOWrapper
+from pathlib import Path
+
+from core.config.home import Home, make_private_dir
+from core.policy.redaction import redact
+
+_ROTATE_AT_BYTES = 5_000_000
+
+
+def log_to_file(home: Home) -> None:
+    """Warnings and errors, or whatever `SAYSO_LOG` names, such as `info`."""
+    handler = _PrivateLog(home.logs_dir / "sayso.log", encoding="utf-8", errors="replace", delay=True)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(process)d %(levelname)s %(name)s: %(message)s"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    # Libraries stay at warnings: below that they log addresses, which can hold tokens.
+    level = logging.getLevelNamesMapping().get(os.environ.get("SAYSO_LOG", "").upper(), logging.WARNING)
+    for package in ("core", "transport_plugins", "acp_server"):
+        logging.getLogger(package).setLevel(level)
+
+
+class _PrivateLog(logging.FileHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):  # a log that cannot be opened must not stop the work
+            super().emit(record)
+
+    def _open(self) -> TextIOWrapper:
+        path = Path(self.baseFilename)
+        make_private_dir(path.parent)
+        if path.exists() and path.stat().st_size > _ROTATE_AT_BYTES:
+            path.replace(path.with_suffix(".old.log"))
+        path.touch(0o600)
+        return super()._open()

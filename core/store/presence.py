@@ -1,0 +1,56 @@
+"""Which processes are alive. Each holds a file lock, which the system frees however the process ends."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from core.config.home import make_private_dir
+from core.store.database import StoreError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+class Presence:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def holding(self, name: str) -> Iterator[None]:
+        """Be present as `name`, which no other process may use."""
+        try:
+            make_private_dir(self._folder)
+            lock = self._lock(name)
+            lock.acquire(timeout=1)  # another process may be probing it
+        except OSError as error:
+            raise StoreError(f"Cannot lock a file in {self._folder} ({error}). Check that folder.") from error
+        try:
+            yield
+        finally:
+            self._discard(lock)
+
+    def is_held(self, name: str) -> bool:
+        lock = self._lock(name)
+        if not Path(lock.lock_file).exists():
+            return False
+        try:
+            lock.acquire(blocking=False)
+        except TimeoutError:
+            return True
+        self._discard(lock)
+        return False
+
+    def any_held(self, prefix: str) -> bool:
+        return any(self.is_held(file.stem) for file in self._folder.glob(f"{prefix}*.lock"))
+
+    def _lock(self, name: str) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(self._folder / f"{name}.lock", mode=0o600, thread_local=False)
+
+    @staticmethod
+    def _discard(lock: "BaseFileLock") -> None:
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+        lock.release()

@@ -1,0 +1,28 @@
+"""The parts of the store, on one connection."""
+
+from typing import Self
+
+from core.config.home import Home
+from core.store.database import Database
+from core.store.grants import Grants
+from core.store.ledger import Ledger
+from core.store.offers import Offers
+from core.store.presence import Presence
+
+
+class State:
+    """Nothing is opened or created until it is used."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.database = Database(home.database)
+        self.presence = Presence(home.locks_dir)
+        self.ledger = Ledger(self.database, self.presence)
+        self.offers = Offers(self.database)
+        self.grants = Grants(self.database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
