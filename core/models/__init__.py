@@ -1,0 +1,1 @@
+"""Language models behind one interface, with one file a wire format."""

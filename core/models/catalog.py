@@ -1,0 +1,43 @@
+"""Finds the model that the settings name."""
+
+from typing import TYPE_CHECKING, Self
+
+from core.config.settings import ModelSettings
+from core.models.messages import Model, ModelError
+
+if TYPE_CHECKING:
+    from core.models.http import Http
+
+HOW_TO_SET_UP = """\
+No model is set up yet. Name one on any Chat Completions server, and the next message will use it:
+
+```
+sayso config set model.base_url http://localhost:11434/v1
+sayso config set model.name qwen3-coder
+```
+
+If the server needs a key, set `model.api_key_env` to the name of the variable that holds it. \
+`/run`, `/ask` and `/help` work without a model."""
+
+
+class Models:
+    """Keeps connections open between requests. Nothing is imported until a model is used."""
+
+    def __init__(self) -> None:
+        self._http: Http | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._http:
+            await self._http.aclose()
+
+    def get(self, settings: ModelSettings) -> Model:
+        from core.models.chat_completions import ChatCompletions
+        from core.models.http import Http
+
+        if settings.provider != "openai":
+            raise ModelError(f"The provider {settings.provider!r} is not supported. Use `openai`.")
+        self._http = self._http or Http()
+        return ChatCompletions(self._http, settings)

@@ -1,0 +1,71 @@
+"""A conversation with a model, in no provider's format."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from core.errors import SaysoError
+
+
+class ModelError(SaysoError):
+    """The model server failed, or its reply cannot be trusted to be whole."""
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    # JSON, as the model wrote it. It may be broken.
+    arguments: str
+    # Fields that the server wants back unchanged.
+    extras: dict[str, Any] = {}
+
+
+class UserMessage(Struct, frozen=True, tag="user"):
+    text: str
+
+
+class AssistantMessage(Struct, frozen=True, tag="assistant"):
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    extras: dict[str, Any] = {}
+
+
+class ToolResult(Struct, frozen=True, tag="tool"):
+    call_id: str
+    text: str
+    failed: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+
+
+class Request(Struct, frozen=True):
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+
+
+class Reply(Struct, frozen=True):
+    message: AssistantMessage
+    # The model ran out of output tokens.
+    cut_short: bool = False
+
+
+class Listener(Protocol):
+    """Hears a reply while it is being written."""
+
+    async def say(self, text: str) -> None: ...
+
+    async def think(self, text: str) -> None: ...
+
+
+class Model(Protocol):
+    async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
+        """Raises ModelError."""
