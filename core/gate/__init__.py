@@ -1,0 +1,1 @@
+"""Puts actions and questions to a person, under a deadline, and keeps the record."""

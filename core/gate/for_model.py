@@ -1,0 +1,44 @@
+"""What the model is told when it did not get a yes. Each outcome reads differently."""
+
+from core.config.wording import format_compact, format_duration
+from core.prompts import Outcome
+
+_NO_DETOUR = "Do not try it again, and do not reach the same end another way."
+_NO_GUESS = "No default was picked. Do not assume an answer; go on only with what does not depend on it."
+
+
+def explain_refusal(outcome: Outcome) -> str:
+    """Why an action did not run."""
+    match outcome.status:
+        case "expired":
+            return (
+                f"EXPIRED: nobody answered within {format_duration(outcome.timeout_seconds)}, so this did "
+                f"not run. Silence is not consent. {_NO_DETOUR} Say what is left; the user can send /retry."
+            )
+        case "denied" if outcome.was_asked:
+            reason = f" Their reason: {outcome.reason}\n" if outcome.reason else " "
+            return f"DENIED: the user refused, so this did not run.{reason}{_NO_DETOUR}"
+        case "denied":
+            return f"BLOCKED: this did not run. {outcome.reason} {_NO_DETOUR}"
+        case _:
+            return f"{_without_answer(outcome)}, so this did not run. {_NO_DETOUR}"
+
+
+def explain_silence(outcome: Outcome) -> str:
+    """Why questions have no answer."""
+    match outcome.status:
+        case "expired":
+            return f"user did not respond within {format_compact(outcome.timeout_seconds)}. {_NO_GUESS}"
+        case "denied":
+            reason = f" They said: {outcome.reason}\n" if outcome.reason else " "
+            return f"SKIPPED: the user chose not to answer.{reason}{_NO_GUESS}"
+        case "deferred":
+            return "The user will answer in their next message."
+        case _:
+            return f"{_without_answer(outcome)}. {_NO_GUESS}"
+
+
+def _without_answer(outcome: Outcome) -> str:
+    if outcome.status == "undelivered":
+        return f"UNDELIVERED: the prompt reached nobody ({outcome.reason})"
+    return f"CANCELLED: the prompt was closed without an answer ({outcome.reason})"

@@ -1,0 +1,72 @@
+"""Turns a form (a flat JSON Schema, as in MCP and ACP elicitation) into questions, and back."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from core.gate.describe import presentable
+from core.prompts import Question, Value
+
+_YES_NO = {"Yes": True, "No": False}
+_NUMBERS: dict[str, Callable[[str], float]] = {"integer": int, "number": float}
+
+
+class Form:
+    def __init__(self, message: str, schema: Mapping[str, Any]) -> None:
+        properties = schema.get("properties")
+        named = properties.items() if isinstance(properties, dict) else ()
+        self._fields = {name: field for name, field in named if isinstance(field, dict)}
+        required = schema.get("required") or ()
+        asked = [
+            _question(name, field, optional=name not in required, lead="" if index else message)
+            for index, (name, field) in enumerate(self._fields.items())
+        ]
+        # A form with no fields asks only for a go-ahead.
+        self.questions = asked or [Question(message, ("Continue",), own_words=False)]
+
+    def content(self, values: Sequence[Value]) -> dict[str, Any]:
+        """The filled-in form. Raises ValueError, naming the field, for a value that does not fit its type."""
+        filled = {}
+        for (name, field), value in zip(self._fields.items(), values, strict=False):
+            try:
+                if value:
+                    filled[name] = _typed(field, value)
+            except (KeyError, ValueError):
+                raise ValueError(f"{value!r} does not fit the {field.get('type')} field {name!r}") from None
+        return filled
+
+
+def _question(name: str, field: Mapping[str, Any], *, optional: bool, lead: str) -> Question:
+    label = ": ".join(str(field[key]) for key in ("title", "description") if field.get(key)) or name
+    options = _options(field)
+    text = "\n".join(dict.fromkeys(filter(None, (lead, label))))
+    return Question(
+        text, tuple(options), field.get("type") == "array", own_words=not options, optional=optional
+    )
+
+
+def _options(field: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What a person may pick, each with the value that it stands for."""
+    if field.get("type") == "boolean":
+        return _YES_NO
+    if isinstance(field.get("items"), dict):
+        return _options(field["items"])
+    titled = [
+        o for o in field.get("oneOf") or field.get("anyOf") or () if isinstance(o, dict) and "const" in o
+    ]
+    if titled:
+        return {str(option.get("title") or option["const"]): option["const"] for option in titled}
+    values = field.get("enum") or ()
+    return dict(zip(map(str, field.get("enumNames") or values), values, strict=False))
+
+
+def _typed(field: Mapping[str, Any], value: Value) -> Any:
+    picks: list[Any] = [value] if isinstance(value, str) else list(value)
+    if options := _options(field):
+        shown = {presentable(label): meant for label, meant in options.items()}
+        picks = [shown[pick] for pick in picks]
+    elif parse := _NUMBERS.get(str(field.get("type"))):
+        picks = [parse(pick) for pick in picks]
+        if not all(map(math.isfinite, picks)):
+            raise ValueError
+    return picks if field.get("type") == "array" else picks[0]

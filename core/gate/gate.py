@@ -1,0 +1,136 @@
+"""A process's gate: it takes each prompt from its row in the ledger to its one outcome."""
+
+import logging
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+
+import anyio
+from anyio.abc import TaskGroup
+
+from core.gate.clock import Clock
+from core.gate.race import Race
+from core.gate.transport import Route
+from core.prompts import Outcome
+from core.store.database import StoreError
+from core.store.ledger import Entry
+from core.store.state import State
+from core.tasks import task_group
+
+log = logging.getLogger(__name__)
+
+_OFFER_POLL_SECONDS = 0.05
+_SETTLED_SECONDS = 30
+# How long transports get, at exit, to take their buttons away.
+_FAREWELL_SECONDS = 1
+
+
+@asynccontextmanager
+async def open_gate(state: State, clock: Clock | None = None) -> AsyncIterator["Gate"]:
+    with ExitStack() as held:
+        async with task_group() as chores:
+            try:
+                yield Gate(state, clock or Clock(), chores, held)
+            finally:
+                chores.cancel_scope.deadline = anyio.current_time() + _FAREWELL_SECONDS
+
+
+class Gate:
+    def __init__(self, state: State, clock: Clock, chores: TaskGroup, held: ExitStack) -> None:
+        self.state = state
+        self.clock = clock
+        self._chores = chores
+        self._held = held
+        self._owner: str | None = None
+        self._races: dict[str, Race] = {}
+        self._collecting: anyio.CancelScope | None = None
+
+    async def hold(
+        self, race: Race, entry: Entry, routes: Sequence[Route], report: Callable[[Outcome], None]
+    ) -> Outcome:
+        """Run a prompt's race on the record. `report` hears the outcome even if the caller is cancelled."""
+        try:
+            await self.state.ledger.open(entry, race.prompt, [route.name for route in routes], self._own())
+        except StoreError as error:
+            report(outcome := race.outcome_as("undelivered", "ledger", str(error).rstrip(".")))
+            return outcome
+        self._enter(race)
+        try:
+            await race.run()
+        finally:
+            self._leave(race)
+            outcome = await self._settle(race)
+            report(outcome)
+            for route in race.asked:
+                self._chores.start_soon(_tell, route, race, outcome)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        return outcome
+
+    def _own(self) -> str:
+        """This process's name in the ledger. Others take its prompts for live while it holds the lock."""
+        if self._owner is None:
+            name = f"owner-{os.urandom(8).hex()}"
+            self._held.enter_context(self.state.presence.holding(name))
+            self._owner = name
+            self._chores.start_soon(self._close_orphans)
+        return self._owner
+
+    async def _close_orphans(self) -> None:
+        with suppress(StoreError):
+            await self.state.ledger.close_orphans(self.clock.wall())
+
+    async def _settle(self, race: Race) -> Outcome:
+        """If the outcome cannot be put on record, it is not consent."""
+        now = self.clock.wall()
+        cause = "the ledger was locked"
+        # A cancelled turn must end promptly, even when another program has locked the ledger.
+        hurried = anyio.current_effective_deadline() <= anyio.current_time()
+        with anyio.move_on_after(0.25 if hurried else None, shield=True):
+            try:
+                return await self.state.ledger.settle(race.conclude, now, race.winning_offer)
+            except StoreError as error:
+                cause = str(error).rstrip(".")
+        outcome = race.conclude()
+        if outcome.approved:
+            outcome = race.outcome_as("undelivered", "ledger", cause)
+        offer = race.winning_offer
+        self._chores.start_soon(self._persist, lambda: self.state.ledger.settle(lambda: outcome, now, offer))
+        return outcome
+
+    async def _persist(self, write: Callable[[], Awaitable[object]]) -> None:
+        while True:
+            with suppress(StoreError):
+                await write()
+                return
+            await self.clock.sleep(1)
+
+    def _enter(self, race: Race) -> None:
+        self._races[race.prompt.id] = race
+        if self._collecting is None:
+            self._collecting = anyio.CancelScope()
+            self._chores.start_soon(self._collect_offers, self._collecting)
+
+    def _leave(self, race: Race) -> None:
+        del self._races[race.prompt.id]
+        if self._collecting and not self._races:
+            self._collecting.cancel()
+            self._collecting = None
+
+    async def _collect_offers(self, while_needed: anyio.CancelScope) -> None:
+        """Bring in the answers from other processes. One loop serves all the open prompts."""
+        with while_needed:
+            while True:
+                await self.clock.sleep(_OFFER_POLL_SECONDS)
+                with suppress(StoreError):
+                    for offer in await self.state.offers.claim(self._own()):
+                        race = self._races.get(offer.answer.prompt_id)
+                        if race and self.clock.wall() < offer.lapses_at:
+                            race.submit(offer.route, offer.answer, offer.id)
+
+
+async def _tell(route: Route, race: Race, outcome: Outcome) -> None:
+    with anyio.move_on_after(_SETTLED_SECONDS):
+        try:
+            await route.transport.settled(race.prompt, outcome)
+        except Exception as error:
+            log.warning("transport %s could not show an outcome: %s", route.name, error)

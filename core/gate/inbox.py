@@ -1,0 +1,133 @@
+"""The pending prompts of every Sayso process, and the way to answer them from outside."""
+
+import math
+import os
+from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, suppress
+from typing import Literal
+
+import anyio
+from msgspec import Struct
+
+from core.errors import SaysoError
+from core.gate.clock import Clock
+from core.gate.transport import Route
+from core.processes.marks import started_by_agent
+from core.prompts import Answer, Outcome, Prompt
+from core.store.database import StoreError
+from core.store.ledger import Record
+from core.store.offers import Offer
+from core.store.state import State
+
+INBOX = "inbox"
+_WATCHER = "watcher-"
+# An answer that its owner has not picked up by then lapses, so it cannot take effect much later.
+_CLAIM_SECONDS = 5
+_POLL_SECONDS = 0.2
+
+
+class Receipt(Struct, frozen=True):
+    status: Literal["accepted", "late", "invalid"]
+    # For whoever sent the answer.
+    message: str
+    outcome: Outcome | None = None
+
+
+class Inbox:
+    def __init__(self, state: State, clock: Clock | None = None) -> None:
+        self._state = state
+        self._clock = clock or Clock()
+
+    async def pending(self, route: str = INBOX) -> list[Prompt]:
+        """The prompts that can be answered on `route` now, oldest first."""
+        with suppress(StoreError):
+            await self._state.ledger.close_orphans(self._clock.wall())
+        return [r.prompt for r in self._state.ledger.pending() if r.prompt and self._is_open(r, route)]
+
+    def find(self, prefix: str) -> Prompt:
+        """The one prompt, pending or not, whose id starts with `prefix`. Raises SaysoError."""
+        records = self._state.ledger.starting_with(prefix.lower()) if len(prefix) >= 4 else []
+        prompts = [record.prompt for record in records if record.prompt]
+        if len(prompts) != 1:
+            problem = "Several prompts have" if prompts else "No prompt has"
+            raise SaysoError(f"{problem} the id {prefix!r}. `sayso inbox` lists the pending ones.")
+        return prompts[0]
+
+    def watching(self) -> AbstractContextManager[None]:
+        """While this is held, a prompt that reaches only the inbox counts as delivered."""
+        return self._state.presence.holding(_WATCHER + os.urandom(8).hex())
+
+    async def changes(self) -> AsyncIterator[list[Prompt]]:
+        """The pending prompts: at once, and then whenever they differ."""
+        seen = None
+        while True:
+            if (prompts := await self.pending()) != seen:
+                yield (seen := prompts)
+            await self._clock.sleep(_POLL_SECONDS)
+
+    async def submit(self, answer: Answer, route: str = INBOX) -> Receipt:
+        """Hand an answer to the process that owns the prompt, and wait to hear what became of it."""
+        record = self._state.ledger.get(answer.prompt_id)
+        if not (record and record.prompt and record.owner and record.prompt.accepts(answer)):
+            return Receipt("invalid", "That is not an answer to any prompt, so nothing changed.")
+        if route not in (record.routes or ()):
+            return Receipt("invalid", f"That prompt cannot be answered here: `transports.{route}` is off.")
+        if route == INBOX and started_by_agent(self._state.home):
+            return Receipt(
+                "invalid", "An agent started this process, so it may not answer. Use your own terminal."
+            )
+        offer = Offer(os.urandom(8).hex(), record.owner, route, answer, self._clock.wall() + _CLAIM_SECONDS)
+        if self._is_open(record, route):
+            await self._deliver(offer)
+        await self._state.ledger.close_orphans(self._clock.wall())
+        return _receipt(self._state.ledger.get(record.id) or record, offer)
+
+    def as_route(self) -> Route:
+        """Answers arrive as offers at any time, so this route only has to be the last one standing."""
+        return Route(INBOX, _WhileWatched(self._state, self._clock), after=math.inf)
+
+    def _is_open(self, record: Record, route: str) -> bool:
+        in_time = record.prompt is not None and self._clock.wall() < record.prompt.expires_at
+        alive = record.outcome is None and self._state.presence.is_held(record.owner or "")
+        return in_time and alive and route in (record.routes or ())
+
+    async def _deliver(self, offer: Offer) -> None:
+        await self._state.offers.make(offer)
+        try:
+            await self._await_outcome(offer)
+        finally:
+            with anyio.CancelScope(shield=True):
+                claimed = not await self._state.offers.withdraw(offer)
+        if claimed:
+            await self._await_outcome(offer)
+
+    async def _await_outcome(self, offer: Offer) -> None:
+        give_up_at = self._clock.monotonic() + _CLAIM_SECONDS
+        while self._clock.monotonic() < give_up_at:
+            record = self._state.ledger.get(offer.answer.prompt_id)
+            if not record or record.outcome or not self._state.presence.is_held(offer.owner):
+                return
+            await self._clock.sleep(0.01)
+
+
+def _receipt(record: Record, offer: Offer) -> Receipt:
+    outcome = record.to_outcome()
+    if outcome is None:
+        return Receipt("late", "The Sayso that asked did not take the answer in time, so nothing changed.")
+    if record.winning_offer == offer.id and outcome.decided_by.partition(":")[0] == offer.route:
+        return Receipt("accepted", f"{outcome.summary}.", outcome)
+    unrun = " Nothing ran." if outcome.kind == "approval" and not outcome.approved else ""
+    return Receipt("late", f"Too late, so this answer changed nothing. {outcome.summary}.{unrun}", outcome)
+
+
+class _WhileWatched:
+    def __init__(self, state: State, clock: Clock) -> None:
+        self._presence = state.presence
+        self._clock = clock
+
+    async def ask(self, prompt: Prompt) -> None:
+        while self._presence.any_held(_WATCHER):
+            await self._clock.sleep(0.5)
+
+    async def settled(self, prompt: Prompt, outcome: Outcome) -> None:
+        """Watchers read the outcome from the ledger."""

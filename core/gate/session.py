@@ -1,0 +1,257 @@
+"""One session's way through the gate: its queue, its grants and its breaker.
+
+The built-in agent and wrapped agents both go through here. To cancel, cancel the calling task.
+"""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import anyio
+
+from core.config.settings import PromptKind, Settings, Surface
+from core.gate.clock import Deadline
+from core.gate.describe import Description, describe, describe_questions, presentable, presentable_question
+from core.gate.gate import Gate
+from core.gate.race import Race
+from core.gate.situation import situation
+from core.gate.transport import Route, Transport
+from core.policy.actions import Action, Command
+from core.policy.decide import decide
+from core.policy.verdicts import Decision, Grant, SessionMode
+from core.prompts import Choice, Outcome, Prompt, Question, Status
+from core.store.database import StoreError
+from core.store.ledger import Entry
+
+EDITOR = "editor"
+
+
+class Audience(Protocol):
+    """The session's own display. It hears of every decision, whoever made it and wherever."""
+
+    def decided(self, call_id: str, title: str, outcome: Outcome) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all the sessions of a process share."""
+
+    gate: Gate
+    settings: Callable[[], Settings]
+    # The routes besides the editor's.
+    routes: Callable[[Settings], Sequence[Route]]
+    review: Callable[[Settings, str, str, Decision], Awaitable[bool]]
+    surface: Surface = "interactive"
+    yolo: bool = False
+
+
+class SessionGate:
+    def __init__(
+        self,
+        setup: Setup,
+        session_id: str,
+        cwd: str,
+        editor: Transport,
+        audience: Audience,
+        queue: anyio.Lock | None = None,
+    ) -> None:
+        """Sessions that share a `queue` show one prompt at a time between them."""
+        self.id = session_id
+        self.cwd = cwd
+        self.additional_dirs: Sequence[str] = ()
+        self.mode: SessionMode = "default"
+        self.grants: set[Grant] = set()
+        # This session's own changes to the settings, such as a timeout picked in the editor.
+        self.adjust: Callable[[Settings], Settings] = lambda settings: settings
+        # The breaker has tripped: the turn must stop, and nothing more is asked or allowed in it.
+        self.tripped = False
+        self.refusals = 0
+        self._setup = setup
+        self._state = setup.gate.state
+        self._editor = editor
+        self._audience = audience
+        self._queue = queue or anyio.Lock()
+        self._reviewer_trusted = True
+
+    @property
+    def settings(self) -> Settings:
+        return self.adjust(self._setup.settings())
+
+    def begin_turn(self) -> None:
+        """The count of refusals carries over: only a person's yes or answer resets it."""
+        self.tripped = False
+        self._reviewer_trusted = True
+
+    def decide(self, action: Action) -> Decision:
+        """What the policy says. Nothing is asked or recorded."""
+        now = situation(
+            self._state,
+            self.settings,
+            self.cwd,
+            additional_dirs=self.additional_dirs,
+            session_grants=self.grants,
+            mode=self.mode,
+            surface=self._setup.surface,
+            yolo=self._setup.yolo,
+        )
+        return decide(action, now)
+
+    async def approve(self, action: Action, call_id: str) -> Outcome:
+        """Decide on an action, asking a person if need be. Before acting on a yes, call `mark_ran`.
+
+        Raises StoreError, which means no, if the store cannot be used.
+        """
+        step = _Step(call_id, describe(action), (isinstance(action, Command) and action.cwd) or self.cwd)
+        decision = self.decide(action)
+        if await self._reviewer_clears(step, decision):
+            return await self._record(step, decision, "approved", "reviewer")
+        if decision.verdict == "ask-approval":
+            waits = self._queue.locked()
+            async with self._queue:
+                # The answer to the prompt ahead may have granted this one too.
+                decision = self.decide(action) if waits else decision
+                if decision.verdict == "ask-approval" and not self.tripped:
+                    outcome = await self._ask(step, "approval", decision)
+                    await self._keep_grants(outcome, decision.grants)
+                    return outcome
+        if self.tripped:
+            return await self._drop(step, decision)
+        status: Status = "approved" if decision.verdict == "allow" else "denied"
+        return await self._record(step, decision, status, f"rule:{decision.rule}", decision.reason)
+
+    async def clarify(
+        self, questions: Sequence[Question], call_id: str, window: PromptKind = "clarify"
+    ) -> Outcome:
+        """Put questions to a person. `window` picks the timeout, for those that stand in for an approval."""
+        shown = tuple(map(presentable_question, questions))
+        step = _Step(call_id, describe_questions(shown), self.cwd, shown)
+        if (surface := self._setup.surface) != "interactive":
+            return await self._record(step, None, "undelivered", f"surface:{surface}", "nobody is present")
+        async with self._queue:
+            return await (self._drop(step, None) if self.tripped else self._ask(step, window, None))
+
+    async def mark_ran(self, outcome: Outcome) -> None:
+        """The last step before acting. It raises if the turn is cancelled or the record cannot be written."""
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        await self._state.ledger.mark_ran(outcome.id)
+
+    async def record_unasked(self, action: Action, call_id: str) -> Decision:
+        """Put down what a wrapped agent did without asking, and return what the policy makes of it."""
+        decision = self.decide(action)
+        outcome = await self._record(_Step(call_id, describe(action), self.cwd), decision, "unasked", "agent")
+        await self._state.ledger.mark_ran(outcome.id)
+        return decision
+
+    async def _reviewer_clears(self, step: "_Step", decision: Decision) -> bool:
+        if not (decision.reviewable and self._reviewer_trusted):
+            return False
+        cleared = await self._setup.review(self.settings, step.shown.detail, step.cwd, decision)
+        return cleared and self._reviewer_trusted
+
+    async def _ask(self, step: "_Step", window: PromptKind, decision: Decision | None) -> Outcome:
+        settings, gate = self.settings, self._setup.gate
+        timeout = settings.timeout_for(window)
+        deadline = Deadline(gate.clock, timeout)
+        entry = self._entry(step, decision)
+        prompt = _prompt(entry, step, decision, timeout, deadline.expires_at)
+        routes = [*self._editor_route(settings), *self._setup.routes(settings)]
+        race = Race(prompt, deadline, routes, gate.clock, self._audience.warn)
+        outcome = await gate.hold(
+            race, entry, routes, partial(self._audience.decided, step.call_id, prompt.title)
+        )
+        self._count(outcome, settings.approvals.denial_breaker_threshold)
+        return outcome
+
+    def _editor_route(self, settings: Settings) -> list[Route]:
+        chosen = settings.transport(EDITOR)
+        return [Route(EDITOR, self._editor, chosen.after)] if chosen.enabled else []
+
+    def _count(self, outcome: Outcome, threshold: int) -> None:
+        if outcome.status in ("approved", "answered"):
+            self.refusals = 0
+        elif outcome.status != "deferred":
+            self.refusals += 1
+            self._reviewer_trusted = False
+            self.tripped = 0 < threshold <= self.refusals
+
+    async def _keep_grants(self, outcome: Outcome, grants: Sequence[Grant]) -> None:
+        if outcome.choice == "session":
+            self.grants.update(grants)
+        elif outcome.choice == "always":
+            try:
+                await self._state.grants.add(grants, self._setup.gate.clock.wall(), outcome.id)
+            except StoreError as error:
+                self._audience.warn(f"Allowed this once only: the grant was not saved. {error}")
+
+    async def _drop(self, step: "_Step", decision: Decision | None) -> Outcome:
+        return await self._record(step, decision, "cancelled", "breaker", "too many prompts got no yes")
+
+    async def _record(
+        self, step: "_Step", decision: Decision | None, status: Status, decided_by: str, reason: str = ""
+    ) -> Outcome:
+        entry = self._entry(step, decision)
+        outcome = Outcome(
+            id=entry.id, kind=step.kind, status=status, decided_by=decided_by, reason=presentable(reason)
+        )
+        await self._state.ledger.record(entry, outcome)
+        if status == "denied":
+            self._reviewer_trusted = False
+        self._audience.decided(step.call_id, entry.title, outcome)
+        return outcome
+
+    def _entry(self, step: "_Step", decision: Decision | None) -> Entry:
+        return Entry(
+            id=os.urandom(16).hex(),
+            created_at=self._setup.gate.clock.wall(),
+            session_id=self.id,
+            cwd=presentable(step.cwd),
+            surface=self._setup.surface,
+            action=step.shown.action,
+            title=step.shown.title,
+            detail=step.shown.detail,
+            risk=decision.risk if decision else "",
+            rule=decision.rule if decision else "",
+        )
+
+
+@dataclass(frozen=True)
+class _Step:
+    call_id: str
+    shown: Description
+    cwd: str
+    questions: tuple[Question, ...] = ()
+
+    @property
+    def kind(self) -> PromptKind:
+        return "clarify" if self.questions else "approval"
+
+
+def _prompt(
+    entry: Entry, step: _Step, decision: Decision | None, timeout: float, expires_at: float
+) -> Prompt:
+    choices: tuple[Choice, ...] = ()
+    if decision:
+        choices = ("deny", "once", "session", "always") if decision.grants else ("deny", "once")
+    return Prompt(
+        id=entry.id,
+        kind=step.kind,
+        title=entry.title,
+        detail=entry.detail,
+        syntax=step.shown.syntax,
+        reason=presentable(decision.reason) if decision else "",
+        risk=entry.risk,
+        choices=choices,
+        scope=presentable(", ".join(dict.fromkeys(grant.label for grant in decision.grants)))
+        if decision
+        else "",
+        questions=step.questions,
+        timeout_seconds=timeout,
+        expires_at=expires_at,
+        session_id=entry.session_id,
+        call_id=step.call_id,
+        cwd=entry.cwd,
+    )

@@ -1,0 +1,37 @@
+"""Gathers what the policy needs to know. The live gate and the dry run both start here."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from core.config.settings import Settings, Surface
+from core.policy.verdicts import Grant, SessionMode, Situation
+from core.store.state import State
+
+
+def situation(
+    state: State,
+    settings: Settings,
+    cwd: str,
+    *,
+    additional_dirs: Sequence[str] = (),
+    session_grants: Iterable[Grant] = (),
+    mode: SessionMode = "default",
+    surface: Surface = "interactive",
+    yolo: bool = False,
+) -> Situation:
+    """Raises StoreError if the permanent grants cannot be read."""
+    # The config file is often a link into a dotfiles repository.
+    own_paths = (*state.home, state.home.config_file, state.home.plugins_dir)
+    return Situation(
+        settings=settings,
+        cwd=cwd,
+        user_home=str(Path.home()),
+        protected=tuple(dict.fromkeys(os.path.realpath(path) for path in own_paths)),
+        resolve=os.path.realpath,
+        additional_dirs=tuple(additional_dirs),
+        grants=frozenset(session_grants) | {stored.grant for stored in state.grants.all()},
+        mode=mode,
+        surface=surface,
+        yolo=yolo,
+    )

@@ -1,0 +1,26 @@
+"""The gate's view of a way to reach a person."""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from core.prompts import Answer, Outcome, Prompt
+
+
+class Transport(Protocol):
+    async def ask(self, prompt: Prompt) -> Answer | None:
+        """Show the prompt and wait. Cancelled when it is settled elsewhere.
+
+        None means that this transport will not answer it; the others go on. So does an exception, whose
+        message the person sees.
+        """
+
+    async def settled(self, prompt: Prompt, outcome: Outcome) -> None:
+        """Called once for each prompt that was asked here, however it ended. Nothing waits for it."""
+
+
+class Route(Struct, frozen=True):
+    name: str
+    transport: Transport
+    # Seconds to leave the prompt to the routes with a smaller value, unless they have all failed.
+    after: float = 0
