@@ -1,0 +1,1 @@
+"""The built-in agent: its turn loop and its tools."""

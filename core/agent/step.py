@@ -1,0 +1,59 @@
+"""One call of a tool, and all that the tool may use to carry it out."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from core.agent.view import StepKind, View
+from core.errors import SaysoError
+from core.gate.for_model import explain_refusal
+from core.gate.session import SessionGate
+from core.models.messages import ToolSpec
+from core.policy.actions import Action
+from core.processes.supervisor import Supervisor
+from core.prompts import Outcome, Question
+
+Arguments = TypeVar("Arguments")
+
+
+class ToolError(SaysoError):
+    """The call did not succeed. The model reads the message."""
+
+
+@dataclass
+class Step:
+    gate: SessionGate
+    view: View
+    supervisor: Supervisor
+    # Sayso's own id, because models repeat theirs.
+    id: str = field(default_factory=lambda: f"call_{os.urandom(6).hex()}")
+    # What the gate last said.
+    outcome: Outcome | None = None
+
+    async def permit(self, action: Action) -> None:
+        """Return only if `action` may happen now. It is then on record as having run."""
+        self.outcome = await self.gate.approve(action, self.id)
+        if not self.outcome.approved:
+            raise ToolError(explain_refusal(self.outcome))
+        await self.gate.mark_ran(self.outcome)
+        self.view.step_running(self.id)
+
+    async def ask(self, questions: Sequence[Question]) -> Outcome:
+        self.outcome = await self.gate.clarify(questions, self.id)
+        return self.outcome
+
+
+@dataclass(frozen=True)
+class Tool(Generic[Arguments]):
+    spec: ToolSpec
+    kind: StepKind
+    arguments: type[Arguments]
+    title: Callable[[Arguments], str]
+    # Returns what the model reads, or raises SaysoError.
+    run: Callable[[Arguments, Step], Awaitable[str]]
+
+
+def parameters(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
+    """The JSON Schema of an object."""
+    return {"type": "object", "properties": required | optional, "required": list(required)}

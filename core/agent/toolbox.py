@@ -1,0 +1,45 @@
+"""Carries out the model's tool calls. Whatever is wrong with a call goes back to the model as its result."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from core.agent.step import Step, Tool
+from core.agent.tools.clarify import CLARIFY
+from core.agent.tools.terminal import TERMINAL
+from core.errors import SaysoError
+from core.models.messages import ToolCall, ToolResult
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[Tool[Any]] = (TERMINAL, CLARIFY)) -> None:
+        self._tools = {tool.spec.name: tool for tool in tools}
+        self.specs = [tool.spec for tool in self._tools.values()]
+
+    async def call(self, call: ToolCall, step: Step) -> ToolResult:
+        tool = self._tools.get(call.name)
+        if tool is None:
+            return _reject(
+                call, step, f"There is no tool {call.name!r}. Use one of: {', '.join(self._tools)}."
+            )
+        try:
+            given = msgspec.json.decode(call.arguments, type=dict[str, Any])
+            arguments = msgspec.convert(given, tool.arguments, strict=False)
+        except (msgspec.DecodeError, RecursionError) as error:
+            return _reject(
+                call, step, f"The arguments of {call.name} are not valid, so nothing ran: {error}."
+            )
+        step.view.step_started(step.id, tool.title(arguments), tool.kind, given)
+        try:
+            result = ToolResult(call.id, await tool.run(arguments, step))
+        except SaysoError as error:
+            result = ToolResult(call.id, str(error), failed=True)
+        step.view.step_ended(step.id, result.text, succeeded=not result.failed)
+        return result
+
+
+def _reject(call: ToolCall, step: Step, problem: str) -> ToolResult:
+    step.view.step_started(step.id, f"Invalid call of {call.name}", "other", {})
+    step.view.step_ended(step.id, problem, succeeded=False)
+    return ToolResult(call.id, f"ERROR: {problem}", failed=True)

@@ -1,0 +1,59 @@
+"""`terminal`: run a shell command."""
+
+from functools import partial
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from core.agent.step import Step, Tool, ToolError, parameters
+from core.config.wording import format_duration
+from core.models.messages import ToolSpec
+from core.policy.actions import Command
+from core.processes.shell import run_command
+from core.processes.supervisor import environment_without
+
+
+class Arguments(Struct):
+    command: Annotated[str, Meta(pattern=r"\S")]
+    timeout: Annotated[float, Meta(gt=0)] | None = None
+
+
+async def _run(arguments: Arguments, step: Step) -> str:
+    await step.permit(Command(arguments.command))
+    settings = step.gate.settings
+    limit = min(arguments.timeout or settings.terminal.timeout, settings.terminal.timeout)
+    finished = await run_command(
+        step.supervisor,
+        arguments.command,
+        cwd=step.gate.cwd,
+        env=environment_without(settings.secret_variables),
+        timeout=limit,
+        on_output=partial(step.view.step_running, step.id),
+    )
+    output = finished.output.rstrip() or "(no output)"
+    match finished.exit_code:
+        case 0:
+            return output
+        case None:
+            raise ToolError(f"{output}\n[stopped at its time limit of {format_duration(limit)}]")
+        case code if code < 0:
+            raise ToolError(f"{output}\n[ended by signal {-code}]")
+        case code:
+            raise ToolError(f"{output}\n[exit code {code}]")
+
+
+TERMINAL = Tool(
+    ToolSpec(
+        "terminal",
+        "Run a bash command in the project folder and get its output. Each call starts a new shell with no "
+        "input, and background jobs end with it. The user may be asked to approve the command first.",
+        parameters(
+            {"command": {"type": "string"}},
+            timeout={"type": "number", "description": "Seconds, to stop it sooner than the user's limit."},
+        ),
+    ),
+    kind="execute",
+    arguments=Arguments,
+    title=lambda arguments: arguments.command,
+    run=_run,
+)
