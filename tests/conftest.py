@@ -1,11 +1,15 @@
 import os
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import hypothesis
 import pytest
+import yaml
 
 from core.config.home import Home
+from tests.support.editor import Editor
+from tests.support.model import ScriptedModel
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -41,7 +45,6 @@ def project(tmp_path):
 @pytest.fixture
 def configure(home):
     """Write the config file, from YAML text or from keyword sections."""
-    import yaml
 
     def write(text=None, **sections):
         draft = home.config_file.with_suffix(".draft")
@@ -49,3 +52,17 @@ def configure(home):
         draft.replace(home.config_file)
 
     return write
+
+
+@pytest.fixture
+def start_editor(project):
+    """Start `sayso acp` with the given flags, as an editor would. Each one is closed after the test."""
+    with ExitStack() as editors:
+        yield lambda *flags, **options: editors.enter_context(Editor(*flags, **{"cwd": project} | options))
+
+
+@pytest.fixture
+def model():
+    """A scripted model server. Pass `model.settings` as the config's `model`."""
+    with ScriptedModel() as server:
+        yield server

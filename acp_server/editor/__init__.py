@@ -1,0 +1,1 @@
+"""The editor as a transport and as a display."""

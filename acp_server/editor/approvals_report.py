@@ -1,0 +1,39 @@
+"""`/approvals`: the settings in force and the session's latest decisions."""
+
+import time
+
+from core.config.wording import format_duration
+from core.gate.session import SessionGate, Setup
+from core.store.ledger import Record
+from core.text import code_span
+
+_RECENT = 10
+
+
+def approvals_report(gate: SessionGate, setup: Setup) -> str:
+    settings, state = gate.settings, setup.gate.state
+    facts = {
+        "Mode": "off (`--yolo`)" if setup.yolo else settings.approvals.mode,
+        "Session mode": gate.mode,
+        "Surface": setup.surface,
+        "An approval waits": format_duration(settings.timeout_for("approval")),
+        "A question waits": format_duration(settings.timeout_for("clarify")),
+        "Never run": _listed(settings.approvals.deny),
+        "Allowlist": _listed(settings.command_allowlist),
+        "Granted for this session": _listed(tuple(grant.label for grant in sorted(gate.grants))),
+        "Granted for good": _listed(tuple(stored.grant.label for stored in state.grants.all())),
+    }
+    recent = state.ledger.history(limit=_RECENT, session_id=gate.id)
+    lines = ["**Settings in force**", "", *(f"- {name}: {value}" for name, value in facts.items())]
+    lines += ["", "**Recent decisions**", "", *(map(_line, recent) if recent else ["None in this session."])]
+    return "\n".join(lines)
+
+
+def _listed(items: tuple[str, ...]) -> str:
+    return ", ".join(map(code_span, items)) or "nothing"
+
+
+def _line(record: Record) -> str:
+    when = time.strftime("%H:%M", time.localtime(record.created_at))
+    ran = ", ran" if record.ran else ""
+    return f"- {when} {code_span(record.title)}: {record.outcome or 'pending'} ({record.decided_by}{ran})"

@@ -1,0 +1,80 @@
+"""The tool calls that a session has open in the editor, which draws each as a card."""
+
+from dataclasses import dataclass, field
+
+from acp_server.editor.feed import Feed
+from acp_server.wire.acp import Json, card_text
+from core.config.wording import format_duration
+from core.prompts import Outcome
+from core.text import code_span
+
+
+@dataclass
+class Card:
+    title: str
+    kind: str = "other"
+    # What it keeps showing during a prompt, such as a diff.
+    content: list[Json] = field(default_factory=list)
+    raw_input: Json = field(default_factory=dict)
+
+
+class Cards:
+    """The gate's audience: it shows every decision on its card and, unless it is a yes, in the chat."""
+
+    def __init__(self, feed: Feed) -> None:
+        self.feed = feed
+        # The outcomes of this turn that were neither a yes nor an answer.
+        self.refusals: list[Outcome] = []
+        self._open: dict[str, Card] = {}
+
+    def get(self, call_id: str) -> Card | None:
+        return self._open.get(call_id)
+
+    def open(self, call_id: str, card: Card, **fields: object) -> None:
+        self._open[call_id] = card
+        shown = {"title": card.title, "kind": card.kind, "content": card.content, "rawInput": card.raw_input}
+        self.feed.update("tool_call", toolCallId=call_id, status="pending", **shown, **fields)
+
+    def update(self, call_id: str, **fields: object) -> None:
+        if call_id in self._open:
+            self.feed.update("tool_call_update", toolCallId=call_id, **fields)
+
+    def close(self, call_id: str, status: str, **fields: object) -> None:
+        self.update(call_id, status=status, **fields)
+        self._open.pop(call_id, None)
+
+    def close_all(self) -> None:
+        """Leave no card spinning."""
+        for call_id, card in list(self._open.items()):
+            self.close(call_id, "failed", title=f"Stopped: {card.title}")
+
+    def warn(self, text: str) -> None:
+        self.feed.note(f"**Warning:** {text}")
+
+    def decided(self, call_id: str, title: str, outcome: Outcome) -> None:
+        card = self._open.get(call_id) or Card(title)
+        if outcome.status in ("approved", "answered", "deferred", "unasked"):
+            if outcome.was_asked:
+                self.update(call_id, title=card.title, status="in_progress", content=card.content)
+            if outcome.was_asked and outcome.decided_by != "editor":
+                self.feed.note(f"{outcome.summary}: {code_span(title)}.")
+            return
+        self.refusals.append(outcome)
+        # Zed hides the text of a failed `execute` card. As `other`, it shows the title with a red cross.
+        verdict = f"{outcome.summary.partition(':')[0]}: {title}"
+        sentence = f"{outcome.summary}. {consequence(title, outcome)}"
+        self.close(call_id, "failed", title=verdict, kind="other", content=[card_text(sentence)])
+        if outcome.status == "expired":
+            waited = format_duration(outcome.timeout_seconds)
+            self.feed.note(
+                f"**Expired** with no answer within {waited}. {consequence(title, outcome)} "
+                "Send `/retry` to be asked again."
+            )
+        elif not (outcome.status == "denied" and outcome.decided_by == "editor"):
+            self.feed.note(sentence)
+
+
+def consequence(title: str, outcome: Outcome) -> str:
+    if outcome.kind == "approval":
+        return f"Nothing ran: {code_span(title)}."
+    return f"No answer was given to {code_span(title)}."

@@ -1,0 +1,46 @@
+"""The client on the other end: what it offers, and what it is known to do whatever it offers."""
+
+from typing import NamedTuple
+
+import anyio
+
+from acp_server.wire.acp import Initialize, Json
+from acp_server.wire.peer import Peer
+
+
+class Quirks(NamedTuple):
+    # It shows a tool call's content while asking. The others show only the title.
+    shows_content: bool = False
+    # It redraws that content on an update, which gives a countdown.
+    redraws_content: bool = False
+    # Two options of one kind stay two. If not, a pick of either comes back as the last.
+    tells_options_apart: bool = True
+    # A second request leaves the first one open.
+    holds_two_prompts: bool = True
+
+
+# By `clientInfo.name`. Sayso's own clients count down by themselves, from `_meta.sayso`.
+_QUIRKS = {
+    "zed": Quirks(shows_content=True, redraws_content=True),
+    "vscode-acp-client": Quirks(holds_two_prompts=False),
+    "codecompanion.nvim": Quirks(tells_options_apart=False),
+    "sayso-chat": Quirks(shows_content=True),
+    "sayso-vscode": Quirks(shows_content=True),
+}
+
+
+class Client:
+    def __init__(self, peer: Peer, hello: Initialize) -> None:
+        self.peer = peer
+        self.name = hello.client_info.name if hello.client_info else ""
+        self.quirks = _QUIRKS.get(self.name.lower(), Quirks())
+        # Shared by all sessions, where the client cannot hold two prompts.
+        self.prompt_queue = None if self.quirks.holds_two_prompts else anyio.Lock()
+        self._capabilities: Json = hello.client_capabilities or {}
+
+    def offers(self, *path: str) -> bool:
+        """Whether a capability is there, as `true` or as an object: `offers("elicitation", "form")`."""
+        found: object = self._capabilities
+        for key in path:
+            found = found.get(key) if isinstance(found, dict) else None
+        return found is True or isinstance(found, dict)

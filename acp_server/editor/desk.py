@@ -1,0 +1,48 @@
+"""What a session has in the editor, for the built-in agent and a wrapped one alike."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from acp_server.editor.cards import Cards
+from acp_server.editor.client import Client
+from acp_server.editor.feed import Feed
+from acp_server.editor.transport import EditorTransport
+from acp_server.runtime import Runtime
+from acp_server.wire.acp import Json, StopReason
+from core.gate.session import SessionGate
+
+
+class Desk:
+    def __init__(self, runtime: Runtime, client: Client, session_id: str, cwd: str) -> None:
+        self.feed = Feed(client, session_id)
+        self.cards = Cards(self.feed)
+        editor = EditorTransport(self.cards)
+        self.gate = SessionGate(runtime.setup, session_id, cwd, editor, self.cards, client.prompt_queue)
+        self._config = runtime.config
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        self.gate.begin_turn()
+        self.cards.refusals.clear()
+        with self.feed.turn():
+            self._show_config_notices()
+            try:
+                yield
+            finally:
+                self.cards.close_all()
+                self._show_config_notices()
+                if self.gate.tripped:
+                    self.feed.note(
+                        f"**Stopped:** {self.gate.refusals} prompts in a row were refused or went unanswered "
+                        "(`approvals.denial_breaker_threshold`). Send a message to go on."
+                    )
+
+    def reply(self, stop_reason: StopReason, *, failed: bool = False) -> Json:
+        """The result of `session/prompt`. Its `_meta` tells a script how the turn went."""
+        refused = [outcome.status for outcome in self.cards.refusals]
+        return {"stopReason": stop_reason, "_meta": {"sayso": {"refused": refused, "failed": failed}}}
+
+    def _show_config_notices(self) -> None:
+        self._config.current()
+        for notice in self._config.take_notices():
+            self.cards.warn(notice)

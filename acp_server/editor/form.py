@@ -1,0 +1,37 @@
+"""Questions as an `elicitation/create` form, which always has room for the person's own words."""
+
+from collections.abc import Mapping, Sequence
+
+from acp_server.wire.acp import Json
+from core.prompts import Question, Value
+
+
+def form_schema(questions: Sequence[Question]) -> Json:
+    """No field has a default: a form that is sent untouched must answer nothing."""
+    properties: Json = {}
+    required = []
+    for number, question in enumerate(questions, 1):
+        name, choices = f"q{number}", {"type": "string", "enum": list(question.choices)}
+        if not question.choices:
+            properties[name] = {"type": "string", "title": question.question}
+        elif question.multi_select:
+            properties[name] = {"type": "array", "title": question.question, "items": choices}
+        else:
+            properties[name] = {**choices, "title": question.question}
+        if question.choices and question.own_words:
+            properties[f"{name}_other"] = {"type": "string", "title": "Or in your own words"}
+        elif not question.optional:
+            required.append(name)
+    return {"type": "object", "properties": properties, "required": required}
+
+
+def form_values(questions: Sequence[Question], content: Mapping[str, str | list[str] | None]) -> list[Value]:
+    def filled(name: str) -> list[str]:
+        value = content.get(name) or []
+        return [text for text in ([value] if isinstance(value, str) else value) if text.strip()]
+
+    values: list[Value] = []
+    for number, question in enumerate(questions, 1):
+        picks = filled(f"q{number}") + filled(f"q{number}_other")
+        values.append(tuple(picks) if question.multi_select else "; ".join(picks))
+    return values

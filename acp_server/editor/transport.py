@@ -1,0 +1,166 @@
+"""The editor as a transport. Like any other, it shows a prompt and waits to be answered or cancelled."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import anyio
+from msgspec import Raw
+
+from acp_server.editor import permission
+from acp_server.editor.cards import Card, Cards
+from acp_server.editor.form import form_schema, form_values
+from acp_server.editor.late import LateClick
+from acp_server.editor.permission import Option
+from acp_server.wire.acp import ElicitationResponse, Json, PermissionResponse, card_text
+from acp_server.wire.frames import METHOD_NOT_FOUND, RpcError, parse
+from core.config.wording import format_duration
+from core.errors import SaysoError
+from core.prompts import Answer, Outcome, Prompt, Value
+from core.tasks import task_group
+from core.text import one_line
+
+T = TypeVar("T")
+
+# Pickers clip a title at about this length.
+_FITS_IN_TITLE = 80
+
+
+class EditorTransport:
+    def __init__(self, cards: Cards) -> None:
+        self._cards = cards
+        self._feed = cards.feed
+        self._client = cards.feed.client
+        self._late_clicks: dict[str, LateClick] = {}
+
+    async def ask(self, prompt: Prompt) -> Answer:
+        self._late_clicks[prompt.id] = LateClick(self._feed, prompt)
+        if prompt.kind == "approval":
+            return await self._ask_approval(prompt)
+        if self._client.offers("elicitation", "form"):
+            try:
+                return await self._ask_form(prompt)
+            except RpcError as error:
+                if error.code != METHOD_NOT_FOUND:
+                    raise
+        return await self._ask_cards(prompt)
+
+    async def settled(self, prompt: Prompt, outcome: Outcome) -> None:
+        self._late_clicks.pop(prompt.id).settled(outcome)
+
+    async def _ask_approval(self, prompt: Prompt) -> Answer:
+        text = permission.approval_text(prompt)
+        title_is_whole = prompt.detail in prompt.title and len(prompt.title) <= _FITS_IN_TITLE
+        if not (title_is_whole or self._client.quirks.shows_content):
+            self._feed.note(f"Asking for your approval of:\n\n{text}")
+        card = self._cards.get(prompt.call_id)
+        if title_is_whole or (card and card.content):
+            text = prompt.reason
+        options = permission.approval_options(prompt, self._client.quirks)
+        picked, reason = await self._pick(prompt, prompt.title, text, options)
+        return Answer(prompt.id, prompt.digest, options[picked] if picked else "dismiss", reason=reason)
+
+    async def _ask_form(self, prompt: Prompt) -> Answer:
+        params = {
+            "mode": "form",
+            "message": permission.with_deadline(prompt.title, prompt),
+            "requestedSchema": form_schema(prompt.questions),
+            **({"toolCallId": prompt.call_id} if self._cards.get(prompt.call_id) else {}),
+        }
+        response = _read(await self._request(prompt, "elicitation/create", params), ElicitationResponse)
+        values = form_values(prompt.questions, response.content or {})
+        if response.action == "cancel":
+            return Answer(prompt.id, prompt.digest, "dismiss")
+        if response.action == "decline" or not any(values):
+            return prompt.decline()
+        return Answer(prompt.id, prompt.digest, "answer", tuple(values))
+
+    async def _ask_cards(self, prompt: Prompt) -> Answer:
+        """One card a question, all under the prompt's one deadline."""
+        values: list[Value] = []
+        for number, question in enumerate(prompt.questions, 1):
+            position = f"{number}/{len(prompt.questions)}: " if len(prompt.questions) > 1 else ""
+            options = permission.question_options(question, self._client.quirks)
+            title = position + one_line(question.question)
+            picked, _ = await self._pick(prompt, title, permission.question_text(question), options)
+            if picked is None:
+                return Answer(prompt.id, prompt.digest, "dismiss")
+            if picked.id == permission.IN_CHAT:
+                return Answer(prompt.id, prompt.digest, "defer", tuple(values))
+            if picked.id == permission.SKIP and not question.optional:
+                return prompt.decline()
+            values.append(options[picked])
+        return prompt.answer(*values) if any(values) else prompt.decline()
+
+    async def _pick(
+        self, prompt: Prompt, title: str, text: str, options: Mapping[Option, object]
+    ) -> tuple[Option | None, str]:
+        """The option that the person picked, or None if they dismissed the card; and any reason they gave."""
+        card = self._cards.get(prompt.call_id) or Card(title)
+
+        def content(seconds_left: float) -> list[Json]:
+            ending = "nothing runs" if prompt.kind == "approval" else "it stays unanswered"
+            countdown = f"Expires in **{format_duration(seconds_left)}**. Without an answer, {ending}."
+            return [*card.content, card_text(f"{text}\n\n{countdown}".strip())]
+
+        params = {
+            "toolCall": {
+                "toolCallId": prompt.call_id,
+                "title": permission.with_deadline(title, prompt),
+                "kind": card.kind,
+                "status": "pending",
+                "content": content(prompt.timeout_seconds),
+                "rawInput": card.raw_input,
+            },
+            "options": [option.to_wire() for option in options],
+        }
+
+        async with task_group() as ticking:
+            if self._client.quirks.redraws_content:
+                ticking.start_soon(self._count_down, prompt, content)
+            result = await self._request(prompt, "session/request_permission", params)
+            ticking.cancel_scope.cancel()
+        return _picked(_read(result, PermissionResponse), options)
+
+    async def _count_down(self, prompt: Prompt, content: Callable[[float], list[Json]]) -> None:
+        """By the minute, and through the last one by the second."""
+        shown = prompt.expires_at - time.time()
+        while shown > 1:
+            step = 60 if shown > 60 else 1
+            shown = (math.ceil(shown / step) - 1) * step
+            await anyio.sleep(prompt.expires_at - shown - time.time())
+            if not self._client.peer.outbox.is_backed_up:
+                self._cards.update(prompt.call_id, content=content(shown))
+
+    async def _request(self, prompt: Prompt, method: str, params: Json) -> Raw:
+        about = {
+            "promptId": prompt.id,
+            "kind": prompt.kind,
+            "title": prompt.title,
+            "detail": prompt.detail,
+            "syntax": prompt.syntax,
+            "reason": prompt.reason,
+            "risk": prompt.risk,
+            "timeoutSeconds": prompt.timeout_seconds,
+            "expiresAt": prompt.expires_at,
+        }
+        params = {"sessionId": self._feed.session_id, **params, "_meta": {"sayso": about}}
+        return await self._client.peer.request(method, params, self._late_clicks[prompt.id].replied)
+
+
+def _picked(response: PermissionResponse, options: Mapping[Option, object]) -> tuple[Option | None, str]:
+    if response.outcome.outcome == "cancelled":
+        return None, ""
+    picked = next((option for option in options if option.id == response.outcome.option_id), None)
+    if picked is None:
+        raise SaysoError(f"it picked {response.outcome.option_id!r}, which was not offered")
+    ours = (response.meta or {}).get("sayso")
+    return picked, str(ours.get("reason") or "") if isinstance(ours, dict) else ""
+
+
+def _read(result: Raw, as_type: type[T]) -> T:
+    try:
+        return parse(result, as_type)
+    except RpcError as error:
+        raise SaysoError(f"its reply makes no sense ({error.__cause__})") from error

@@ -1,0 +1,64 @@
+"""Puts together the parts of a server process, and takes them apart in the right order."""
+
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+
+from acp_server.wire.peer import Peer
+from acp_server.wire.stdio import Stdio
+from core.config.file import ConfigFile
+from core.config.home import Home
+from core.config.settings import Surface
+from core.gate.gate import open_gate
+from core.gate.reviewer import reviewer_clears
+from core.gate.session import Setup
+from core.logs import log_to_file
+from core.models.catalog import Models
+from core.processes.supervisor import Supervisor
+from core.store.state import State
+from core.tasks import task_group
+from transport_plugins.registry import open_transports
+
+
+@dataclass(frozen=True)
+class Runtime:
+    editor: Peer
+    config: ConfigFile
+    state: State
+    supervisor: Supervisor
+    models: Models
+    setup: Setup
+
+
+@asynccontextmanager
+async def open_runtime(surface: Surface, *, yolo: bool) -> AsyncIterator[Runtime]:
+    """Takes over stdio. A signal to stop closes `editor`, just as the editor closing its end does."""
+    stdio = Stdio()
+    editor = Peer(stdio, stdio)
+    home = Home.find()
+    log_to_file(home)
+    config = ConfigFile(home.config_file)
+    with State(home) as state, Supervisor(home) as supervisor:
+        async with task_group() as signals:
+            signals.start_soon(_on_stop_signal, editor.close)
+            async with (
+                Models() as models,
+                open_transports(state, config, supervisor) as transports,
+                open_gate(state) as gate,
+            ):
+                review = partial(reviewer_clears, models)
+                setup = Setup(gate, config.current, transports.routes, review, surface, yolo)
+                yield Runtime(editor, config, state, supervisor, models, setup)
+            signals.cancel_scope.cancel()
+
+
+async def _on_stop_signal(stop: Callable[[], None]) -> None:
+    if sys.platform != "win32":  # there a process is ended outright, and the warden cleans up
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            async for _ in signals:
+                stop()

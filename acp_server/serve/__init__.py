@@ -1,0 +1,1 @@
+"""ACP methods and slash commands for the built-in agent."""

@@ -1,0 +1,29 @@
+"""The agent's work as ACP updates."""
+
+from typing import Any
+
+from acp_server.editor.cards import Card, Cards
+from acp_server.wire.acp import card_text
+from core.agent.view import StepKind
+from core.gate.describe import presentable
+from core.text import code_block, one_line, visible
+
+
+class EditorView:
+    def __init__(self, cards: Cards) -> None:
+        self.say, self.think, self.note = cards.feed.say, cards.feed.think, cards.feed.note
+        self._cards = cards
+
+    def step_started(self, call_id: str, title: str, kind: StepKind, arguments: dict[str, Any]) -> None:
+        shown = {name: presentable(value) for name, value in arguments.items() if isinstance(value, str)}
+        self._cards.open(call_id, Card(one_line(presentable(title), 200), kind, raw_input=shown))
+
+    def step_running(self, call_id: str, output: str = "") -> None:
+        if not output:
+            self._cards.update(call_id, status="in_progress")
+        elif not self._cards.feed.client.peer.outbox.is_backed_up:
+            self._cards.update(call_id, content=[card_text(code_block(visible(output.rstrip())))])
+
+    def step_ended(self, call_id: str, output: str, *, succeeded: bool) -> None:
+        content = [card_text(code_block(visible(output)))]
+        self._cards.close(call_id, "completed" if succeeded else "failed", content=content)

@@ -1,0 +1,1 @@
+"""Newline-delimited JSON-RPC, and the ACP messages that travel on it."""

@@ -1,0 +1,36 @@
+"""Routes each method to a small function that takes typed params."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from acp_server.wire.frames import METHOD_NOT_FOUND, Notification, Request, RpcError, parse
+
+Params = TypeVar("Params")
+_Route = tuple[type[Any], Callable[[Any], Awaitable[object]]]
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self._requests: dict[str, _Route] = {}
+        self._notifications: dict[str, _Route] = {}
+
+    def on_request(
+        self, method: str, params: type[Params], handle: Callable[[Params], Awaitable[object]]
+    ) -> None:
+        self._requests[method] = params, handle
+
+    def on_notification(
+        self, method: str, params: type[Params], handle: Callable[[Params], Awaitable[None]]
+    ) -> None:
+        self._notifications[method] = params, handle
+
+    async def request(self, request: Request) -> object:
+        if request.method not in self._requests:
+            raise RpcError(METHOD_NOT_FOUND, f"Method not found: {request.method}")
+        params, handle = self._requests[request.method]
+        return await handle(parse(request.params, params))
+
+    async def notification(self, notification: Notification) -> None:
+        if notification.method in self._notifications:
+            params, handle = self._notifications[notification.method]
+            await handle(parse(notification.params, params))

@@ -1,0 +1,193 @@
+"""One end of a JSON-RPC connection: it matches replies to requests, and cancels both ways."""
+
+import itertools
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import anyio
+from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup, TaskStatus
+from msgspec import Raw, Struct
+
+from acp_server.wire import frames
+from acp_server.wire.frames import Frame, Malformed, Notification, Request, RequestId, Response, RpcError
+from acp_server.wire.outbox import Outbox
+from core.errors import SaysoError
+from core.lines import LineSplitter
+
+log = logging.getLogger(__name__)
+
+CANCEL_REQUEST = "$/cancel_request"
+_LAST_WORDS_SECONDS = 1
+# Some clients never reply to a withdrawn request, so only the latest are remembered.
+_WITHDRAWN_KEPT = 1000
+
+
+class ConnectionClosedError(SaysoError):
+    def __init__(self) -> None:
+        super().__init__("the connection is closed")
+
+
+@dataclass(frozen=True)
+class Followed:
+    """A result, and what to send right after it."""
+
+    result: object
+    then: Callable[[], None]
+
+
+class Handler(Protocol):
+    async def request(self, request: Request) -> object:
+        """Runs in a task of its own, and up to its first wait before the next frame is read."""
+
+    async def notification(self, notification: Notification) -> None:
+        """The next frame is not read until this returns."""
+
+
+class _CancelRequest(Struct, rename="camel"):
+    request_id: RequestId
+
+
+@dataclass
+class _Awaited:
+    done: anyio.Event = field(default_factory=anyio.Event)
+    result: Raw | SaysoError | None = None
+
+
+class Peer:
+    def __init__(self, incoming: ByteReceiveStream, outgoing: ByteSendStream) -> None:
+        self.outbox = Outbox(outgoing)
+        self._incoming = incoming
+        self._ids = itertools.count(1)
+        self._awaited: dict[RequestId, _Awaited] = {}
+        self._withdrawn: dict[RequestId, Callable[[Raw], None]] = {}
+        self._handling: dict[RequestId, anyio.CancelScope] = {}
+        self._serving = anyio.CancelScope()
+        self._closed = False
+
+    async def serve(self, handler: Handler) -> None:
+        """Handle frames until either end closes. Requests still in hand are then cancelled."""
+        async with anyio.create_task_group() as writing:
+            writing.start_soon(self._write)
+            try:
+                with self._serving:
+                    async with anyio.create_task_group() as handlers:
+                        await self._read(handler, handlers)
+                        self.close()
+            finally:
+                self._closed = True
+                for awaited in self._awaited.values():
+                    awaited.result = ConnectionClosedError() if awaited.result is None else awaited.result
+                    awaited.done.set()
+            with anyio.move_on_after(_LAST_WORDS_SECONDS):
+                await self.outbox.flush()
+            writing.cancel_scope.cancel()
+
+    def close(self) -> None:
+        self._serving.cancel()
+
+    def notify(self, method: str, params: object) -> None:
+        self.outbox.add(frames.encode_call(method, params))
+
+    async def request(self, method: str, params: object, on_late: Callable[[Raw], None] | None = None) -> Raw:
+        """Raises RpcError or ConnectionClosedError.
+
+        Cancelling this withdraws the request and waits for nothing. If a result comes all the same, it
+        goes to `on_late`.
+        """
+        if self._closed:
+            raise ConnectionClosedError
+        request_id = next(self._ids)
+        awaited = self._awaited[request_id] = _Awaited()
+        self.outbox.add(frames.encode_call(method, params, request_id))
+        try:
+            await awaited.done.wait()
+            await anyio.lowlevel.checkpoint_if_cancelled()
+        except anyio.get_cancelled_exc_class():
+            self._withdraw(request_id, awaited, on_late)
+            raise
+        finally:
+            del self._awaited[request_id]
+        if isinstance(awaited.result, SaysoError):
+            raise awaited.result
+        assert awaited.result is not None
+        return awaited.result
+
+    def _withdraw(self, request_id: int, awaited: _Awaited, on_late: Callable[[Raw], None] | None) -> None:
+        if awaited.result is None:
+            self.notify(CANCEL_REQUEST, {"requestId": request_id})
+            if on_late:
+                self._withdrawn[request_id] = on_late
+                if len(self._withdrawn) > _WITHDRAWN_KEPT:
+                    del self._withdrawn[next(iter(self._withdrawn))]
+        elif on_late and isinstance(awaited.result, Raw):
+            on_late(awaited.result)
+
+    async def _write(self) -> None:
+        await self.outbox.run()
+        self.close()
+
+    async def _read(self, handler: Handler, handlers: TaskGroup) -> None:
+        lines = LineSplitter(frames.MAX_FRAME_BYTES)
+        ended = False
+        while not ended:
+            try:
+                data = await self._incoming.receive()
+            except (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
+                data, ended = b"\n", True  # the last frame may lack its newline
+            for line in lines.feed(data):
+                if line not in (b"", b"\r"):
+                    await self._receive(frames.decode(line), handler, handlers)
+
+    async def _receive(self, frame: Frame, handler: Handler, handlers: TaskGroup) -> None:
+        match frame:
+            case Notification(method, params) if method == CANCEL_REQUEST:
+                with suppress(RpcError, KeyError):
+                    self._handling[frames.parse(params, _CancelRequest).request_id].cancel()
+            case Notification():
+                await _guarded(handler.notification(frame), frame.method)
+            case Request():
+                await handlers.start(self._handle, handler, frame)
+            case Response(request_id, result):
+                self._resolve(request_id, result)
+            case Malformed(error, request_id):
+                self.outbox.add(frames.encode_response(request_id, error))
+
+    def _resolve(self, request_id: RequestId, result: Raw | RpcError) -> None:
+        if (awaited := self._awaited.get(request_id)) and awaited.result is None:
+            awaited.result = result
+            awaited.done.set()
+        elif (on_late := self._withdrawn.pop(request_id, None)) and isinstance(result, Raw):
+            on_late(result)
+
+    async def _handle(self, handler: Handler, request: Request, task_status: TaskStatus[None]) -> None:
+        result: object = RpcError(frames.REQUEST_CANCELLED, "Request cancelled")
+        scope = self._handling[request.id] = anyio.CancelScope()
+        task_status.started()
+        try:
+            with scope:
+                result = await _guarded(handler.request(request), request.method)
+        finally:
+            self._handling.pop(request.id, None)
+            self.outbox.add(
+                frames.encode_response(request.id, result.result if isinstance(result, Followed) else result)
+            )
+        if isinstance(result, Followed):
+            result.then()
+
+
+async def _guarded(work: Awaitable[object], method: str) -> object:
+    """The result of `work`, or its failure as an RpcError. One bad message never ends the connection."""
+    try:
+        return await work
+    except RpcError as error:
+        return error
+    except SaysoError as error:
+        return RpcError(frames.INTERNAL_ERROR, str(error))
+    except Exception as error:
+        log.exception("%s failed", method)
+        return RpcError(
+            frames.INTERNAL_ERROR, f"Sayso hit a bug in {method} ({error!r}). See logs/sayso.log."
+        )

@@ -1,0 +1,32 @@
+"""Looking at what a Sayso process has done, from outside it."""
+
+import time
+
+import psutil
+
+from core.store.state import State
+
+
+def records(home):
+    with State(home) as state:
+        return state.ledger.history()
+
+
+def outcomes(home):
+    return [(record.outcome, record.ran) for record in records(home)]
+
+
+def eventually(check, patience=30):
+    """The first true value of `check()`, for what sends no event."""
+    give_up_at = time.monotonic() + patience
+    while not (value := check()):
+        assert time.monotonic() < give_up_at, "it never happened"
+        time.sleep(0.02)
+    return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
