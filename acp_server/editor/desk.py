@@ -13,8 +13,10 @@ from core.gate.session import SessionGate
 
 
 class Desk:
-    def __init__(self, runtime: Runtime, client: Client, session_id: str, cwd: str) -> None:
-        self.feed = Feed(client, session_id)
+    def __init__(
+        self, runtime: Runtime, client: Client, session_id: str, cwd: str, feed: Feed | None = None
+    ) -> None:
+        self.feed = feed or Feed(client, session_id)
         self.cards = Cards(self.feed)
         editor = EditorTransport(self.cards)
         self.gate = SessionGate(runtime.setup, session_id, cwd, editor, self.cards, client.prompt_queue)
