@@ -1,0 +1,25 @@
+"""Serve the inbox as a language server, on stdin and stdout.
+
+Pending prompts appear as popups in any LSP editor. It also checks and completes Sayso's config.yaml.
+"""
+
+import argparse
+import signal
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--stdio", action="store_true", help="does nothing; some editors always pass it")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import anyio
+
+    from acp_server.lsp.server import serve
+    from core.config.home import Home
+    from core.logs import log_to_file
+
+    # Python's own handling of Ctrl-C would wait for the thread that is blocked on stdin.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    home = Home.find()
+    log_to_file(home)
+    return anyio.run(serve, home)

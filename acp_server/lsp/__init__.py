@@ -1,0 +1,1 @@
+"""The inbox as a language server, which also helps with editing the config."""

@@ -1,0 +1,177 @@
+"""Pending prompts as `window/showMessageRequest`.
+
+Editors do not take a popup back. So a message says when its prompt has ended, and a click that comes
+after that is told that it changed nothing.
+"""
+
+import re
+import time
+from collections.abc import Sequence
+
+import anyio
+from anyio.abc import TaskGroup
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+
+from core.config.wording import format_duration
+from core.gate.inbox import Inbox
+from core.prompts import Answer, Choice, Prompt, Question, Value
+from core.store.database import StoreError
+from core.store.state import State
+from core.tasks import task_group
+from core.text import one_line, visible
+
+# Past these, editors clip a message.
+_MAX_CHARACTERS = 900
+_MAX_LINES = 12
+_RETRY_SECONDS = 2
+_BY = "lsp"
+# Deny is what a stray Enter picks, and the widest grant is furthest from it.
+_ORDER: tuple[Choice, ...] = ("deny", "once", "session", "always")
+
+
+class _NotAnsweredError(Exception):
+    """The popup was closed, or its prompt ended. Other transports may still get an answer."""
+
+
+class Popups:
+    def __init__(self, server: LanguageServer, state: State) -> None:
+        self._server = server
+        self._ledger = state.ledger
+        self._inbox = Inbox(state)
+        self._pending: dict[str, Prompt] = {}
+        self._on_screen: set[str] = set()
+
+    async def run(self) -> None:
+        reported = ""
+        async with task_group() as popups:
+            while True:
+                try:
+                    with self._inbox.watching():
+                        async for prompts in self._inbox.changes():
+                            reported = ""
+                            self._update(prompts, popups)
+                except StoreError as error:
+                    if str(error) != reported:
+                        self._say(reported := str(error), types.MessageType.Error)
+                await anyio.sleep(_RETRY_SECONDS)
+
+    def _update(self, prompts: list[Prompt], popups: TaskGroup) -> None:
+        before, self._pending = self._pending, {prompt.id: prompt for prompt in prompts}
+        for prompt in before.values():
+            if prompt.id in self._on_screen and prompt.id not in self._pending:
+                self._say(f"{self._ending(prompt)} ({_name(prompt)})")
+        for prompt in prompts:
+            if prompt.id not in before:
+                popups.start_soon(self._present, prompt)
+
+    async def _present(self, prompt: Prompt) -> None:
+        try:
+            answer = await (self._approval(prompt) if prompt.kind == "approval" else self._questions(prompt))
+            receipt = await self._inbox.submit(answer)
+            level = types.MessageType.Info if receipt.status == "accepted" else types.MessageType.Warning
+            self._say(f"{receipt.message} ({_name(prompt)})", level)
+        except _NotAnsweredError:
+            pass
+        except JsonRpcException:
+            # This editor has no popups.
+            self._point_elsewhere(prompt)
+        except StoreError as error:
+            self._say(f"The answer may not have arrived. {error}", types.MessageType.Error)
+
+    async def _approval(self, prompt: Prompt) -> Answer:
+        action = prompt.detail if prompt.syntax == "bash" else f"{prompt.title}\n{prompt.detail}"
+        context = " ".join(filter(None, (f"In {visible(prompt.cwd)}." if prompt.cwd else "", prompt.reason)))
+        message = f"Allow this? {_deadline(prompt)} Unanswered means no.\n{action}\n{context}".rstrip()
+        choices = [choice for choice in _ORDER if choice in prompt.choices]
+        if not _shows_whole(message):
+            choices = ["deny"]
+            message = (
+                f"{_name(prompt)}\nThis cannot be shown in full here. To allow it, read it in `sayso inbox` "
+                f"and run `sayso approve {prompt.id[:8]}`. {_deadline(prompt)}"
+            )
+        picked = choices[await self._pick(prompt, message, [prompt.label(choice) for choice in choices])]
+        return prompt.decline(by=_BY) if picked == "deny" else prompt.answer(picked, by=_BY)
+
+    async def _questions(self, prompt: Prompt) -> Answer:
+        if not all(question.choices for question in prompt.questions):
+            self._point_elsewhere(prompt)
+            raise _NotAnsweredError
+        values = []
+        for number, question in enumerate(prompt.questions, 1):
+            count = f"({number}/{len(prompt.questions)}) " if len(prompt.questions) > 1 else ""
+            if (value := await self._question(prompt, question, count)) is None:
+                return prompt.decline(by=_BY)
+            values.append(value)
+        return Answer(prompt.id, prompt.digest, "answer", tuple(values), _BY)
+
+    async def _question(self, prompt: Prompt, question: Question, count: str) -> Value | None:
+        """None to skip. Where several choices may be picked, it asks again after each."""
+        picks: list[str] = []
+        while left := [choice for choice in question.choices if choice not in picks]:
+            way_out = "Done" if picks else "Skip"
+            while way_out in left:
+                way_out = f"({way_out})"
+            so_far = f" So far: {', '.join(picks)}." if picks else ""
+            message = f"{count}{question.question}{so_far}\n{_deadline(prompt)}"
+            if question.own_words:
+                message += f" For your own words, run `sayso answer {prompt.id[:8]} TEXT`."
+            if (index := await self._pick(prompt, message, [way_out, *left])) == 0:
+                return tuple(picks) or None
+            if not question.multi_select:
+                return left[index - 1]
+            picks.append(left[index - 1])
+        return tuple(picks)
+
+    async def _pick(self, prompt: Prompt, message: str, titles: Sequence[str]) -> int:
+        actions = [types.MessageActionItem(title) for title in titles]
+        request = types.ShowMessageRequestParams(types.MessageType.Warning, f"Sayso: {message}", actions)
+        self._on_screen.add(prompt.id)
+        try:
+            picked = await self._server.window_show_message_request_async(request)
+        finally:
+            self._on_screen.discard(prompt.id)
+        if picked is None:
+            raise _NotAnsweredError
+        if prompt.id not in self._pending:
+            self._say(f"Too late, so this answer changed nothing. {self._ending(prompt)} ({_name(prompt)})")
+            raise _NotAnsweredError
+        if picked.title not in titles:
+            self._say(f"That answer was not offered, so nothing changed. ({_name(prompt)})")
+            raise _NotAnsweredError
+        return titles.index(picked.title)
+
+    def _point_elsewhere(self, prompt: Prompt) -> None:
+        how = "sayso inbox" if prompt.kind == "approval" else f"sayso answer {prompt.id[:8]} TEXT"
+        # One line, with what to do first: it may only get the status bar.
+        self._say(f"A prompt is waiting; run `{how}`. ({_name(prompt)}) {_deadline(prompt)}")
+
+    def _ending(self, prompt: Prompt) -> str:
+        record = self._ledger.get(prompt.id)
+        outcome = record.to_outcome() if record else None
+        unrun = " Nothing ran." if prompt.kind == "approval" and not (outcome and outcome.approved) else ""
+        if outcome:
+            return f"{outcome.summary}.{unrun}"
+        # Its owner has yet to write the outcome down.
+        return f"{'Expired' if time.time() >= prompt.expires_at else 'No longer waiting'}.{unrun}"
+
+    def _say(self, message: str, level: types.MessageType = types.MessageType.Warning) -> None:
+        self._server.window_show_message(types.ShowMessageParams(level, f"Sayso: {message}"))
+
+
+def _shows_whole(message: str) -> bool:
+    # Some editors turn `[text](address)` into a link, which hides the address.
+    has_link = re.search(r"\]\(\w+:", message)
+    return len(message) <= _MAX_CHARACTERS and message.count("\n") < _MAX_LINES and not has_link
+
+
+def _name(prompt: Prompt) -> str:
+    return one_line(prompt.title, 80)
+
+
+def _deadline(prompt: Prompt) -> str:
+    """By the clock, since a popup may be read long after it appears."""
+    clock = "%H:%M:%S" if prompt.timeout_seconds < 12 * 3600 else "%Y-%m-%d %H:%M"
+    expiry = time.strftime(clock, time.localtime(prompt.expires_at))
+    return f"Expires at {expiry}, after {format_duration(prompt.timeout_seconds)}."
