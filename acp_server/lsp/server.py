@@ -4,11 +4,11 @@ import logging
 import os
 import sys
 import threading
-from typing import BinaryIO
+from contextlib import suppress
 
 import anyio
 from lsprotocol import types
-from pygls.io_ import StdinAsyncReader, StdoutWriter, run_async
+from pygls.io_ import StdinAsyncReader, run_async
 from pygls.lsp.server import LanguageServer
 from pygls.workspace import TextDocument
 
@@ -22,12 +22,23 @@ from core.tasks import task_group
 log = logging.getLogger(__name__)
 
 
+class _Stdout:
+    """An editor that quits may stop reading before its last request is answered. Stdin ends next."""
+
+    def write(self, data: bytes) -> None:
+        with suppress(BrokenPipeError):
+            while data:
+                data = data[os.write(sys.stdout.fileno(), data) :]
+
+    def close(self) -> None:
+        """The process does that as it exits."""
+
+
 async def serve(home: Home) -> int:
     """Serve stdin and stdout, and return the exit code that LSP asks for."""
     server = LanguageServer("sayso", __version__, types.TextDocumentSyncKind.Full)
     _add_config_help(server, home)
-    # pygls closes what it writes to.
-    with State(home) as state, os.fdopen(os.dup(sys.stdout.fileno()), "wb") as output:
+    with State(home) as state:
         async with task_group() as tasks:
             started, watching = anyio.Event(), anyio.CancelScope()
             server.feature(types.INITIALIZED)(lambda _: started.set())
@@ -39,13 +50,13 @@ async def serve(home: Home) -> int:
                     await Popups(server, state).run()
 
             tasks.start_soon(watch)
-            code = await _converse(server, output)
+            code = await _converse(server)
             watching.cancel()
     return code
 
 
-async def _converse(server: LanguageServer, output: BinaryIO) -> int:
-    server.protocol.set_writer(StdoutWriter(output))
+async def _converse(server: LanguageServer) -> int:
+    server.protocol.set_writer(_Stdout())
     try:
         await run_async(threading.Event(), StdinAsyncReader(sys.stdin.buffer), server.protocol, log)
     except SystemExit as stop:
