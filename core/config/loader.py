@@ -9,7 +9,7 @@ from msgspec import NODEFAULT
 from msgspec.structs import replace
 
 from core.config import scalars, schema, tree, variables
-from core.config.errors import ConfigError, Problem, UnreadableError
+from core.config.errors import ConfigError, Problem, UnreadableError, quoted
 from core.config.schema import Key, Shape
 from core.config.settings import Settings, TransportSettings
 from core.config.tree import Entry, Mapping, Node, Scalar, Sequence
@@ -91,6 +91,12 @@ class _Reader:
         if isinstance(node, Mapping):
             raise ConfigError('This must be a list, such as `["one", "two"]`.')
         items = node.items if isinstance(node, Sequence) else [node]
+        for item in items:
+            if isinstance(item, Scalar) and item.is_folded:
+                message = f"These lines are read as one item, {quoted(item.text)}. Give each its own `- `."
+                self._report(item, key, message, fatal=False)
+        if isinstance(node, Scalar):
+            items = [Scalar(node.span, line) for line in node.text.splitlines()]
         # An item is text even if it reads as null: `~` is a folder here.
         texts = [replace(item, plain=False) if isinstance(item, Scalar) else item for item in items]
         values = [self.value(item, Shape("text"), key) for item in texts]
@@ -111,7 +117,8 @@ class _Reader:
             raise ConfigError(f"This must be a section, with keys such as {names} on lines of their own.")
         values = {}
         for name, entry in node.entries.items():
-            if (field := shape.child(name)) is None:
+            # `approvals:` indented by mistake is not a transport.
+            if (field := shape.child(name)) is None or (key, name) == (("transports",), "approvals"):
                 self._unknown(entry, (*key, name))
             elif (value := self.value(entry.value, field, (*key, name))) is not _ABSENT:
                 values[name] = value

@@ -31,6 +31,8 @@ class Scalar(Struct, frozen=True):
     span: Span
     text: str
     plain: bool = True
+    # Unquoted text that ran over several lines, which YAML joins with spaces.
+    is_folded: bool = False
 
     @property
     def is_null(self) -> bool:
@@ -121,9 +123,11 @@ class _Composer:
         self._count(span, len(path), getattr(event, "value", ""))
         if event.tag and event.tag not in _STANDARD_TAGS:
             raise UnreadableError(span, f"{quoted(event.tag)} reads as a YAML tag. {_QUOTE_IT}", _key(path))
+        spans_lines = event.end_mark.line > span.line
         node: Node
         if isinstance(event, yaml.ScalarEvent):
-            node = Scalar(span, event.value, plain=not event.style and not str(event.tag).endswith(":str"))
+            plain = not event.style and not str(event.tag).endswith(":str")
+            node = Scalar(span, event.value, plain, is_folded=plain and spans_lines)
         elif isinstance(event, yaml.SequenceStartEvent):
             node = self._sequence(span, bool(event.flow_style), path)
         else:

@@ -38,6 +38,7 @@ def test_nothing_written_means_the_defaults(text):
         ("mode: false", "off"),
         ("mode: Manual", "manual"),
         ("deny: rm -rf *", ("rm -rf *",)),
+        ("deny: |\n    a *\n\n    b", ("a *", "b")),
         ("deny: [yes, 0777, ~, 1:30, '']", ("yes", "0777", "~", "1:30")),
         ("denial_breaker_threshold: 010", 10),
         ("smart_policy: no", "no"),
@@ -130,6 +131,7 @@ def test_anchors_and_merges_work():
         ("approvals: {command_allowlist: [a]}", "command_allowlist", False),
         ("aprovals: {deny: [a]}", "approvals", True),
         ("deny: [a]", "approvals.deny", True),
+        ("transports:\n  approvals: {deny: [a]}", "approvals", True),
         ("agent: {deny: [a]}", "approvals.deny", True),
         ("approvals.deny: [a]", "approvals.deny", True),
         ("approvals: {dney: [a]}", "approvals.deny", True),
@@ -147,6 +149,11 @@ def test_an_unknown_key_warns_and_suggests(text, near, loud):
 )
 def test_free_keys_are_not_unknown(text):
     assert load(text).approvals == Settings().approvals
+
+
+@pytest.mark.parametrize("lines", ["- a\n     - b", "a\n    b", "-a\n    -b", "[a\n    b]"])
+def test_rules_that_yaml_joins_into_one_are_pointed_out(lines):
+    assert "read as one item" in only_problem(f"approvals:\n  deny:\n    {lines}\n").message
 
 
 def test_a_flood_of_warnings_hides_neither_an_error_nor_a_lost_deny_list():
