@@ -45,6 +45,11 @@ class Gate:
         self._races: dict[str, Race] = {}
         self._collecting: anyio.CancelScope | None = None
 
+    def prepare(self) -> None:
+        """Do what is slow only the first time, so that it does not come out of a prompt's window."""
+        with suppress(StoreError):  # `hold` meets it again, and reports it
+            self._own()
+
     async def hold(
         self, race: Race, entry: Entry, routes: Sequence[Route], report: Callable[[Outcome], None]
     ) -> Outcome:

@@ -155,6 +155,7 @@ class SessionGate:
     async def _ask(self, step: "_Step", window: PromptKind, decision: Decision | None) -> Outcome:
         settings, gate = self.settings, self._setup.gate
         timeout = settings.timeout_for(window)
+        gate.prepare()
         deadline = Deadline(gate.clock, timeout)
         entry = self._entry(step, decision)
         prompt = _prompt(entry, step, decision, timeout, deadline.expires_at)
