@@ -6,6 +6,7 @@ import_path.guard()
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -24,6 +25,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # under an ASCII locale
     words = sys.argv[1:]
     split = words.index("--") if "--" in words else len(words)
     parser = _build_parser(words[0] if words else "")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from acp_server.editor.feed import Feed
 from acp_server.wire.acp import Json, card_text
 from core.config.wording import format_duration
-from core.prompts import Outcome
-from core.text import code_span
+from core.prompts import Outcome, format_value
+from core.text import code_span, visible
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Card:
 
 
 class Cards:
-    """The gate's audience: it shows every decision on its card and, unless it is a yes, in the chat."""
+    """The gate's audience: it shows every decision on its card and, unless it is a plain yes, in the chat."""
 
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
@@ -56,7 +56,10 @@ class Cards:
         if outcome.status in ("approved", "answered", "deferred", "unasked"):
             if outcome.was_asked:
                 self.update(call_id, title=card.title, status="in_progress", content=card.content)
-            if outcome.was_asked and outcome.decided_by != "editor":
+            if outcome.status == "answered":
+                answers = (code_span(visible(format_value(value)), 400) for value in outcome.values if value)
+                self.feed.note(f"{outcome.summary}: {', '.join(answers)}")
+            elif outcome.was_asked and outcome.decided_by != "editor":
                 self.feed.note(f"{outcome.summary}: {code_span(title)}.")
             return
         self.refusals.append(outcome)

@@ -1,0 +1,135 @@
+"""The terminal's side of a session: it takes turns, and answers what the server asks."""
+
+import signal
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from enum import IntEnum
+
+import anyio
+from anyio.abc import TaskStatus
+
+from acp_server.cli.chat.keyboard import InterruptError, Keyboard
+from acp_server.cli.chat.link import Link, open_link
+from acp_server.cli.chat.screen import Screen
+from acp_server.wire.acp import Json
+from acp_server.wire.dispatch import Dispatcher
+from acp_server.wire.frames import RpcError
+from core.tasks import task_group
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    # An action was not allowed, or a question got no answer.
+    BLOCKED = 2
+    INTERRUPTED = 130
+
+
+def has_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stdout.isatty())
+
+
+@asynccontextmanager
+async def open_chat(
+    command: Sequence[str],
+    cwd: str,
+    *,
+    keyboard: bool,
+    scripted: bool = False,
+    env: Mapping[str, str] | None = None,
+) -> AsyncIterator["Chat"]:
+    """Without a keyboard, prompts are shown and left to expire. For a script, stdout has only the answer."""
+    chat = Chat(keyboard=keyboard, scripted=scripted)
+    async with open_link(command, chat.methods, cwd, env) as chat.link:
+        yield chat
+
+
+class Chat:
+    link: Link
+
+    def __init__(self, *, keyboard: bool, scripted: bool) -> None:
+        self.screen = Screen(steps_to_stderr=scripted)
+        self._keyboard = Keyboard() if keyboard else None
+        self._one_prompt = anyio.Lock()
+        self.methods = Dispatcher()
+        self.methods.on_notification("session/update", Json, self._update)
+        self.methods.on_request("session/request_permission", Json, self._permission)
+        self.methods.on_request("elicitation/create", Json, self._form)
+
+    async def converse(self) -> None:
+        """Take messages from the keyboard until Ctrl-D."""
+        assert self._keyboard
+        while True:
+            try:
+                text = (await self._keyboard.message()).strip()
+            except InterruptError:
+                continue
+            except EOFError:
+                return
+            if text in ("/exit", "/quit"):
+                return
+            if text:
+                await self.turn(text)
+
+    async def turn(self, text: str) -> Exit:
+        self.screen.output_is_the_answer = text.startswith("/run")
+        try:
+            async with task_group() as listening:
+                await listening.start(self._cancel_on_interrupt)
+                result = await self.link.prompt(text)
+                listening.cancel_scope.cancel()
+        except RpcError as error:
+            self.screen.say(str(error), "red")
+            return Exit.FAILED
+        finally:
+            with anyio.CancelScope(shield=True):
+                async with self._one_prompt:  # a withdrawn prompt first gives the terminal back
+                    self.screen.end_turn()
+        stop_reason, verdict = result.get("stopReason"), (result.get("_meta") or {}).get("sayso", {})
+        if stop_reason == "cancelled":
+            return Exit.INTERRUPTED
+        if stop_reason != "end_turn":
+            self.screen.say(f"The turn ended early: {stop_reason}.", "red")
+        if verdict.get("refused"):
+            return Exit.BLOCKED
+        return Exit.FAILED if verdict.get("failed") or stop_reason != "end_turn" else Exit.DONE
+
+    async def _cancel_on_interrupt(self, task_status: TaskStatus[None]) -> None:
+        if sys.platform == "win32":  # no signal handlers in the event loop: Ctrl-C ends the chat
+            task_status.started()
+            return
+        with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
+            task_status.started()
+            async for _ in interrupts:
+                self.link.cancel()
+
+    async def _update(self, params: Json) -> None:
+        update = params["update"]
+        if self._keyboard and (commands := update.get("availableCommands")):
+            self._keyboard.commands = [f"/{command['name']}" for command in commands]
+        self.screen.update(update)
+
+    async def _permission(self, params: Json) -> Json:
+        dismissed = {"outcome": {"outcome": "cancelled"}}
+        return await self._ask(params, lambda keys, until: keys.pick(params["options"], until), dismissed)
+
+    async def _form(self, params: Json) -> Json:
+        return await self._ask(
+            params, lambda keys, until: keys.fill(params["requestedSchema"], until), {"action": "cancel"}
+        )
+
+    async def _ask(
+        self, params: Json, read: Callable[[Keyboard, float], Awaitable[Json]], dismissed: Json
+    ) -> Json:
+        """The server cancels this request when the prompt expires or is settled elsewhere."""
+        about = params["_meta"]["sayso"]
+        async with self._one_prompt:
+            with self.screen.asking(about):
+                try:
+                    if self._keyboard:
+                        return await read(self._keyboard, about["expiresAt"])
+                    await anyio.sleep_forever()
+                except InterruptError:
+                    self.link.cancel()
+        return dismissed

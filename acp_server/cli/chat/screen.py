@@ -1,0 +1,106 @@
+"""Draws a session's updates."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.panel import Panel
+from rich.syntax import Syntax
+from rich.text import Text
+
+from acp_server.cli.chat.markdown import MarkdownStream
+from acp_server.wire.acp import Json
+from core.config.wording import format_duration
+from core.text import visible
+
+_OUTPUT_LINES = 12
+_ENDINGS = {"completed": ("✓", "green"), "failed": ("✗", "red")}
+_PLAN_MARKS = {"completed": "✓", "in_progress": "▸"}
+
+
+class Screen:
+    def __init__(self, *, steps_to_stderr: bool = False) -> None:
+        # The person ran the command themselves, so they get all of its output.
+        self.output_is_the_answer = False
+        self._aside = Console(stderr=steps_to_stderr, highlight=False)
+        self._words = MarkdownStream(Console(highlight=False))
+        self._calls: dict[str, Json] = {}
+        self._held: list[Json] | None = None
+
+    def update(self, update: Json) -> None:
+        if self._held is not None:
+            self._held.append(update)
+            return
+        match update:
+            case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
+                self._words.add(visible(text))
+            case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(call_id)}:
+                self._step(call_id, update)
+            case {"sessionUpdate": "plan", "entries": list(entries)}:
+                self.say(
+                    "\n".join(f"{_PLAN_MARKS.get(e['status'], '·')} {e['content']}" for e in entries), "cyan"
+                )
+
+    def say(self, text: str, style: str = "") -> None:
+        self._show(Text(visible(text), style))
+
+    def end_turn(self) -> None:
+        self._words.end()
+        self._calls.clear()
+
+    @contextmanager
+    def asking(self, about: Json) -> Iterator[None]:
+        """Show a prompt, from its `_meta.sayso`. Updates wait while the person types."""
+        heading = "Question"
+        parts: list[RenderableType] = [
+            Text(line) for line in about["detail"].splitlines() if line and not line.startswith("- ")
+        ]
+        if about["kind"] == "approval":
+            action = Syntax(about["detail"], about["syntax"], theme="ansi_dark", word_wrap=True)
+            heading, parts = "Approval", [action, Text(about["reason"], "dim")]
+            if about["syntax"] != "bash":
+                parts.insert(0, Text(about["title"], "bold"))
+        title = f"{heading} · expires in {format_duration(about['timeoutSeconds'])}"
+        border = "red" if about["risk"] == "dangerous" else "yellow"
+        self._show(Panel(Group(*parts), title=title, title_align="left", border_style=border))
+        self._held = []
+        try:
+            yield
+        finally:
+            held, self._held = self._held or [], None
+            for update in held:
+                self.update(update)
+
+    def _step(self, call_id: str, update: Json) -> None:
+        call = self._calls.setdefault(call_id, {})
+        was = call.get("status")
+        call.update({name: value for name, value in update.items() if value is not None})
+        status, title = call.get("status"), call.get("title", "")
+        if status == was:
+            return
+        if status == "in_progress" and call.get("kind") == "execute":
+            self.say(f"▸ {title}", "dim")
+        elif status in _ENDINGS:
+            mark, style = _ENDINGS[status]
+            self.say(f"{mark} {title}", style)
+            if call.get("kind") == "execute" or (status == "failed" and was == "in_progress"):
+                self._output(_output_lines(call))
+
+    def _output(self, lines: list[str]) -> None:
+        if self.output_is_the_answer:
+            print(*lines, sep="\n", flush=True)
+            return
+        earlier = [f"… {len(lines) - _OUTPUT_LINES} earlier lines"] if len(lines) > _OUTPUT_LINES else []
+        self._show(Padding.indent(Text("\n".join([*earlier, *lines[-_OUTPUT_LINES:]]), "dim"), 2))
+
+    def _show(self, renderable: RenderableType) -> None:
+        self._words.end()
+        self._aside.print(renderable)
+
+
+def _output_lines(call: Json) -> list[str]:
+    """A step's text, out of the code block that editors need around it."""
+    texts = (item.get("content", {}).get("text", "") for item in call.get("content", ()))
+    blocks = (visible(text).splitlines() for text in texts if text)
+    return [line for lines in blocks for line in (lines[1:-1] if lines[0].startswith("```") else lines)]

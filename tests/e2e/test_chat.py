@@ -1,0 +1,121 @@
+"""`sayso chat` and `sayso demo`, in a terminal and without one."""
+
+import pexpect
+import pytest
+
+from tests.support.model import STALL, Status, asks, chunk, runs, says
+from tests.support.observe import outcomes, records
+from tests.support.programs import SAYSO, sayso
+
+
+@pytest.fixture
+def terminal(project, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("PROMPT_TOOLKIT_NO_CPR", "1")
+    started = []
+
+    def start(*words):
+        started.append(
+            pexpect.spawn(SAYSO, list(words), cwd=str(project), encoding="utf-8", dimensions=(40, 120))
+        )
+        return started[-1]
+
+    yield start
+    for child in started:
+        child.close(force=True)
+
+
+def leave(child):
+    child.sendline("/exit")
+    child.expect(pexpect.EOF)
+    assert "Traceback" not in child.before
+    return child.wait()
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "shown"),
+    [
+        ([says("Hello ", "there")], 0, "Hello there\n"),
+        ([runs("touch made")], 2, "Blocked"),
+        ([asks({"question": "Which?"})], 2, "nobody is present"),
+        ([Status(401, {"error": {"message": "bad key"}})], 1, "bad key"),
+    ],
+)
+def test_a_query_exits_with_how_it_went(configure, model, project, script, code, shown):
+    configure(model=model.settings)
+    model.script(*script)
+    done = sayso("chat", "-q", "go", cwd=project)
+    assert (done.returncode, shown in done.stdout + done.stderr) == (code, True)
+    assert not (project / "made").exists()
+
+
+def test_a_query_fails_with_no_model_or_a_broken_config(configure, project):
+    assert sayso("chat", "-q", "hello", cwd=project).returncode == 1
+    configure("approvals:\n  timeout: 0\n")
+    done = sayso("chat", "-q", "/help", cwd=project)
+    assert done.returncode == 1
+    assert done.stderr.startswith("sayso: ")
+    assert "approvals.timeout" in done.stderr
+
+
+def test_piped_messages_run_until_one_fails(configure, project):
+    configure(approvals={"single_query_mode": "approve"})
+    done = sayso("chat", input="/run echo one\n\n/run exit 4\n/run echo never\n", cwd=project)
+    assert (done.returncode, done.stdout) == (1, "one\n(no output)\n[exit code 4]\n")
+
+
+def test_a_model_cannot_send_the_terminal_codes(configure, model, project):
+    configure(model=model.settings)
+    model.script(says("a\x1b]0;title\x07"))
+    assert sayso("chat", "-q", "go", cwd=project).stdout == "a\\x1b]0;title\\x07\n"
+
+
+def test_without_a_terminal_the_demo_shows_both_prompts_expire(home):
+    done = sayso("demo")
+    assert done.returncode == 0
+    assert done.stdout.count("✗ Expired") == 2
+    assert "is still there" in done.stdout
+    assert not home.database.exists()
+
+
+def test_the_demo_in_a_terminal(terminal):
+    demo = terminal("demo")
+    demo.expect(r"\d:\d\d left")
+    demo.sendline("y")
+    demo.expect("own words")
+    demo.sendline("2")
+    demo.expect("Answered via editor.*SQLite")
+    demo.expect("is gone")
+    demo.expect("Ctrl-D leaves")
+    assert leave(demo) == 0
+
+
+def test_keys_typed_ahead_and_a_bare_enter_approve_nothing(terminal, home):
+    chat = terminal("chat")
+    chat.expect("Ctrl-D leaves")
+    chat.send("/run touch made\ry\r")
+    chat.expect(r"\d:\d\d left")
+    chat.sendline("")
+    chat.expect("Type one of")
+    chat.sendline("n use make")
+    chat.expect("Denied")
+    assert leave(chat) == 0
+    assert [(record.outcome, record.reason) for record in records(home)] == [("denied", "use make")]
+
+
+def test_ctrl_c_cancels_a_stream_and_a_prompt_but_not_the_chat(terminal, configure, model, home):
+    configure(model=model.settings, approvals={"mode": "manual"})
+    model.script([chunk(content="So **far**"), STALL], runs("touch made"))
+    chat = terminal("chat")
+    chat.expect("Ctrl-D leaves")
+    chat.sendline("go")
+    chat.expect("So .{1,8}far")
+    chat.sendintr()
+    assert model.hung_up.wait(30)
+    chat.expect("> ?")
+    chat.sendline("again")
+    chat.expect(r"\d:\d\d left")
+    chat.sendintr()
+    chat.expect("Nothing ran")
+    assert leave(chat) == 0
+    assert outcomes(home) == [("cancelled", False)]
