@@ -26,6 +26,8 @@ def home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("XDG_", "SAYSO_")) or name.upper().endswith(("_API_KEY", "_PROXY")):
             monkeypatch.delenv(name)
+    # Or each process that a test starts would compile all its imports again.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     user_home = tmp_path / "home"
     (user_home / "sayso").mkdir(parents=True)
     monkeypatch.setenv("HOME", str(user_home))
