@@ -1,0 +1,216 @@
+"""Buttons and typed replies in a Telegram chat."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+from typing import Any
+
+import httpx2
+import msgspec
+from msgspec import Struct, field
+
+from transport_plugins import Host, TransportError, UnavailableError
+from transport_plugins.chat import (
+    Card,
+    ChatTransport,
+    Limits,
+    Reaction,
+    prompt_id_of,
+    typing_payload_beside,
+    utf16_length,
+)
+from transport_plugins.http import Service
+from transport_plugins.options import read_options, web_address
+from transport_plugins.retry import retry
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 25
+_LIMITS = Limits(
+    fits=lambda card: utf16_length(card.text) <= 4096,
+    label=64,
+    buttons=100,
+    typing_hint="To answer in your own words, reply to this message.",
+)
+_DENIAL = re.compile(r"(?:no|deny)\b[\s,.:;!-]*(.*)", re.IGNORECASE | re.DOTALL)
+_FIXES = {
+    "unauthorized": "Check `transports.telegram.token`.",
+    "chat not found": "Send the bot a message first, and check `transports.telegram.chat_id`.",
+    "not found": "Check `transports.telegram.token`.",
+    "forbidden": "Open the bot's chat and press Start.",
+    "webhook": "This bot has a webhook, which Sayso leaves alone. Give Sayso a bot of its own.",
+}
+
+
+class Options(Struct):
+    token: str
+    allowed_users: tuple[str, ...]
+    chat_id: str = ""
+    url: str = "https://api.telegram.org"
+
+
+class _Id(Struct):
+    id: int
+
+
+class _Key(Struct):
+    callback_data: str = ""
+
+
+class _Keyboard(Struct):
+    inline_keyboard: tuple[tuple[_Key, ...], ...] = ()
+
+
+class _Message(Struct):
+    message_id: int
+    chat: _Id
+    sender: _Id | None = field(name="from", default=None)
+    text: str = ""
+    reply_markup: _Keyboard | None = None
+    reply_to_message: "_Message | None" = None
+
+    @property
+    def payloads(self) -> list[str]:
+        rows = self.reply_markup.inline_keyboard if self.reply_markup else ()
+        return [key.callback_data for row in rows for key in row]
+
+
+class _Click(Struct):
+    id: str
+    sender: _Id = field(name="from")
+    message: _Message | None = None
+    data: str = ""
+
+
+class _Update(Struct):
+    message: _Message | None = None
+    callback_query: _Click | None = None
+
+
+def create(settings: Mapping[str, Any]) -> "Telegram":
+    options = read_options("telegram", settings, Options)
+    if not re.fullmatch(r"\d+:[\w-]+", options.token, re.ASCII):
+        raise TransportError("`transports.telegram.token` must be what @BotFather gave you: digits:letters.")
+    if not options.allowed_users or not all(user.isdecimal() for user in options.allowed_users):
+        raise TransportError("`transports.telegram.allowed_users` takes numeric user ids, not names.")
+    return Telegram(options)
+
+
+class Telegram(ChatTransport[_Message]):
+    def __init__(self, options: Options) -> None:
+        super().__init__(options.allowed_users, _LIMITS)
+        url = web_address("transports.telegram.url", options.url).rstrip("/")
+        self._api = _BotApi(f"{url}/bot{options.token}")
+        # A user's private chat with the bot has the user's own id.
+        self._chat_id = options.chat_id or options.allowed_users[0]
+
+    async def post(self, card: Card) -> _Message:
+        sent = await self._api.call("sendMessage", chat_id=self._chat_id, **_content(card))
+        return msgspec.convert(sent, _Message)
+
+    async def edit(self, message: _Message, card: Card) -> None:
+        await self._api.call(
+            "editMessageText", chat_id=message.chat.id, message_id=message.message_id, **_content(card)
+        )
+
+    async def listen(self, host: Host) -> None:
+        offset = 0
+        async with asyncio.TaskGroup() as handlers:
+            while True:
+                for update in await retry(partial(self._api.updates, offset)):
+                    offset = update["update_id"] + 1
+                    handlers.create_task(self._handle(host, update))
+
+    async def _handle(self, host: Host, raw: object) -> None:
+        try:
+            update = msgspec.convert(raw, _Update)
+            if update.callback_query:
+                await self._clicked(host, update.callback_query)
+            elif update.message and update.message.sender and update.message.text:
+                await self._written(host, update.message, str(update.message.sender.id))
+        except (TransportError, msgspec.ValidationError) as error:
+            log.warning("could not reply to an update: %s", error)
+
+    async def _clicked(self, host: Host, click: _Click) -> None:
+        reaction = await self.react(host, str(click.sender.id), click.data)
+        with suppress(TransportError):  # Telegram takes no reply to a click that waited for long
+            await self._api.call(
+                "answerCallbackQuery",
+                callback_query_id=click.id,
+                text=reaction.notice,
+                show_alert=not reaction.counted,
+            )
+        if reaction.card and click.message:
+            await self.update(click.message, reaction.card)
+
+    async def _written(self, host: Host, message: _Message, user: str) -> None:
+        original = message.reply_to_message
+        if original and original.payloads:
+            reaction = await self._reply(host, user, original.payloads[0], message.text)
+            if reaction.card:
+                await self.update(original, reaction.card)
+        elif message.chat.id != int(user):
+            return  # talk in a group
+        elif user not in self.allowed_users:
+            reaction = Reaction(f"Your user id is {user}. It is not in allowed_users.")
+        else:
+            reaction = Reaction("That changed nothing. To answer, reply to a message that still has buttons.")
+        if reaction.notice and not reaction.counted:
+            await self._api.call("sendMessage", chat_id=message.chat.id, text=reaction.notice)
+
+    async def _reply(self, host: Host, user: str, button: str, text: str) -> Reaction:
+        prompt = await host.prompt(prompt_id_of(button))
+        if prompt and prompt.kind == "approval":
+            if not (denial := _DENIAL.match(text.strip())):
+                return Reaction('That changed nothing. Use the buttons, or reply "no" and your reason.')
+            text = denial[1]
+        return await self.react(host, user, typing_payload_beside(button), text)
+
+
+def _content(card: Card) -> dict[str, Any]:
+    """With no `parse_mode`, nothing is markup. Inside `pre`, nothing becomes a link or a mention either."""
+    start = utf16_length(card.heading) + 2
+    body = {"type": "pre", "offset": start, "length": utf16_length(card.body)}
+    keys = [{"text": button.label, "callback_data": button.payload} for button in card.buttons]
+    width = 2 if card.is_code else 1
+    return {
+        "text": card.text,
+        "entities": [body] if card.body else [],
+        "link_preview_options": {"is_disabled": True},
+        "reply_markup": {"inline_keyboard": [keys[at : at + width] for at in range(0, len(keys), width)]},
+    }
+
+
+class _BotApi(Service):
+    async def updates(self, offset: int) -> Any:
+        # `allowed_updates` persists from whoever used the bot last, so it is always sent.
+        wanted = ["message", "callback_query"]
+        return await self.call("getUpdates", offset=offset, timeout=_POLL_SECONDS, allowed_updates=wanted)
+
+    async def call(self, method: str, **parameters: Any) -> Any:
+        patience = parameters.get("timeout", 0) + 10
+        response = await self.request("POST", f"/{method}", json=parameters, timeout=patience)
+        reply = _json(response)
+        if reply.get("ok"):
+            return reply.get("result")
+        said = str(reply.get("description") or f"{response.status_code}, not as the Bot API does")
+        if "message is not modified" in said:
+            return None
+        if response.status_code == HTTPStatus.CONFLICT and "webhook" not in said.lower():
+            raise UnavailableError("Another program is polling this bot. Give Sayso a bot of its own.")
+        fix = next((fix for sign, fix in _FIXES.items() if sign in said.lower()), "")
+        raise TransportError(f"{self.host} answered {said.rstrip('.')}. {fix}".strip())
+
+    def retry_after(self, response: httpx2.Response) -> float:
+        return float(_json(response).get("parameters", {}).get("retry_after", 0))
+
+
+def _json(response: httpx2.Response) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(response.content, type=dict[str, Any])
+    except ValueError:
+        return {}

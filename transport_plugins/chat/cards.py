@@ -1,0 +1,175 @@
+"""A prompt as a chat message that fits its service. All of a card's text is plain, and none of it trusted."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from core.config.wording import format_duration
+from core.prompts import Choice, Outcome, Prompt, Value, format_value
+from core.text import one_line, visible
+
+Role = Literal["refuse", "allow", "grant", "choice", "proceed"]
+
+_BUTTONS: dict[Choice, tuple[str, Role]] = {
+    "deny": ("Deny", "refuse"),
+    "once": ("Allow once", "allow"),
+    "session": ("Allow for session", "grant"),
+    "always": ("Always allow", "grant"),
+}
+_TOO_LONG = "This is too long to show here in full. See it in your editor, or with `sayso inbox`."
+
+
+class Button(Struct, frozen=True):
+    label: str
+    # `PROMPT:QUESTION:MOVE`, in at most 64 ASCII characters. Unique on its card.
+    payload: str
+    role: Role
+
+
+class Card(Struct, frozen=True):
+    prompt_id: str
+    heading: str
+    # The action or the question. Show it verbatim: as code if `is_code`.
+    body: str
+    footer: str
+    is_code: bool = False
+    buttons: tuple[Button, ...] = ()
+    # The payload to pass along with typed text: an answer, or the reason for a denial. Empty if none fits.
+    typing_payload: str = ""
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part for part in (self.heading, self.body, self.footer) if part)
+
+
+class Limits(Struct, frozen=True):
+    # Whether the service can show all of this card's text, once it is escaped.
+    fits: Callable[[Card], bool]
+    # Characters on a button, and buttons on a message.
+    label: int
+    buttons: int
+    # How to type an answer on this service. It ends the footer of a question.
+    typing_hint: str = ""
+
+
+class Draft(Struct, frozen=True):
+    """How far a person has come with a prompt's questions."""
+
+    values: tuple[Value, ...] = ()
+    # What is ticked in the next one, if it is multi-select.
+    ticked: tuple[int, ...] = ()
+
+
+def prompt_id_of(payload: str) -> str:
+    return payload.partition(":")[0]
+
+
+def typing_payload_beside(payload: str) -> str:
+    """The `typing_payload` of the card that a button was on."""
+    return f"{payload.rpartition(':')[0]}:type"
+
+
+def utf16_length(text: str) -> int:
+    """The length as most chat services count it."""
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def asking_card(prompt: Prompt, draft: Draft, limits: Limits) -> Card:
+    """Nobody can agree to what they cannot see, so a card that does not fit offers only to refuse."""
+    card = _approval(prompt, limits) if prompt.kind == "approval" else _question(prompt, draft, limits)
+    if limits.fits(card):
+        return card
+    refusal = tuple(button for button in card.buttons if button.role == "refuse")
+    footer = f"{_TOO_LONG}\n{_expiry(prompt)}"
+    return _shortened(replace(card, footer=footer, buttons=refusal, typing_payload=""), limits)
+
+
+def outcome_card(prompt: Prompt, outcome: Outcome, limits: Limits) -> Card:
+    heading = one_line(outcome.summary, 200)
+    if prompt.kind == "approval":
+        body = "\n".join(filter(None, (_own_title(prompt), prompt.detail)))
+        footer = "" if outcome.approved else "Nothing ran."
+        return _shortened(Card(prompt.id, heading, body, footer, is_code=True), limits)
+    answers = [f"\n→ {visible(format_value(value))}" for value in outcome.values]
+    answers += [""] * len(prompt.questions)
+    body = "\n\n".join(q.question + answer for q, answer in zip(prompt.questions, answers, strict=False))
+    return _shortened(Card(prompt.id, heading, body, ""), limits)
+
+
+def _approval(prompt: Prompt, limits: Limits) -> Card:
+    offered = [choice for choice in _BUTTONS if choice in prompt.choices][: limits.buttons]
+    buttons = tuple(Button(_BUTTONS[c][0], f"{prompt.id}:0:{c}", _BUTTONS[c][1]) for c in offered)
+    notes = [
+        one_line(prompt.reason, 300),
+        f"In {one_line(prompt.cwd)}" if prompt.cwd else "",
+        f"A lasting approval covers: {one_line(prompt.scope)}" if len(offered) > 2 else "",
+        _expiry(prompt),
+    ]
+    subject = _own_title(prompt) or ("run this command" if prompt.syntax == "bash" else "this action")
+    heading = f"Approval needed{' (dangerous)' if prompt.risk == 'dangerous' else ''}: {subject}"
+    footer = "\n".join(filter(None, notes))
+    return Card(prompt.id, heading, prompt.detail, footer, True, buttons, f"{prompt.id}:0:type")
+
+
+def _own_title(prompt: Prompt) -> str:
+    """A command's title only repeats it."""
+    return "" if prompt.syntax == "bash" or prompt.title == prompt.detail else prompt.title
+
+
+def _question(prompt: Prompt, draft: Draft, limits: Limits) -> Card:
+    index, count = len(draft.values), len(prompt.questions)
+    question, stem = prompt.questions[index], f"{prompt.id}:{index}"
+    proceed = []
+    if question.multi_select and question.choices:
+        proceed.append(Button("Done", f"{stem}:next", "proceed"))
+    elif question.optional:
+        proceed.append(Button("Leave empty", f"{stem}:next", "proceed"))
+    skip = Button("Skip all" if count > 1 else "Skip", f"{stem}:deny", "refuse")
+
+    shown = question.choices[: limits.buttons - len(proceed)]
+    # Buttons are narrow. Where one could hide a difference between choices, the text has them in full.
+    listed = shown != question.choices or any(not 0 < len(c.strip()) <= 24 or "\n" in c for c in shown)
+    picks = []
+    for number, choice in enumerate(shown):
+        label, move = f"{number + 1}. {choice}" if listed else choice, "pick"
+        if question.multi_select:
+            label, move = (f"☑ {label}", "untick") if number in draft.ticked else (f"☐ {label}", "tick")
+        picks.append(Button(_clipped(label, limits.label), f"{stem}:{move}{number}", "choice"))
+    choices = (f"{number}. {choice}" for number, choice in enumerate(question.choices, 1) if listed)
+
+    takes_text = question.own_words or shown != question.choices
+    return Card(
+        prompt.id,
+        f"Question {index + 1} of {count}" if count > 1 else "Question",
+        "\n".join([question.question, *choices]),
+        "\n".join(filter(None, (limits.typing_hint if takes_text else "", _expiry(prompt)))),
+        buttons=(*picks, *proceed, skip)[: limits.buttons],
+        typing_payload=f"{stem}:type" if takes_text else "",
+    )
+
+
+def _expiry(prompt: Prompt) -> str:
+    clock = "%H:%M %Z" if prompt.timeout_seconds < 12 * 3600 else "%Y-%m-%d %H:%M %Z"
+    at = datetime.fromtimestamp(prompt.expires_at).astimezone().strftime(clock)
+    return f"Expires at {at}, {format_duration(prompt.timeout_seconds)} after it was asked."
+
+
+def _clipped(label: str, limit: int) -> str:
+    length = limit
+    while utf16_length(clipped := one_line(label, length)) > limit:
+        length -= 1
+    return clipped
+
+
+def _shortened(card: Card, limits: Limits) -> Card:
+    def cut(length: int) -> Card:
+        return replace(card, body=card.body[:length] + "…")
+
+    if limits.fits(card):
+        return card
+    too_long = bisect_left(range(len(card.body)), True, key=lambda length: not limits.fits(cut(length)))
+    return cut(max(0, too_long - 1))

@@ -1,0 +1,60 @@
+"""HTTP for transports. An error names the server's host alone, since a path may hold a token."""
+
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any
+
+import httpx2
+
+from transport_plugins.api import TransportError, UnavailableError
+
+_TIMEOUT_SECONDS = 10
+
+
+class Service:
+    def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
+        self._url = url
+        self.host = httpx2.URL(url).netloc.decode()
+        if not all(value.isascii() and value.isprintable() for value in (headers or {}).values()):
+            raise TransportError("Its token holds characters that no token has. Set it again.")
+        # Certificates are slow to load, and a plain address needs none. This context trusts nobody.
+        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True
+        self._client = httpx2.AsyncClient(
+            headers=headers,
+            timeout=_TIMEOUT_SECONDS,
+            verify=verify,
+            limits=httpx2.Limits(max_connections=None),
+        )
+
+    async def request(self, method: str, path: str = "", **options: Any) -> httpx2.Response:
+        """Raises UnavailableError for a broken connection, 408, 429 and 5xx. Other statuses are returned."""
+        async with self.stream(method, path, **options) as response:
+            await response.aread()
+            return response
+
+    @asynccontextmanager
+    async def stream(self, method: str, path: str = "", **options: Any) -> AsyncIterator[httpx2.Response]:
+        """Like `request`, with the body still to be read."""
+        url = self._url.rstrip("/") + path if path else self._url
+        try:
+            async with self._client.stream(method, url, **options) as response:
+                status = response.status_code
+                if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500:
+                    await response.aread()
+                    message = f"{self.host} answered {status} {response.reason_phrase}".strip()
+                    raise UnavailableError(f"{message}.", self.retry_after(response))
+                yield response
+        except httpx2.TimeoutException:
+            raise UnavailableError(f"{self.host} took too long to answer.") from None
+        except httpx2.ConnectError as error:
+            fix = "Check its address, and that it is running."
+            raise UnavailableError(f"Cannot reach {self.host} ({error}). {fix}") from None
+        except httpx2.HTTPError:
+            raise UnavailableError(f"The connection to {self.host} broke off.") from None
+
+    def retry_after(self, response: httpx2.Response) -> float:
+        """The seconds that a refusal asks for. Override it where the service says so in the body."""
+        seconds = response.headers.get("retry-after", "")
+        return float(seconds) if seconds.replace(".", "", 1).isdecimal() else 0

@@ -1,0 +1,63 @@
+"""Trying again, less and less often, while a service is unavailable."""
+
+import asyncio
+import logging
+import math
+import random
+import time
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import TypeVar
+
+from core.prompts import Prompt
+from transport_plugins.api import TransportError, UnavailableError
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+# The longest outage to sit through. `sayso transports test` lowers it, to explain a fault promptly.
+patience: ContextVar[float] = ContextVar("patience", default=math.inf)
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 15
+# A prompt that never arrived is reported as that, just before it would expire.
+_MARGIN_SECONDS = 0.25
+_FINISH_SECONDS = 8
+
+
+async def retry(attempt: Callable[[], Awaitable[T]], *, until: float = math.inf) -> T:
+    """Call `attempt` until it raises no UnavailableError, or the next try would come after the time `until`.
+
+    Then the last error comes out as a plain TransportError.
+    """
+    pause = _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            return await attempt()
+        except UnavailableError as error:
+            until = min(until, time.time() + patience.get())
+            left = until - time.time()
+            if left < max(error.retry_after, _FIRST_PAUSE_SECONDS):
+                raise TransportError(str(error)) from None
+            wait = max(error.retry_after, min(pause * random.uniform(1, 1.25), left - _FIRST_PAUSE_SECONDS))
+            log.warning("%s Trying again in %.1f s.", error, wait)
+        await asyncio.sleep(wait)
+        pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+
+async def deliver(prompt: Prompt, send: Callable[[], Awaitable[T]]) -> T:
+    """Retry `send` within the prompt's deadline.
+
+    A cancel lets the try in flight finish, so `settled` can withdraw a message that was already on its way.
+    """
+
+    async def attempt() -> T:
+        sending = asyncio.ensure_future(send())
+        try:
+            return await asyncio.shield(sending)
+        except asyncio.CancelledError:
+            await asyncio.wait_for(asyncio.gather(sending, return_exceptions=True), _FINISH_SECONDS)
+            raise
+
+    return await retry(attempt, until=prompt.expires_at - _MARGIN_SECONDS)
