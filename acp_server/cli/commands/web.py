@@ -1,0 +1,26 @@
+"""Answer the prompts of every Sayso process in a web page.
+
+Prints the page's address. Whoever has that address can approve, so keep it to yourself.
+"""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--port", type=_port, metavar="N", help="0 picks a free one (default: 7297 if free)")
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument("--public-url", metavar="URL", help="where a tunnel or proxy serves the page")
+    parser.add_argument("--open", action="store_true", help="open the page in your browser")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from acp_server.web.server import serve
+
+    serve(arguments.host, arguments.port, arguments.public_url, open_browser=arguments.open)
+    return 0
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port. Give a number from 0 to 65535.")
+    return int(text)

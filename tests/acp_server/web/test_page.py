@@ -1,0 +1,202 @@
+"""The page in real Chromium, in front of real Sayso processes."""
+
+import time
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from core.store.state import State
+from tests.support.model import asks
+from tests.support.observe import eventually, outcomes, records
+from tests.support.programs import require_program
+
+SCREENS = {
+    "desktop": {"viewport": {"width": 1280, "height": 800}},
+    "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "color_scheme": "dark"},
+}
+INBOX_ONLY = {"editor": {"enabled": False}}
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = require_program("chromium")
+    with sync_playwright() as playwright:
+        # The browser's own background requests get no further than a name that does not resolve.
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=chromium, args=[offline])
+
+
+@pytest.fixture
+def open_page(browser, start_web):
+    errors = []
+
+    def open_(screen="desktop", web=None, script=""):
+        page = contexts.enter_context(browser.new_context(**SCREENS[screen])).new_page()
+        page.on("pageerror", lambda error: errors.append(error))
+        page.add_init_script(script)
+        page.goto((web or start_web()).address)
+        expect(page.locator("#connection")).to_have_text("Live")
+        return page
+
+    with ExitStack() as contexts:
+        yield open_
+    assert not errors
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name)
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_approve_deny_answer_and_expire(open_page, start_editor, configure, project, home, screen):
+    page, editor = open_page(screen), start_editor()
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+
+    turn = editor.prompt("/run touch made")
+    expect(page.get_by_role("timer")).to_contain_text("4:")
+    expect(page).to_have_title("(1) Sayso")
+    button(page, "Allow once").click()
+    editor.finish(turn)
+    assert (project / "made").exists()
+    expect(page.locator("#toast")).to_contain_text("Approved via inbox:web")
+
+    hostile = (
+        'touch \'</code></pre><img src=x onerror="document.title=1"><script>x</script>' + "w" * 200 + "'"
+    )
+    turn = editor.prompt(f"/run {hostile}")
+    expect(page.locator(".card code")).to_have_text(hostile)
+    assert page.evaluate("document.documentElement.scrollWidth") == SCREENS[screen]["viewport"]["width"]
+    page.get_by_label("Reason for refusing").fill("<b>not that</b>")
+    page.keyboard.press("Enter")
+    editor.finish(turn)
+
+    turn = editor.prompt('/ask Which <i>one</i>? | red | "><b>blue')
+    page.get_by_label('"><b>blue').check()
+    button(page, "Send answer").click()
+    editor.finish(turn)
+
+    configure(approvals={"timeout": 0.5})
+    editor.turn("/run touch late")
+    expect(page.locator("#history .outcome")).to_have_text(["Expired", "Answered", "Denied", "Approved"])
+    expect(page.locator(".card")).to_have_count(0)
+    assert page.locator("main :is(img, script, b, i)").count() == 0
+    assert outcomes(home) == [("approved", True), ("denied", False), ("answered", False), ("expired", False)]
+    assert (records(home)[1].reason, records(home)[2].answers) == ("<b>not that</b>", ('"><b>blue',))
+    page.get_by_label("Show decisions").select_option("Expired")
+    expect(page.locator("#history .title")).to_have_text(["touch late"])
+
+
+def test_a_form_by_keyboard_keeps_its_draft_while_other_prompts_come_and_go(
+    open_page, start_editor, configure, model, home
+):
+    configure(model=model.settings)
+    model.script(
+        asks(
+            {"question": "Which database?", "choices": ["sqlite", "postgres"]},
+            {"question": "Which checks?", "choices": ["lint", "types"], "multi_select": True},
+        )
+    )
+    page, editor, other = open_page(), start_editor(), start_editor()
+    turn = editor.prompt("go")
+    expect(page.locator(".card")).to_have_count(1)
+    for key in ("j", "Control+Enter", "Space", "Tab"):
+        page.keyboard.press(key)
+    expect(page.locator(".note")).to_have_text("Answer this question, or press Skip.")
+    page.keyboard.type("just a key-value file")
+
+    other.prompt("/run touch made")
+    expect(page.locator(".card")).to_have_count(2)
+    other.process.kill()
+    expect(page.locator("#toast")).to_contain_text("Cancelled: Sayso was no longer running")
+
+    for key in ("Tab", "Space", "Tab", "Space", "Control+Enter"):
+        page.keyboard.press(key)
+    editor.finish(turn)
+    assert records(home)[0].answers == ("just a key-value file", ("lint", "types"))
+    expect(page.locator(".card")).to_have_count(0)
+
+
+def test_words_that_were_not_sent_outlive_their_prompt(open_page, start_editor):
+    page, editor = open_page(), start_editor()
+    editor.prompt("/ask What next?")
+    page.get_by_label("Your answer").fill("a long, careful answer")
+    editor.cancel()
+    expect(page.locator(".note")).to_contain_text("What you typed was not used")
+    expect(page.get_by_label("Your answer")).to_have_value("a long, careful answer")
+    expect(page.locator(".card button")).to_have_text(["Dismiss"])
+
+
+def test_a_card_that_just_moved_cannot_be_approved_and_the_countdown_ignores_a_wrong_clock(
+    open_page, start_editor, home
+):
+    page, first, second = open_page(), start_editor(), start_editor()
+    page.clock.install(time=time.time() + 86_400)
+    first.prompt("/run touch first")
+    expect(page.get_by_role("timer")).to_contain_text("4:")
+    turn = second.prompt("/run touch second")
+    expect(button(page, "Allow once").nth(1)).to_be_enabled()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000") + 5)
+    first.cancel()
+    expect(page.locator(".card")).to_have_count(1)
+    button(page, "Allow once").click(force=True)
+    button(page, "Deny").click()
+    second.finish(turn)
+    assert outcomes(home) == [("cancelled", False), ("denied", False)]
+
+
+def test_an_open_page_counts_as_watching_and_a_bare_server_does_not(
+    open_page, start_web, start_editor, configure, home
+):
+    configure(transports=INBOX_ONLY)
+    web, editor = start_web(), start_editor()
+    editor.turn("/run touch unseen")
+    page = open_page(web=web)
+    turn = editor.prompt("/run touch seen")
+    expect(page.locator(".card")).to_have_count(1)
+    page.reload()
+    button(page, "Allow once").click()
+    editor.finish(turn)
+    turn = editor.prompt("/run touch abandoned")
+    expect(page.locator(".card code")).to_have_text("touch abandoned")
+    page.close()
+    editor.finish(turn)
+    assert outcomes(home) == [("undelivered", False), ("approved", True), ("undelivered", False)]
+    with State(home) as state:
+        assert not state.presence.any_held("watcher-")
+
+
+def test_a_lost_server_is_shown_and_a_click_then_approves_nothing(open_page, start_web, start_editor, home):
+    web = start_web()
+    page = open_page(web=web)
+    start_editor().prompt("/run touch made")
+    expect(page.locator(".card")).to_have_count(1)
+    web.terminate()
+    web.wait(30)
+    expect(page.locator("#problem")).to_contain_text("Cannot reach Sayso")
+    button(page, "Allow once").click()
+    expect(page.locator(".note")).to_contain_text("did not confirm")
+    start_web("--port", web.address.split(":")[2].split("/")[0])
+    expect(page.locator("#problem")).to_contain_text("This address no longer works")
+    assert outcomes(home) == [(None, False)]
+
+
+def test_a_prompt_raises_a_notification_that_goes_away_with_it(open_page, start_editor):
+    recorder = """
+        document.hasFocus = () => false;
+        window.raised = [];
+        window.Notification = class {
+            static permission = "default";
+            static async requestPermission() { this.permission = "granted"; }
+            constructor(title, options) { raised.push(Object.assign(this, { title }, options)); }
+            close() { this.closed = true; }
+        };
+    """
+    page, editor = open_page(script=recorder), start_editor()
+    button(page, "Notify me").click()
+    expect(button(page, "Notify me")).to_be_hidden()
+    editor.prompt("/run touch made")
+    assert eventually(lambda: page.evaluate("raised[0]?.body")) == "touch made"
+    editor.cancel()
+    assert eventually(lambda: page.evaluate("raised[0].closed"))

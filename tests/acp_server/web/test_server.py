@@ -1,0 +1,122 @@
+"""`sayso web` over plain HTTP: who gets in, what it accepts, and how it starts and stops."""
+
+import signal
+import socket
+
+import httpx2
+import psutil
+import pytest
+
+from acp_server.web.views import diff_lines
+from core.processes import marks
+from tests.support.observe import outcomes, records
+from tests.support.programs import sayso
+
+
+def at(web, path):
+    return httpx2.URL(web.address).copy_with(path=path)
+
+
+def waiting_prompt(editor, home, text="/run touch made"):
+    turn = editor.prompt(text)
+    editor.asked()
+    return turn, records(home)[-1].prompt
+
+
+def test_it_listens_on_loopback_only_and_each_run_has_its_own_token(start_web):
+    first, second = start_web(), start_web()
+    listening = [c.laddr.ip for c in psutil.Process(first.pid).net_connections() if c.status == "LISTEN"]
+    assert listening == ["127.0.0.1"]
+    assert httpx2.get(first.address).status_code == 200
+    assert httpx2.get(httpx2.URL(first.address).copy_with(port=at(second, "/").port)).status_code == 401
+
+
+def test_nothing_is_shown_or_answered_without_the_token_the_host_and_the_origin(
+    start_web, start_editor, home
+):
+    web = start_web()
+    _, prompt = waiting_prompt(start_editor(), home)
+    strangers = [
+        (401, {"params": {}}),
+        (401, {"params": {"token": "guess é"}}),
+        (403, {"headers": {"Host": "rebound.example"}}),
+        (403, {"headers": {"Host": "127.0.0.1.rebound.example"}}),
+        (403, {"headers": {"Host": "[broken"}}),
+        (403, {"headers": {"Origin": "https://elsewhere.example"}}),
+        (403, {"headers": {"Origin": "http://127.0.0.1:1"}}),
+        (403, {"headers": {"Origin": "null"}}),
+    ]
+    allow = {"digest": prompt.digest, "reply": "once"}
+    with httpx2.Client() as client:
+        for status, options in strangers:
+            replies = [client.get(at(web, path), **options) for path in ("/", "/events", "/history")]
+            replies.append(client.post(at(web, f"/prompts/{prompt.id}"), json=allow, **options))
+            assert {(reply.status_code, "touch" in reply.text) for reply in replies} == {(status, False)}
+        page = client.get(web.address)
+    assert outcomes(home) == [(None, False)]
+    assert "touch made" in page.text
+    assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
+    assert "set-cookie" not in page.headers
+
+
+def test_only_an_offered_answer_to_what_was_shown_counts_and_only_once(start_web, start_editor, home):
+    web, editor = start_web(), start_editor()
+    turn, prompt = waiting_prompt(editor, home)
+    address = at(web, f"/prompts/{prompt.id}")
+    allow = {"digest": prompt.digest, "reply": "once"}
+    with httpx2.Client() as client:
+        for wrong in (allow | {"digest": "0"}, allow | {"reply": "yes"}, allow | {"reply": "answer"}, [], {}):
+            assert client.post(address, json=wrong).status_code == 400
+        assert client.post(address, content=b"\xff{").status_code == 400
+        assert client.post(at(web, "/prompts/nothing"), json=allow).status_code == 400
+        assert client.post(address, json=allow | {"reply": "deny"}).json()["status"] == "accepted"
+        late = client.post(address, json=allow)
+    assert (late.status_code, late.json()["status"]) == (409, "late")
+    assert "Nothing ran" in late.json()["message"]
+    editor.finish(turn)
+    assert outcomes(home) == [("denied", False)]
+
+
+def test_a_public_url_is_printed_and_let_in(start_web):
+    web = start_web("--public-url", "https://Box.example:443/")
+    assert web.address.startswith("https://box.example/?token=")
+    [port] = [c.laddr.port for c in psutil.Process(web.pid).net_connections() if c.status == "LISTEN"]
+    direct = httpx2.URL(web.address).copy_with(scheme="http", host="127.0.0.1", port=port)
+    assert httpx2.get(direct, headers={"Host": "box.example", "Origin": "https://box.example"}).is_success
+    assert httpx2.get(direct, headers={"Host": "other.example"}).status_code == 403
+
+
+def test_ctrl_c_stops_it_although_a_page_is_open(start_web):
+    web = start_web()
+    with httpx2.stream("GET", at(web, "/events"), timeout=30) as stream:
+        lines = stream.iter_lines()
+        assert next(lines) == "event: pending"
+        web.send_signal(signal.SIGINT)
+        assert web.wait(30) == 0
+
+
+def test_what_stops_it_from_starting_is_explained(home, monkeypatch):
+    def complaint(*flags):
+        result = sayso("web", *flags)
+        assert (result.returncode, result.stdout, "Traceback" in result.stderr) == (1, "", False)
+        return result.stderr
+
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "--port 0" in complaint("--port", taken.getsockname()[1])
+    assert "0 to 65535" in complaint("--port", "70000")
+    assert "https://box.example" in complaint("--public-url", "box.example/sayso")
+    home.database.write_text("not a database" * 100)
+    assert "Move it aside" in complaint("--port", "0")
+    monkeypatch.setenv(marks.new_variable(), marks.new_value(home))
+    assert "An agent started this process" in complaint("--port", "0")
+
+
+@pytest.mark.parametrize(
+    ("diff", "parts"),
+    [
+        ("--- a\n+++ b\n@@ -1 +1 @@\n-x\n+y\n z\n", "file file hunk removed added same"),
+        ("@@ -1 +1 @@\n--- an SQL comment\n+++ counter", "hunk removed added"),
+    ],
+)
+def test_a_changed_line_is_not_taken_for_a_file_header(diff, parts):
+    assert [part for part, _ in diff_lines(diff)] == parts.split()
