@@ -13,6 +13,10 @@ class Quirks(NamedTuple):
     shows_content: bool = False
     # It redraws that content on an update, which gives a countdown.
     redraws_content: bool = False
+    # It reads a title as Markdown and clips it, unless the call's kind is `execute`.
+    garbles_titles: bool = False
+    # A code block scrolls sideways, so the end of a long line is out of sight.
+    clips_code: bool = False
     # Two options of one kind stay two. If not, a pick of either comes back as the last.
     tells_options_apart: bool = True
     # A second request leaves the first one open.
@@ -21,7 +25,7 @@ class Quirks(NamedTuple):
 
 # By `clientInfo.name`. Sayso's own clients count down by themselves, from `_meta.sayso`.
 _QUIRKS = {
-    "zed": Quirks(shows_content=True, redraws_content=True),
+    "zed": Quirks(shows_content=True, redraws_content=True, garbles_titles=True, clips_code=True),
     "vscode-acp-client": Quirks(holds_two_prompts=False),
     "codecompanion.nvim": Quirks(tells_options_apart=False),
     "sayso-chat": Quirks(shows_content=True),

@@ -1,15 +1,23 @@
 """A prompt as `session/request_permission`: an approval, or a question for a client that has no forms."""
 
+import re
 from typing import NamedTuple
 
 from acp_server.editor.client import Quirks
 from acp_server.wire.acp import Json
 from core.config.wording import format_duration
 from core.prompts import Choice, Prompt, Question
-from core.text import code_block, one_line
+from core.text import code_block, code_span, one_line
 
 IN_CHAT = "answer_in_chat"
 SKIP = "skip"
+
+# Pickers clip a title at about this length.
+_FITS_IN_TITLE = 80
+# What a narrow side panel shows of a line that does not wrap.
+_FITS_IN_PANEL = 48
+# An underscore inside a word means nothing to Markdown.
+_MARKUP = re.compile(r"[\\`*~\[<&#$|]|(?<![^\W_])_|_(?![^\W_])")
 
 
 class Option(NamedTuple):
@@ -55,14 +63,40 @@ def with_deadline(title: str, prompt: Prompt) -> str:
     return f"{title} (expires in {format_duration(prompt.timeout_seconds)})"
 
 
-def approval_text(prompt: Prompt) -> str:
-    """The whole action, and why it is being asked about."""
-    return f"{code_block(prompt.detail, prompt.syntax)}\n\n{prompt.reason}".strip()
+def literal_title(title: str, kind: str, quirks: Quirks) -> str:
+    """`title`, such that `__init__.py` does not turn into a bold "init". Zed escapes an edit's itself."""
+    return _escaped(title) if quirks.garbles_titles and kind not in ("execute", "edit") else title
+
+
+def title_says_all(prompt: Prompt, kind: str, quirks: Quirks) -> bool:
+    if prompt.detail not in prompt.title:
+        return False
+    return kind == "execute" if quirks.garbles_titles else len(prompt.title) <= _FITS_IN_TITLE
+
+
+def action_text(prompt: Prompt, quirks: Quirks) -> str:
+    """The whole action."""
+    lines = prompt.detail.split("\n")
+    if quirks.clips_code and max(map(len, lines)) > _FITS_IN_PANEL:
+        # Unlike a block, a span wraps.
+        return "  \n".join(code_span(line, len(line)) if line else "\N{NO-BREAK SPACE}" for line in lines)
+    return code_block(prompt.detail, prompt.syntax)
+
+
+def grounds_text(prompt: Prompt) -> str:
+    """Why the policy asks, and what a grant would cover if that is too long for its button."""
+    if len(prompt.label("session")) <= _FITS_IN_PANEL:
+        return prompt.reason
+    return f"{prompt.reason}\n\nA wider answer covers: {_escaped(prompt.scope)}"
 
 
 def question_text(question: Question) -> str:
     """The choices again, because buttons clip long ones."""
-    lines = [question.question, "", *(f"- {choice}" for choice in question.choices)]
+    lines = [_escaped(question.question), "", *(f"- {_escaped(choice)}" for choice in question.choices)]
     if question.multi_select:
         lines += ["", "To pick several, answer in chat."]
     return "\n".join(lines).strip()
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", text)

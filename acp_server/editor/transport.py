@@ -23,9 +23,6 @@ from core.text import one_line
 
 T = TypeVar("T")
 
-# Pickers clip a title at about this length.
-_FITS_IN_TITLE = 80
-
 
 class EditorTransport:
     def __init__(self, cards: Cards) -> None:
@@ -50,14 +47,16 @@ class EditorTransport:
         self._late_clicks.pop(prompt.id).settled(outcome)
 
     async def _ask_approval(self, prompt: Prompt) -> Answer:
-        text = permission.approval_text(prompt)
-        title_is_whole = prompt.detail in prompt.title and len(prompt.title) <= _FITS_IN_TITLE
-        if not (title_is_whole or self._client.quirks.shows_content):
-            self._feed.note(f"Asking for your approval of:\n\n{text}")
-        card = self._cards.get(prompt.call_id)
-        if title_is_whole or (card and card.content):
-            text = prompt.reason
-        options = permission.approval_options(prompt, self._client.quirks)
+        quirks, card = self._client.quirks, self._cards.get(prompt.call_id) or Card(prompt.title)
+        text = permission.grounds_text(prompt)
+        if not permission.title_says_all(prompt, card.kind, quirks):
+            whole = f"{permission.action_text(prompt, quirks)}\n\n{text}".strip()
+            if not quirks.shows_content:
+                self._feed.note(f"Asking for your approval of:\n\n{whole}")
+            # Only a diff can stand in for the action. Other content is the agent's own account of it.
+            if not (prompt.syntax == "diff" and any(part.get("type") == "diff" for part in card.content)):
+                text = whole
+        options = permission.approval_options(prompt, quirks)
         picked, reason = await self._pick(prompt, prompt.title, text, options)
         return Answer(prompt.id, prompt.digest, options[picked] if picked else "dismiss", reason=reason)
 
@@ -98,6 +97,7 @@ class EditorTransport:
     ) -> tuple[Option | None, str]:
         """The option that the person picked, or None if they dismissed the card; and any reason they gave."""
         card = self._cards.get(prompt.call_id) or Card(title)
+        title = permission.literal_title(title, card.kind, self._client.quirks)
 
         def content(seconds_left: float) -> list[Json]:
             ending = "nothing runs" if prompt.kind == "approval" else "it stays unanswered"
@@ -118,16 +118,17 @@ class EditorTransport:
 
         async with task_group() as ticking:
             if self._client.quirks.redraws_content:
-                ticking.start_soon(self._count_down, prompt, content)
+                # Each redraw blanks the text for a frame, which disturbs whoever is reading a long one.
+                ticking.start_soon(self._count_down, prompt, content, 10 if "\n" in text else 1)
             result = await self._request(prompt, "session/request_permission", params)
             ticking.cancel_scope.cancel()
         return _picked(_read(result, PermissionResponse), options)
 
-    async def _count_down(self, prompt: Prompt, content: Callable[[float], list[Json]]) -> None:
-        """By the minute, and through the last one by the second."""
+    async def _count_down(self, prompt: Prompt, content: Callable[[float], list[Json]], fine: int) -> None:
+        """By the minute, and through the last one in steps of `fine` seconds."""
         shown = prompt.expires_at - time.time()
-        while shown > 1:
-            step = 60 if shown > 60 else 1
+        while shown > fine:
+            step = 60 if shown > 60 else fine
             shown = (math.ceil(shown / step) - 1) * step
             await anyio.sleep(prompt.expires_at - shown - time.time())
             if not self._client.peer.outbox.is_backed_up:

@@ -1,0 +1,1 @@
+"""Sayso in real editors. docs/editors.md says how to run these tests."""
