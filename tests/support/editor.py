@@ -102,6 +102,12 @@ class Editor:
                 assert not self._ended, f"Sayso exited: {self.stderr}"
                 assert self._changed.wait(PATIENCE), f"nothing came after {self.frames[-3:]}"
 
+    def forget(self):
+        """Drop the frames so far, so that a long run stays quick."""
+        with self._changed:
+            self.frames.clear()
+            self._taken.clear()
+
     def reply_to(self, request_id):
         return self.wait_for(lambda frame: "method" not in frame and frame["id"] == request_id)
 
