@@ -1,58 +1,80 @@
 """The one decision function, which the live gate and the dry run share."""
 
-import hashlib
+from functools import partial
+from typing import TYPE_CHECKING
 
-from core.policy.actions import Action, Command, Edit, McpCall, Read
-from core.policy.secrets import is_secret
-from core.policy.verdicts import Decision, Grant, Part, Situation, Verdict
+from core.policy.actions import Action, Command
+from core.policy.verdicts import Decision, Part, Situation
+from core.text import code_span
+
+if TYPE_CHECKING:
+    from core.policy.findings import Finding
+
+_RISKS = ("read-only", "unrecognised", "dangerous")
 
 
 def decide(action: Action, situation: Situation) -> Decision:
-    """Whether `action` may go ahead."""
+    """Whether `action` may go ahead. The first step that applies gives the verdict."""
+    # The rules and the shell analysis load on the first decision, not when Sayso starts.
+    from core.policy.assess import assess
+    from core.policy.consent import Consent
+
     approvals = situation.settings.approvals
-    part, grants = _assess(action, situation)
+    assessment = assess(action, situation)
+    findings = list(dict.fromkeys(assessment.findings))
+    consent = Consent(assessment, situation)
+    sources = {finding: consent.source(finding) for finding in findings}
+    uncovered = [finding for finding in findings if finding.risk != "read-only" and not sources[finding]]
+    worst = max(uncovered or findings, key=_gravity)
+    risk = max(findings, key=_gravity).risk
+    parts = tuple(Part(f.text, f.risk, f.rule, f.reason, granted=bool(sources[f])) for f in findings)
+    decision = partial(Decision, risk=risk, parts=parts)
 
-    def conclude(verdict: Verdict, rule: str, reason: str, reviewable: bool = False) -> Decision:
-        offered = grants if verdict == "ask-approval" else ()
-        return Decision(
-            verdict=verdict,
-            risk=part.risk,
-            rule=rule,
-            reason=reason,
-            parts=(part,),
-            grants=offered,
-            reviewable=reviewable,
-        )
-
-    if situation.mode == "plan" and part.risk != "read-only":
-        return conclude("plan-deny", "plan", "Plan mode allows only reading.")
+    if worst.is_hardline:
+        return decision(verdict="hardline-deny", rule=worst.rule, reason=worst.reason)
+    if glob := assessment.denied_by:
+        reason = f"It matches {code_span(glob)} in your approvals.deny."
+        return decision(verdict="user-deny", rule=f"approvals.deny: {glob}", reason=reason)
+    if situation.mode == "plan" and risk != "read-only":
+        return decision(verdict="plan-deny", rule="plan", reason="Plan mode allows only reading.")
     if situation.yolo or approvals.mode == "off":
-        return conclude("allow", "yolo" if situation.yolo else "approvals.mode", "Approvals are off.")
-    if part.risk == "read-only":
-        return conclude("allow", part.rule, part.reason)
-    if grants and situation.grants.issuperset(grants):
-        return conclude("allow", "grant", "You allowed this earlier.")
-    if isinstance(action, Edit) and situation.mode == "accept_edits":
-        return conclude("allow", "accept_edits", "This session accepts edits in the workspace.")
-    reviewable = isinstance(action, Command)
+        rule = "yolo" if situation.yolo else "approvals.mode"
+        return decision(verdict="allow", rule=rule, reason="Approvals are turned off.")
+    if not uncovered:
+        if source := sources[worst]:
+            return decision(verdict="allow", rule=source, reason=_why_covered(source))
+        return decision(verdict="allow", rule=worst.rule, reason=worst.reason)
+
+    reviewable = (
+        isinstance(action, Command)
+        and not any(finding.needs_person for finding in uncovered)
+        and (worst.risk != "dangerous" or bool(approvals.smart_policy.strip()))
+    )
     if situation.surface != "interactive":
         key = f"{situation.surface}_mode"
-        mode = getattr(approvals, key)
+        mode, rule = getattr(approvals, key), f"approvals.{key}"
         if mode == "approve":
-            return conclude("allow", f"approvals.{key}", "Nobody is present, and the setting approves.")
-        reason = "Nobody is present to approve it."
-        return conclude("unattended-deny", f"approvals.{key}", reason, reviewable and mode == "smart")
-    return conclude("ask-approval", part.rule, part.reason, reviewable and approvals.mode == "smart")
+            return decision(verdict="allow", rule=rule, reason=f"Nobody is present, and {rule} approves.")
+        reason = f"{worst.reason} Nobody is present to approve it."
+        reviewable &= mode == "smart"
+        return decision(verdict="unattended-deny", rule=rule, reason=reason, reviewable=reviewable)
+    return decision(
+        verdict="ask-approval",
+        rule=worst.rule,
+        reason=worst.reason,
+        grants=consent.offer(uncovered),
+        reviewable=reviewable and approvals.mode == "smart",
+    )
 
 
-def _assess(action: Action, situation: Situation) -> tuple[Part, tuple[Grant, ...]]:
-    match action:
-        case Read(path) if not is_secret(situation.resolve(f"{situation.cwd}/{path}")):
-            return Part(path, "read-only", "read-only", "It only reads."), ()
-        case Command(text):
-            grant = Grant("exact:" + hashlib.sha256(ascii(text).encode()).hexdigest(), "this exact command")
-            return Part(text, "unrecognised", "unrecognised", "No rule knows this command."), (grant,)
-        case McpCall(server, tool):
-            grant = Grant(f"mcp:{server}/{tool}", f"{tool} on {server}")
-            return Part(grant.label, "unrecognised", "mcp", "It calls an MCP tool."), (grant,)
-    return Part(type(action).__name__, "unrecognised", "unrecognised", "It needs your approval."), ()
+def _gravity(finding: "Finding") -> tuple[bool, int, bool]:
+    return finding.is_hardline, _RISKS.index(finding.risk), finding.needs_person
+
+
+def _why_covered(source: str) -> str:
+    setting, _, entry = source.partition(": ")
+    if entry:
+        return f"It matches {code_span(entry)} in your {setting}."
+    return (
+        "You allowed this earlier." if source == "grant" else "This session accepts edits in the workspace."
+    )

@@ -1,6 +1,8 @@
 """Which files hold secrets, told by their names. Reading one is never read-only."""
 
 import re
+from fnmatch import fnmatchcase
+from functools import cache
 
 # Everything in these folders is secret, wherever they are.
 _FOLDERS = (
@@ -35,10 +37,40 @@ def is_secret(path: str) -> bool:
     """Whether the file or folder at a resolved, absolute path holds secrets."""
     # Some file systems ignore case.
     path = path.lower().replace("\\", "/").rstrip("/")
-    if any(folder in path + "/" for folder in _INSIDE):
+    if in_secret_folder(path):
         return True
     if path.endswith(_TEMPLATES):
         return False
     if path.startswith("/proc/") and path.endswith(("/environ", "/mem")):
         return True
     return path.endswith(_TAILS) or re.match(_FAMILIES, path[path.rfind("/") :]) is not None
+
+
+def in_secret_folder(path: str) -> bool:
+    path = path.lower() + "/"
+    return any(folder in path for folder in _INSIDE)
+
+
+def aims_at_secret(pattern: str) -> bool:
+    """Whether a glob picks out a secret's name, as `.en*` does, whether or not there is such a file."""
+    parts = pattern.lower().split("/")
+    for index, part in enumerate(parts):
+        if _is_pointed(part):
+            for name in _names():
+                spelled = "/".join([*parts[:index], name, *parts[index + 1 :]])
+                if fnmatchcase(name, part) and is_secret(spelled):
+                    return True
+    return False
+
+
+def _is_pointed(part: str) -> bool:
+    """`id_*` and `*.pe?` are. `*` and `*.json` are not, although they too may match a secret."""
+    if not any(wildcard in part for wildcard in "*?["):
+        return False
+    return re.match(r"\.|\w\w|.*(?:env|rsa|secret|cred|\.[pk]\w?[?*\[])", part[:100]) is not None
+
+
+@cache
+def _names() -> frozenset[str]:
+    paths = (*SECRET_FOLDERS, *SECRET_FILES, ".env.local", "environ", *(f"x{end}" for end in SECRET_ENDINGS))
+    return frozenset(name for path in paths for name in path.split("/"))

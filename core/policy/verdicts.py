@@ -1,5 +1,6 @@
 """What the policy is given, and what it gives back."""
 
+import os
 from collections.abc import Callable
 from typing import Literal
 
@@ -29,8 +30,10 @@ class Situation(Struct, frozen=True, kw_only=True):
     user_home: str
     # Sayso's own folders, which no agent may change.
     protected: tuple[str, ...]
-    # Follows the symlinks in an absolute path: the policy's only window on the disk.
+    # Follows the symlinks in an absolute path. With `list_folder`, the policy's only window on the disk.
     resolve: Callable[[str], str]
+    # The names in a folder, for seeing what a glob matches. It may raise OSError.
+    list_folder: Callable[[str], list[str]] = os.listdir
     # Folders besides the cwd that belong to the workspace.
     additional_dirs: tuple[str, ...] = ()
     grants: frozenset[Grant] = frozenset()

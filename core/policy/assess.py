@@ -1,0 +1,111 @@
+"""Applies the rules to an action of any kind."""
+
+import posixpath
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from core.policy import databases, effects, grants
+from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
+from core.policy.commands import assess_command
+from core.policy.deny import denies_statement
+from core.policy.disk import Disk
+from core.policy.findings import Assessment, Cover, Finding, gravest, read_only, secret_read
+from core.policy.rules import dangerous, hardline
+from core.policy.shell.calls import Arg
+from core.policy.verdicts import Situation
+from core.text import code_span
+
+_PATH_WORDS = ("path", "file", "dir", "folder", "source", "dest", "target", "uri")
+_SQL_WORDS = ("sql", "query", "db", "database", "postgres", "statement")
+
+
+def assess(action: Action, situation: Situation) -> Assessment:
+    disk = Disk(situation)
+    match action:
+        case Command():
+            return assess_command(action, situation, disk)
+        case Read(path):
+            is_secret = disk.reaches_secret(Arg(path), [situation.cwd])
+            return Assessment(
+                [replace(secret_read(path, code_span(path)), cover="none") if is_secret else read_only(path)]
+            )
+        case Edit(paths):
+            unnamed = Finding(
+                "", "unrecognised", "edit", "It changes files that it does not name.", cover="none"
+            )
+            return Assessment([_edit(path, situation, disk) for path in paths] or [unnamed])
+        case McpCall():
+            return _mcp_call(action, situation, disk)
+        case Unknown(title, suspects=suspects):
+            reason = "It is not clear what this step does."
+            finding = Finding(title, "unrecognised", "unknown", reason, cover="none", needs_person=True)
+            return _with_suspects(finding, [assess(suspect, situation) for suspect in suspects])
+
+
+def _edit(path: str, situation: Situation, disk: Disk) -> Finding:
+    paths = disk.paths(Arg(path), [situation.cwd])
+    if grave := gravest(path, effects.rules_for_write(paths, disk, "edit")):
+        return replace(grave, cover="none")
+    target = paths[-1]
+    if not disk.in_workspace(target):
+        reason = f"It changes {code_span(target)}, outside the workspace."
+        return Finding(path, "unrecognised", "edit-outside", reason, cover="none")
+    if any(".git" in each.lower().split("/") for each in paths):
+        return Finding(path, "unrecognised", "edit-git", "It changes git's own files.", cover="none")
+    grant = grants.for_file(target, posixpath.relpath(target, disk.resolve(situation.cwd)))
+    cover: Cover = "grant" if grant else "none"
+    return Finding(
+        path, "unrecognised", "edit", "It changes a file.", False, cover, grant, is_plain_edit=True
+    )
+
+
+def _mcp_call(call: McpCall, situation: Situation, disk: Disk) -> Assessment:
+    """What a tool does is up to its server. Arguments that look like commands, SQL or paths are checked."""
+    text = f"{call.tool} on {call.server}"
+    suspects = []
+    for key, value in _strings(call.arguments):
+        if key in ("command", "cmd"):
+            suspects.append(assess(Command(value), situation))
+        elif key in ("sql", "query", "statement") and any(
+            word in text.lower() + key.replace("query", "") for word in _SQL_WORDS
+        ):
+            statements = databases.split_statements(value)
+            grave = gravest(text, [dangerous.DROP_DATA] * any(map(databases.loses_data, statements)))
+            globs = (glob for glob in situation.settings.approvals.deny if denies_statement(glob, statements))
+            suspects.append(Assessment([grave] if grave else [], denied_by=next(globs, None)))
+        elif any(word in key for word in _PATH_WORDS):
+            paths = disk.paths(Arg(value.removeprefix("file://")), [situation.cwd])
+            if own := gravest(text, [hardline.OWN_FILES] * any(map(disk.is_own, paths))):
+                suspects.append(Assessment([own]))
+            elif any(map(disk.is_private, paths)):
+                suspects.append(Assessment([secret_read(text, code_span(value))]))
+    grant = grants.for_tool(call.server, call.tool)
+    cover: Cover = "grant" if grant else "none"
+    finding = Finding(text, "unrecognised", "mcp", "It calls a tool of an MCP server.", False, cover, grant)
+    return _with_suspects(finding, suspects)
+
+
+def _strings(arguments: object) -> Iterator[tuple[str, str]]:
+    pending = [("", arguments)]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, str):
+            yield key, value
+        elif isinstance(value, dict):
+            pending += ((str(name).lower(), each) for name, each in value.items())
+        elif isinstance(value, list):
+            pending += ((key, each) for each in value)
+
+
+def _with_suspects(finding: Finding, suspects: list[Assessment]) -> Assessment:
+    """What an action may include can count against it, but never for it."""
+    concerns = [
+        replace(each, cover="none", grant=None, spellings=())
+        for suspect in suspects
+        for each in suspect.findings
+        if each.risk == "dangerous" or each.is_hardline or each.rule == "secret"
+    ]
+    return Assessment(
+        [*concerns, finding], denied_by=next((s.denied_by for s in suspects if s.denied_by), None)
+    )

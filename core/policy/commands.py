@@ -1,0 +1,176 @@
+"""Assesses a shell command, part by part."""
+
+import posixpath
+import shlex
+
+from msgspec.structs import replace
+
+from core.policy import effects, grants
+from core.policy.actions import Command
+from core.policy.deny import denying_glob
+from core.policy.disk import Disk, is_within, normalise
+from core.policy.findings import Assessment, Finding, gravest, read_only, secret_read
+from core.policy.patterns import matching_rules
+from core.policy.read_only import READERS, as_reading
+from core.policy.rules import hardline, places
+from core.policy.rules.variables import is_harmless_to_export, is_harmless_to_set
+from core.policy.shell.calls import Access, Arg, Call
+from core.policy.shell.limits import LimitError
+from core.policy.shell.streams import prints_environment
+from core.policy.shell.walker import analyse
+from core.policy.verdicts import Situation
+from core.text import code_span, one_line
+
+_UNRESOLVED = "Part of it is not known until it runs."
+_LONGEST_PART = 2000
+
+
+def assess_command(command: Command, situation: Situation, disk: Disk) -> Assessment:
+    folder = normalise(posixpath.join(situation.cwd, command.cwd or ""))
+    summary = one_line(command.text[:_LONGEST_PART])
+    try:
+        analysis = analyse(command.text, folder, disk)
+    except LimitError as error:
+        return Assessment([Finding("", "unrecognised", error.rule.name, error.rule.reason, True, "none")])
+    findings = [finding for call in analysis.calls if (finding := _assess_call(call, disk))]
+    findings += filter(None, (_assess_access(access, disk) for access in analysis.accesses))
+    if analysis.has_fork_bomb:
+        findings += filter(None, [gravest(summary, [hardline.FORK_BOMB])])
+    if doubts := analysis.doubts or ["its globs match too many files"] * disk.gave_up:
+        reason = f"There is no telling all that it does: {doubts[0]}."
+        findings.append(
+            Finding(summary, "unrecognised", "unresolved", reason, cover="none", needs_person=True)
+        )
+    globs = situation.settings.approvals.deny
+    is_elsewhere = folder != normalise(situation.cwd)
+    return Assessment(
+        findings or [read_only(summary)],
+        f"cd {shlex.quote(folder)} && {command.text}" if is_elsewhere else command.text,
+        denying_glob(globs, analysis) if globs else None,
+    )
+
+
+def _assess_call(call: Call, disk: Disk) -> Finding | None:
+    """None for a wrapper or runner: the call that it starts answers for both."""
+    if not call.args:
+        return _assess_assignment(call)
+    if call.role in ("wrapper", "runner"):
+        return None
+    text = _written(call)
+    is_resolved = all(arg.known for arg in (*call.args, *call.variables.values())) and not call.args[0].glob
+    has_plain_setting = not _telling_variables(call)
+    reading = as_reading(call, disk)
+    if reading and reading.secret:
+        finding = secret_read(text, code_span(reading.secret.text))
+    elif reading and has_plain_setting and not _has_runner(call):
+        return read_only(text)
+    else:
+        rules = [] if reading else [*matching_rules(call), *effects.rules_for_call(call, disk)]
+        finding = gravest(text, rules, call.remote) or _ordinary(call, text, disk, has_plain_setting)
+    if not call.args[0].known or call.args[0].glob or "environment" in call.taints:
+        finding = replace(finding, needs_person=True)
+    if is_resolved:
+        return finding if finding.rule == "secret" else replace(finding, spellings=_spellings(call))
+    finding = replace(finding, cover="none", grant=None)
+    return (
+        replace(finding, rule="unresolved", reason=_UNRESOLVED) if finding.rule == "unrecognised" else finding
+    )
+
+
+def _ordinary(call: Call, text: str, disk: Disk, has_plain_setting: bool) -> Finding:
+    if secret := disk.named_secret(call.args[1:], call.folders):
+        reason = f"It is given {code_span(secret.text)}, which may hold secrets."
+        return Finding(text, "unrecognised", "secret", reason, needs_person=True)
+    if prints_environment(call):
+        reason = "It prints environment variables, which may hold secrets."
+        return Finding(text, "unrecognised", "secret", reason, needs_person=True)
+    finding = Finding(text, "unrecognised", "unrecognised", "It is not known to be read-only.")
+    changed = (path for arg in effects.changed_paths(call) for path in disk.paths(arg, call.folders))
+    # Allowing `sort -o a` or `cp a b` is not meant to allow `sort --compress-program` or `cp a ~/b`.
+    is_unusual = call.program in (*READERS, "find", "printf", "test", "[", "[[") or _has_output_flag(call)
+    if is_unusual or not has_plain_setting or not all(_is_near(path, disk) for path in changed):
+        return finding
+    grant = grants.for_call(call)
+    return replace(finding, cover="grant", grant=grant) if grant else finding
+
+
+def _has_output_flag(call: Call) -> bool:
+    """Whether it is a git command that only reads, but for a flag."""
+    scope = grants.scope_of(call) or []
+    reader = READERS.get(" ".join(scope))
+    return call.program == "git" and reader is not None and reader.shows == "contents"
+
+
+def _is_near(path: str, disk: Disk) -> bool:
+    if ".git" in path.split("/"):
+        return False
+    is_scratch = any(is_within(path, folder) for folder in places.SCRATCH_FOLDERS)
+    return disk.in_workspace(path) or path in places.SINKS or (is_scratch and not is_within(path, disk.home))
+
+
+def _assess_assignment(call: Call) -> Finding | None:
+    text = _written(call)
+    if all(is_harmless_to_set(name) and "environment" not in v.taints for name, v in call.variables.items()):
+        return None
+    is_resolved = all(value.known for value in call.variables.values())
+    reason = "It sets a variable that may change what later commands do or show."
+    return Finding(text, "unrecognised", "sets-variable", reason, cover="exact" if is_resolved else "none")
+
+
+def _assess_access(access: Access, disk: Disk) -> Finding | None:
+    path, text = access.path, access.text
+    paths = disk.paths(path, access.folders)
+    finding: Finding | None
+    if access.writes or places.is_socket(paths[0]):
+        if path.known and path.text in places.SINKS:
+            return None
+        finding = gravest(text, effects.rules_for_write(paths, disk), access.remote)
+        finding = finding or Finding(text, "unrecognised", "writes-file", "It writes a file.")
+    elif disk.reaches_secret(path, access.folders):
+        finding = secret_read(text, code_span(path.text))
+    elif path.known:
+        return None
+    else:
+        finding = Finding(text, "unrecognised", "unresolved", _UNRESOLVED)
+    return finding if path.known else replace(finding, cover="none")
+
+
+def _telling_variables(call: Call) -> dict[str, Arg]:
+    """The variables set for a call that may change what it does."""
+    return {
+        name: value
+        for name, value in call.variables.items()
+        if not (value.known and is_harmless_to_export(name, value.text))
+        and (name, call.program) != ("IFS", "read")
+    }
+
+
+def _has_runner(call: Call) -> bool:
+    return call.wrapper is not None and (call.wrapper.role == "runner" or _has_runner(call.wrapper))
+
+
+def _written(call: Call) -> str:
+    while call.wrapper and call.wrapper.role in ("wrapper", "runner") and _has_runner(call):
+        call = call.wrapper
+    settings = [f"{name}={_quoted(value)}" for name, value in call.variables.items()]
+    return " ".join([*settings, *map(_quoted, call.args)])
+
+
+def _quoted(arg: Arg) -> str:
+    return shlex.quote(arg.text) if arg.known and not arg.glob and arg.text not in "[[]]" else arg.text
+
+
+def _spellings(call: Call) -> tuple[str, ...]:
+    """The call with and without quotes, and with each wrapper. Behind a runner it is another program."""
+    spellings: list[str] = []
+    layer: Call | None = call
+    while layer:
+        if not _has_runner(layer):
+            telling = _telling_variables(layer)
+            program, *args = layer.args
+            written = [arg.word.raw if arg.word else arg.text for arg in args]
+            for variables in (telling, layer.variables):
+                head = [*(f"{name}={_quoted(value)}" for name, value in variables.items()), _quoted(program)]
+                spellings += (" ".join([*head, *tail]) for tail in ([a.text for a in args], written))
+        layer = layer.wrapper
+    return tuple(dict.fromkeys(spellings))

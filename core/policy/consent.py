@@ -1,0 +1,61 @@
+"""Standing consent: which parts of an action it already covers, and what more could be granted."""
+
+from functools import cached_property
+
+from core.policy import grants
+from core.policy.actions import Command
+from core.policy.assess import assess
+from core.policy.deny import fits
+from core.policy.findings import Assessment, Finding
+from core.policy.verdicts import Grant, Situation
+
+# More would not fit on a button.
+_MOST_GRANTS = 4
+
+
+class Consent:
+    def __init__(self, assessment: Assessment, situation: Situation) -> None:
+        self._assessment = assessment
+        self._situation = situation
+        self._keys = {grant.key for grant in situation.grants}
+        self._entry_rules: dict[str, set[str]] = {}
+
+    def source(self, finding: Finding) -> str | None:
+        """What covers this finding: `accept_edits`, `grant`, or `command_allowlist: ENTRY`."""
+        if finding.is_plain_edit and self._situation.mode == "accept_edits":
+            return "accept_edits"
+        if finding.risk == "read-only" or finding.cover == "none" or finding.is_hardline:
+            return None
+        for entry in self._situation.settings.command_allowlist:
+            if entry == self._assessment.exact_text or self._allows(entry, finding):
+                return f"command_allowlist: {entry}"
+        if finding.grant and finding.grant.key in self._keys:
+            return "grant"
+        return (
+            "grant" if self._keys and self._assessment.exact_text and self._exact.key in self._keys else None
+        )
+
+    def offer(self, uncovered: list[Finding]) -> tuple[Grant, ...]:
+        """The grants that would cover the rest. Empty if no grant can."""
+        if any(finding.cover == "none" for finding in uncovered):
+            return ()
+        narrow = tuple(dict.fromkeys(finding.grant for finding in uncovered if finding.grant))
+        if all(finding.grant for finding in uncovered) and len(narrow) <= _MOST_GRANTS:
+            return narrow
+        return (self._exact,) if self._assessment.exact_text else ()
+
+    @cached_property
+    def _exact(self) -> Grant:
+        return grants.for_exact_text(self._assessment.exact_text)
+
+    def _allows(self, entry: str, finding: Finding) -> bool:
+        if not any(fits(spelling, entry) for spelling in finding.spellings):
+            return False
+        # A wildcard never stands for the danger: `git *` misses `git push -f`. `git push -f *` does.
+        return finding.risk != "dangerous" or finding.rule in self._rules_of(entry)
+
+    def _rules_of(self, entry: str) -> set[str]:
+        if entry not in self._entry_rules:
+            spelled = assess(Command(entry.replace(" *", " x").replace("*", "")), self._situation)
+            self._entry_rules[entry] = {finding.rule for finding in spelled.findings}
+        return self._entry_rules[entry]

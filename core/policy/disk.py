@@ -1,0 +1,189 @@
+"""Where paths lead, and what kind of place that is. One `Disk` serves one decision."""
+
+import posixpath
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+
+from core.policy.rules import places
+from core.policy.secrets import aims_at_secret, is_secret
+from core.policy.shell.calls import Arg
+from core.policy.verdicts import Situation
+
+# No system takes a longer path.
+_LONGEST_PATH = 4096
+_MOST_NAMES = 20_000
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def normalise(path: str) -> str:
+    return "/" + posixpath.normpath(path).lstrip("/")
+
+
+class Disk:
+    def __init__(self, situation: Situation) -> None:
+        self._situation = situation
+        self._resolved: dict[str, str] = {}
+        self._listed: dict[str, list[str]] = {}
+        self._names_left = _MOST_NAMES
+        self.home = situation.user_home
+        self.sayso_home = next(iter(situation.protected), "")
+        self._homes = {normalise(self.home), self.resolve(self.home)}
+        self._workspace = [self.resolve(folder) for folder in (situation.cwd, *situation.additional_dirs)]
+        self._own = list(dict.fromkeys(self._own_paths()))
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether a glob had more names to match than were looked at."""
+        return self._names_left < 0
+
+    def _own_paths(self) -> Iterator[str]:
+        usual = (f"{home}/{folder}" for home in self._homes for folder in places.USUAL_OWN_FOLDERS)
+        for path in (*self._situation.protected, *usual):
+            if is_within(self._workspace[0], path):
+                # Someone works in Sayso's folder. Their files are not Sayso's.
+                yield from (f"{path}/{name}" for name in places.OWN_ENTRIES)
+                if path.endswith("/plugins"):
+                    yield path
+            else:
+                yield path
+
+    def resolve(self, path: str) -> str:
+        if path not in self._resolved:
+            try:
+                is_possible = len(path) <= _LONGEST_PATH
+                self._resolved[path] = self._situation.resolve(path) if is_possible else normalise(path)
+            except (OSError, ValueError):
+                self._resolved[path] = normalise(path)
+        return self._resolved[path]
+
+    def spellings(self, arg: Arg, folders: Iterable[str]) -> list[str]:
+        """The absolute paths that an argument may name, with those that it matches if it is a glob."""
+        text = self.home + arg.text[1:] if arg.text.partition("/")[0] == "~" else arg.text
+        starts = ["/"] if text.startswith("/") else folders
+        paths = []
+        for start in starts:
+            paths += [*self.matches(arg, start), posixpath.join(start, text)]
+        return paths
+
+    def paths(self, arg: Arg, folders: Iterable[str]) -> list[str]:
+        """Each spelling, both as written and with its symlinks followed."""
+        spellings = self.spellings(arg, folders)
+        return list(dict.fromkeys([*map(normalise, spellings), *map(self.resolve, spellings)]))
+
+    def matches(self, arg: Arg, folder: str) -> list[str]:
+        if not arg.glob or len(arg.glob) > _LONGEST_PATH:
+            return []
+        found = ["/" if arg.glob.startswith("/") else folder]
+        for part in arg.glob.replace("/**/", "/").split("/"):
+            if any(wildcard in part for wildcard in "*?["):
+                found = [posixpath.join(each, name) for each in found for name in self._matching(each, part)]
+            elif part:
+                found = [posixpath.join(each, part) for each in found]
+        return found
+
+    def _matching(self, folder: str, pattern: str) -> list[str]:
+        if self.gave_up:
+            return []
+        names = self._names(folder)
+        self._names_left -= len(names)
+        # fnmatch has no classes such as `[[:alpha:]]`, so those match anything.
+        widened = pattern.partition("[")[0] + "*" if "[:" in pattern else pattern.replace("[^", "[!")
+        return [n for n in names if (pattern[0] == "." or n[0] != ".") and fnmatchcase(n, widened)]
+
+    def _names(self, folder: str) -> list[str]:
+        if folder not in self._listed:
+            try:
+                self._listed[folder] = sorted(self._situation.list_folder(folder))
+            except (OSError, ValueError):
+                self._listed[folder] = []
+        return self._listed[folder]
+
+    def repository(self, folder: str) -> str | None:
+        """The top of the git repository that `folder` is in."""
+        while ".git" not in self._names(folder):
+            if folder == posixpath.dirname(folder):
+                return None
+            folder = posixpath.dirname(folder)
+        return folder
+
+    def is_private(self, path: str) -> bool:
+        """Sayso's own files hold tokens and the ids of pending prompts. A device holds every file."""
+        return is_secret(path) or self.is_own(path) or (places.is_disk(path) or path == "/dev/mem")
+
+    def reaches_secret(self, arg: Arg, folders: Iterable[str], recursive: bool = False) -> bool:
+        top, descends, _ = arg.glob.partition("/**")
+        if descends and self.reaches_secret(Arg(top or "/"), folders, recursive=True):
+            return True
+        paths = self.paths(arg, folders)
+        if any(self.is_private(path) or (recursive and self._holds_secrets(path)) for path in paths):
+            return True
+        pattern = arg.glob[-_LONGEST_PATH:]
+        return bool(pattern) and any(aims_at_secret(posixpath.join(folder, pattern)) for folder in folders)
+
+    def named_secret(self, args: Iterable[Arg], folders: Iterable[str]) -> Arg | None:
+        """The first argument that names a secret, for a program whose arguments are not understood."""
+        return next((a for a in args for path in mentions(a) if self.reaches_secret(path, folders)), None)
+
+    def _holds_secrets(self, folder: str) -> bool:
+        """Whether searching all of a folder goes through the usual places for secrets."""
+        if folder == self._workspace[0] and folder != "/":
+            return False
+        stores = [f"{home}/{name}" for home in self._homes for name in places.HOME_SECRET_STORES]
+        return any(is_within(store, folder) for store in (*stores, *places.SECRET_STORES))
+
+    def is_own(self, path: str) -> bool:
+        # Some file systems ignore case.
+        return any(is_within(path.lower(), own.lower()) for own in self._own)
+
+    def holds_own(self, folder: str) -> bool:
+        return any(is_within(own, folder) for own in self._own)
+
+    def spells_own(self, text: str) -> bool:
+        """Whether code or other free text has one of Sayso's paths in it."""
+        for own in self._own:
+            spellings = [own, *(own[len(home) + 1 :] for home in self._homes if own.startswith(home + "/."))]
+            if any(f"{each}{end}" in text for each in spellings for end in "/'\" "):
+                return True
+        return False
+
+    def is_vital(self, path: str) -> bool:
+        """Whether wiping `path` wipes the system or the home folder."""
+        while posixpath.basename(path) in ("*", "**", ".*", ".[!.]*", "?*"):
+            path = posixpath.dirname(path)
+        return path in places.VITAL_FOLDERS or any(is_within(home, path) for home in self._homes)
+
+    def in_workspace(self, path: str) -> bool:
+        return any(is_within(path, folder) for folder in self._workspace)
+
+    def is_system(self, path: str) -> bool:
+        """A project in `/opt/app` or `/var/www` is not the system's, and nor is a home folder."""
+        mine = [
+            folder for folder in self._workspace if folder.count("/") > 1 and not is_within(folder, "/etc")
+        ]
+        mine += [home for home in self._homes if home != "/"]
+        if any(is_within(path, folder) for folder in (*mine, *places.SCRATCH_FOLDERS)):
+            return False
+        return any(is_within(path, folder) for folder in places.SYSTEM_FOLDERS)
+
+    def is_startup(self, path: str) -> bool:
+        """Whether a shell, git or the desktop runs what is in this file."""
+        in_home = (f"{home}/{name}" for home in self._homes for name in places.HOME_STARTUP)
+        return (
+            posixpath.basename(path) in places.STARTUP_NAMES
+            or any(each in path.lower() + "/" for each in ("/.git/hooks/", "/.git/config/"))
+            or any(is_within(path, each) for each in in_home)
+        )
+
+
+def mentions(arg: Arg) -> list[Arg]:
+    """The paths that an argument may hold: itself, or the end of `--file=x`, `-fx`, `@x` or `HEAD:x`."""
+    text = arg.text
+    tails = {text.partition(mark)[2] for mark in "=@:<"} | {text.rpartition("=")[2].partition(":")[0]}
+    if text.startswith("-") and not text.startswith("--"):
+        tails.add(text[2:])
+    if "://" in text and "file://" not in text:
+        return [arg] if text.startswith(("/", ".")) else []
+    return [arg, *(Arg(tail, glob=tail if arg.glob else "") for tail in sorted(tails - {"", text}))]

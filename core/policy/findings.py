@@ -1,0 +1,63 @@
+"""What the rules make of an action, before settings and grants come into it."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from core.policy.rules import hardline, remote
+from core.policy.rules.catalogue import DANGEROUS, HARDLINE
+from core.policy.rules.rule import Rule
+from core.policy.verdicts import Grant, Risk
+
+_LOCAL_BLOCKS = {hardline.WIPE, hardline.FORMAT_DISK, hardline.SHUTDOWN}
+
+# What standing consent may cover: the finding's `grant`, only the `exact` action, or nothing.
+Cover = Literal["grant", "exact", "none"]
+
+
+class Finding(Struct, frozen=True):
+    """One part of an action."""
+
+    text: str
+    risk: Risk
+    rule: str
+    reason: str
+    is_hardline: bool = False
+    cover: Cover = "exact"
+    grant: Grant | None = None
+    # The ways to write it that an entry of `command_allowlist` may match.
+    spellings: tuple[str, ...] = ()
+    # Only a person may judge it, never the reviewer.
+    needs_person: bool = False
+    # `accept_edits` covers it.
+    is_plain_edit: bool = False
+
+
+class Assessment(Struct, frozen=True):
+    findings: list[Finding]
+    # What a grant for exactly this action is made from.
+    exact_text: str = ""
+    # The entry of `approvals.deny` that matches.
+    denied_by: str | None = None
+
+
+def read_only(text: str) -> Finding:
+    return Finding(text, "read-only", "read-only", "It only reads.")
+
+
+def secret_read(text: str, name: str) -> Finding:
+    return Finding(
+        text, "unrecognised", "secret", f"It reads {name}, which may hold secrets.", needs_person=True
+    )
+
+
+def gravest(text: str, rules: Iterable[Rule], is_remote: bool = False) -> Finding | None:
+    """The finding for the gravest of `rules`, if there are any."""
+    matched = set(rules)
+    if is_remote and matched & _LOCAL_BLOCKS:
+        matched = matched - _LOCAL_BLOCKS | {remote.ELSEWHERE}
+    for rule in (*HARDLINE, *DANGEROUS):
+        if rule in matched:
+            return Finding(text, "dangerous", rule.name, rule.reason, is_hardline=rule in HARDLINE)
+    return None

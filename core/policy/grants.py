@@ -1,0 +1,86 @@
+"""What "allow for this session" and "always allow" cover. A key is `KIND:SCOPE`, and holds no secret."""
+
+import hashlib
+import re
+
+from core.policy.redaction import redact
+from core.policy.rules.programs import (
+    OPEN_ENDED,
+    OPEN_ENDED_SUBCOMMANDS,
+    SUBCOMMAND_GROUPS,
+    WITHOUT_SUBCOMMANDS,
+)
+from core.policy.shell.calls import Call
+from core.policy.verdicts import Grant
+from core.text import one_line, visible
+
+_PREVIEW = 120
+_LONGEST_SCOPE = 60
+# Switches that are common before a subcommand. Any other flag there may take the next word as its value.
+_QUIET_FLAGS = ("--no-pager", "-q", "--quiet", "-s", "--silent")
+
+
+def for_exact_text(text: str) -> Grant:
+    digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+    # Redacted before it is cut, or half a secret would no longer be recognised.
+    return Grant(f"exact:{digest}:{one_line(visible(redact(text)), _PREVIEW)}", "this exact command")
+
+
+def for_file(path: str, name: str) -> Grant | None:
+    return _plain(Grant(f"edit:{path}", f"edits to {one_line(visible(name), _LONGEST_SCOPE)}"))
+
+
+def for_tool(server: str, tool: str) -> Grant | None:
+    label = one_line(visible(f"{tool} on {server}"), _LONGEST_SCOPE)
+    return _plain(Grant(f"mcp:{server.replace('%', '%25').replace('/', '%2F')}/{tool}", label))
+
+
+def for_call(call: Call) -> Grant | None:
+    """The grant for a program and its subcommand. None if only the exact command can be granted."""
+    words = scope_of(call)
+    if words is None:
+        return None
+    inner, wrapper = call, call.wrapper
+    while wrapper:
+        if wrapper.role == "runner":
+            words = [arg.text for arg in wrapper.args[: -len(inner.args)] if arg.text[:1] != "-"] + words
+        inner, wrapper = wrapper, wrapper.wrapper
+    scope = " ".join(words)
+    is_legible = len(scope) <= _LONGEST_SCOPE and all(
+        re.fullmatch(r"[\w@./:+-]+", w, re.ASCII) for w in words
+    )
+    return _plain(Grant(f"command:{scope}", scope)) if is_legible else None
+
+
+def scope_of(call: Call) -> list[str] | None:
+    """The program and its subcommand. None if they do not narrow down what it does."""
+    program = call.program
+    words = [arg.text for arg in call.args]
+    if program in OPEN_ENDED or call.role == "launcher":
+        return None
+    scope, rest = words[:1], [word for word in words[1:] if word not in _QUIET_FLAGS]
+    if program in WITHOUT_SUBCOMMANDS or not rest:
+        return scope
+    if program == "git" and rest[0] == "-C":
+        rest = rest[2:] or rest
+    groups = SUBCOMMAND_GROUPS.get(program, "").split()
+    subcommand = rest[: 2 if rest[0] in groups or "*" in groups else 1]
+    if rest[0] in OPEN_ENDED_SUBCOMMANDS.get(program, "").split():
+        return None
+    if any(word.startswith("-") for word in subcommand):
+        # A flag stands where the subcommand would. With no operand after it, there is none.
+        start = 0 if subcommand[0].startswith("-") else 1
+        return scope + rest[:start] if all(word.startswith("-") for word in rest[start:]) else None
+    return scope + subcommand
+
+
+def describe(grant: Grant) -> str:
+    """What a grant covers, for a list of them."""
+    kind, _, scope = grant.key.partition(":")
+    if kind == "exact":
+        return f"exactly: {scope.partition(':')[2]}"
+    return {"command": f"{scope} …", "edit": f"edits to {visible(scope)}"}.get(kind, grant.label)
+
+
+def _plain(grant: Grant) -> Grant | None:
+    return grant if redact(grant.key) == grant.key else None

@@ -1,0 +1,95 @@
+"""Matches calls against the patterns of rules. `rules.rule` explains the notation."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+
+from core.policy.rules.catalogue import DANGEROUS, HARDLINE
+from core.policy.rules.programs import LEADING_FLAGS
+from core.policy.rules.rule import Rule
+from core.policy.shell.calls import Call
+from core.policy.shell.options import parse_options
+
+_MOST_SKIPPED = 16
+
+
+class Shape:
+    """A call's arguments as flags and operands, for a program whose flags are not all known."""
+
+    def __init__(self, call: Call) -> None:
+        self.flags: set[str] = set()
+        self.letters: set[str] = set()
+        self.operands: list[str] = []
+        # The operands that follow a flag, and so may be its value.
+        self._maybe_values: set[int] = set()
+        args = call.args[1:]
+        if call.program in LEADING_FLAGS:
+            args = parse_options(args, LEADING_FLAGS[call.program], leading=True).operands
+        follows_flag = False
+        for text in (arg.text for arg in args):
+            is_flag = text.startswith("-") and len(text) > 1 and "--" not in self.flags
+            if is_flag:
+                self.flags |= {text, text.partition("=")[0]}
+                self.letters.update("" if text.startswith("--") else text[1:])
+            elif not (text.startswith("+") and call.program in ("cargo", "rustup")):
+                if follows_flag:
+                    self._maybe_values.add(len(self.operands))
+                self.operands.append(text.lower())
+            follows_flag = is_flag and "=" not in text and text != "--"
+
+    def subcommand_places(self, start: int = 0) -> Iterator[int]:
+        """Where among the operands the next subcommand may be."""
+        for index in range(start, min(len(self.operands), start + _MOST_SKIPPED)):
+            yield index
+            if index not in self._maybe_values:
+                return
+
+    def has_flag(self, flag: str) -> bool:
+        if len(flag) == 2 and flag != "--":
+            return flag[1] in self.letters
+        if "*" in flag:
+            return any(fnmatchcase(given, flag) for given in self.flags)
+        shortenings = range(3 if flag.startswith("--") and "=" not in flag else len(flag), len(flag))
+        return flag in self.flags or any(flag[:length] in self.flags for length in shortenings)
+
+
+def matching_rules(call: Call) -> list[Rule]:
+    patterns = _patterns_by_program().get(call.program)
+    if not patterns:
+        return []
+    shape = Shape(call)
+    if shape.flags == {"--help"} and call.args[-1].text == "--help" and len(shape.operands) < 3:
+        return []
+    return [rule for rule, conditions in patterns if _holds(conditions, shape)]
+
+
+@cache
+def _patterns_by_program() -> dict[str, list[tuple[Rule, list[str]]]]:
+    index: dict[str, list[tuple[Rule, list[str]]]] = {}
+    for rule in (*HARDLINE, *DANGEROUS):
+        for programs, *conditions in map(str.split, rule.patterns.strip().splitlines()):
+            for program in programs.split("|"):
+                index.setdefault(program, []).append((rule, conditions))
+    return index
+
+
+def _holds(conditions: list[str], shape: Shape, start: int = 0) -> bool:
+    if not conditions:
+        return True
+    condition, *rest = conditions
+    if not condition.startswith(("-", "has:", "!")):
+        places = (n for n in shape.subcommand_places(start) if _is_any(shape.operands[n], condition))
+        return any(_holds(rest, shape, place + 1) for place in places)
+    positive = condition.removeprefix("!")
+    if positive.startswith("has:"):
+        is_met = any(_is_any(operand, positive.removeprefix("has:")) for operand in shape.operands)
+    else:
+        is_met = any(map(shape.has_flag, positive.split("|")))
+    return is_met == (positive == condition) and _holds(rest, shape, start)
+
+
+def _is_any(text: str, alternatives: str) -> bool:
+    return any(
+        fnmatchcase(text, each) if "*" in each or "[" in each else text == each
+        for each in alternatives.split("|")
+    )

@@ -1,0 +1,188 @@
+"""Whether a call only reads: a whitelist of programs, flags and operands."""
+
+import posixpath
+import re
+
+from msgspec import Struct
+
+from core.policy import scripts
+from core.policy.disk import Disk, mentions
+from core.policy.rules import read_only, read_only_git, read_only_tools
+from core.policy.rules.reader import Reader
+from core.policy.secrets import in_secret_folder
+from core.policy.shell import find
+from core.policy.shell.calls import Arg, Call
+from core.policy.shell.options import Options, parse_options
+
+READERS = read_only.READERS | read_only_git.READERS | read_only_tools.READERS
+_WITH_SUBCOMMANDS = {name.partition(" ")[0] for name in READERS if " " in name}
+
+
+class Reading(Struct, frozen=True):
+    """A call that changes nothing."""
+
+    # A secret that it would show.
+    secret: Arg | None = None
+
+
+def as_reading(call: Call, disk: Disk) -> Reading | None:
+    """None unless the call is known to change nothing. Its variables are not considered."""
+    if not call.is_standard or any("environment" in arg.taints for arg in call.args):
+        return None
+    program, args = call.program, call.args[1:]
+    if program in ("test", "[", "[["):
+        return Reading() if scripts.condition_only_reads(call.args) else None
+    if program == "printf":
+        return Reading() if scripts.printf_only_reads(call.args) else None
+    if program == "find":
+        search = find.parse(args)
+        is_plain = not (search.unlisted or search.deletes) and _is_fixed(args, call.folders, disk)
+        return Reading(_secret_folder(search.roots, call.folders, disk)) if is_plain else None
+    if _asks_version(call):
+        return Reading()
+    folders = call.folders
+    if program == "git":
+        options = parse_options(args, read_only_git.GIT_OPTIONS, leading=True)
+        if options.unlisted or not _is_fixed(args[: len(args) - len(options.operands)], folders, disk):
+            return None
+        for folder in options.values("-C"):
+            if len(options.flags) > 8 or (folder.glob and len(folders) > 1):
+                return None
+            folders = tuple(disk.spellings(folder, folders))
+        args = options.operands
+    for length in (2, 1, 0) if program in _WITH_SUBCOMMANDS else (0,):
+        name = " ".join([program, *(arg.text for arg in args[:length])])
+        if name in READERS and all(arg.known and " " not in arg.text for arg in args[:length]):
+            return _read(program, READERS[name], args[length:], folders, disk)
+    return None
+
+
+def _asks_version(call: Call) -> bool:
+    if len(call.args) > 3 or not all(arg.known for arg in call.args):
+        return False
+    program, texts = call.program, [arg.text for arg in call.args[1:]]
+    if texts in (["--version"], ["--help"]):
+        # With `--help`, pytest loads the project's conftest.py.
+        is_listed = program in read_only_tools.VERSIONED or program in READERS
+        return is_listed and (program, texts) != ("pytest", ["--help"])
+    return " ".join([program, *texts]) in read_only_tools.VERSION_QUERIES
+
+
+def _read(
+    program: str, reader: Reader, args: list[Arg], folders: tuple[str, ...], disk: Disk
+) -> Reading | None:
+    if reader.any_flag:
+        args = [each for arg in args for each in _listed_files(program, arg)]
+        if reader.shows == "contents" and not all(arg.known for arg in args):
+            return None
+    options = parse_options(args, reader.flags)
+    if not reader.any_flag and not (_is_fixed(args, folders, disk) and _fits(reader, options, args)):
+        return None
+    files = options.operands
+    if reader.script_flags is not None:
+        texts = options.values("-e", "--expression")
+        if not options.has(*reader.script_flags.split()) and not options.unlisted and files:
+            texts, files = files[:1], files if files[0].glob else files[1:]
+        if program in ("jq", "yq"):
+            # `--arg NAME VALUE` and `yq eval` come before the script.
+            texts = options.operands
+        if not all(_script_only_reads(program, text) for text in texts):
+            return None
+    if not scripts.operands_only_read(program, options):
+        return None
+    if reader.shows == "names":
+        return Reading(_secret_folder(files, folders, disk))
+    if reader.shows == "nothing":
+        return Reading()
+    if options.unlisted:
+        # An unlisted flag may have a file attached to it.
+        files = [*files, *(path for arg in args if arg.text.startswith("-") for path in mentions(arg)[1:])]
+    if any(flag.startswith("--files0") for flag in options.unlisted):
+        return None
+    return Reading(_secret(program, reader, options, files, folders, disk))
+
+
+def _listed_files(program: str, arg: Arg) -> list[Arg]:
+    return find.files_for([Arg(program)], arg.stream.files) if arg.stream and arg.stream.files else [arg]
+
+
+def _script_only_reads(program: str, script: Arg) -> bool:
+    is_pattern = program in ("grep", "egrep", "fgrep", "rg", "git")
+    return is_pattern or (
+        (not script.glob or program in ("jq", "yq")) and scripts.script_only_reads(program, script.text)
+    )
+
+
+def _is_fixed(args: list[Arg], folders: tuple[str, ...], disk: Disk) -> bool:
+    """Whether no argument can turn into a flag. A glob can, given a file with a name like `-delete`."""
+    if not all(
+        arg.known and not (arg.glob and arg.text.startswith("-") and "=" not in arg.text) for arg in args
+    ):
+        return False
+    globs = [arg for arg in args if arg.glob and not arg.text.startswith("-")]
+    for folder in folders:
+        for match in (match for arg in globs for match in disk.matches(arg, folder)):
+            if re.search(r"(?:^|\s)-", match.removeprefix(posixpath.join(folder, ""))):
+                return False
+    return True
+
+
+def _fits(reader: Reader, options: Options, args: list[Arg]) -> bool:
+    operands = options.operands
+    # Should the program take `--` or a value differently than described, no flag may come to light.
+    values = [value for flag, value in options.flags if value and flag not in ("-e", "--regexp")]
+    detached = {id(arg) for arg in args}
+    hidden = [*operands[reader.script_flags is not None :], *(v for v in values if id(v) in detached)]
+    if options.unlisted or any(
+        re.match(r"--?[a-zA-Z]", arg.text) and not _is_sort_key(arg) for arg in hidden
+    ):
+        return False
+    if any(_is_clustered(arg.text, letter) for letter in reader.unclustered for arg in args):
+        return False
+    # A glob counts as many operands.
+    count = len(operands) + 99 * any(arg.glob for arg in args)
+    if reader.most is not None and count > reader.most:
+        return False
+    if reader.needs and not options.has(*reader.needs.split()) and count > reader.or_most:
+        return False
+    return not reader.operands or all(not a.glob and re.fullmatch(reader.operands, a.text) for a in operands)
+
+
+def _is_clustered(text: str, letter: str) -> bool:
+    is_short = text.startswith("-") and not text.startswith("--")
+    return is_short and letter in text and text.rstrip("0123456789") != f"-{letter}"
+
+
+def _is_sort_key(arg: Arg) -> bool:
+    return arg.text in ("-committerdate", "-creatordate", "-authordate", "-v:refname", "-version:refname")
+
+
+def _secret(
+    program: str, reader: Reader, options: Options, files: list[Arg], folders: tuple[str, ...], disk: Disk
+) -> Arg | None:
+    # An unlisted flag may be a shortened `--recursive`.
+    ways_down = [*reader.descends.split(), "--no-index", *(options.unlisted if reader.descends else ())]
+    descends = reader.descends == "*" or options.has(*ways_down)
+    if descends and not files:
+        files = [Arg(".")]
+    # The program itself matches these against names.
+    filters = [arg for arg in options.files if not arg.text.startswith("!")]
+    if program == "git":
+        filters = [path for arg in (*files, *filters) if ":!" not in arg.text for path in mentions(arg)]
+        files = files if descends else []
+    filters = [Arg(arg.text, glob=arg.text if "*" in arg.text else arg.glob) for arg in filters]
+    return next(
+        (
+            arg
+            for paths, recursive in ((files, descends), (filters, False))
+            for arg in paths
+            if disk.reaches_secret(arg, folders, recursive)
+        ),
+        None,
+    )
+
+
+def _secret_folder(args: list[Arg], folders: tuple[str, ...], disk: Disk) -> Arg | None:
+    """That `.env` exists is no secret, but what is in `~/.ssh` is nobody's business."""
+    plain = (arg for arg in args if arg.known)
+    return next((a for a in plain if any(map(in_secret_folder, disk.paths(Arg(a.text), folders)))), None)

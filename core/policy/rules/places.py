@@ -1,0 +1,43 @@
+"""Files and folders that matter. Secrets are in `core.policy.secrets`."""
+
+import re
+
+from core.policy.rules.programs import names
+
+VITAL_FOLDERS = names(
+    "/ /bin /boot /etc /home /lib /lib64 /root /sbin /usr /usr/bin /usr/lib /var /System /Users /Library"
+)
+SYSTEM_FOLDERS = names(
+    "/bin /boot /dev /etc /lib /lib32 /lib64 /opt /proc /root /run /sbin /sys /usr /var /System /Library "
+    "/Applications /private/etc"
+)
+SCRATCH_FOLDERS = names("/tmp /private/tmp /var/tmp /var/folders /private/var/folders /dev/shm")
+# Writing to these leaves nothing behind.
+SINKS = names("/dev/null /dev/stdout /dev/stderr /dev/fd/1 /dev/fd/2")
+
+STARTUP_NAMES = names(
+    ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin "
+    ".cshrc .tcshrc .kshrc .xinitrc .xprofile .gitconfig .inputrc .vimrc .tmux.conf"
+)
+HOME_STARTUP = names(
+    ".config/fish .config/git .config/autostart .config/systemd .config/environment.d .config/nvim "
+    ".config/zed .local/bin Library/LaunchAgents"
+)
+
+# A search of a folder that has one of these in it is not read-only.
+SECRET_STORES = ("/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/proc/self/environ", "/root/.ssh")
+HOME_SECRET_STORES = (".ssh", ".config/gh", ".docker/config.json", ".local/share/keyrings")
+
+# Where Sayso lives without SAYSO_HOME. Another editor window may be using them.
+USUAL_OWN_FOLDERS = (".config/sayso", ".local/state/sayso", "Library/Application Support/sayso")
+OWN_ENTRIES = names("config.yaml plugins state.db state.db-wal state.db-shm locks logs")
+
+
+def is_disk(path: str) -> bool:
+    pattern = r"/dev/(?:[shv]d[a-z*?]|xvd|nvme|mmcblk|r?disk|md[0-9]|dm-|mapper/)"
+    return path.startswith("/dev/") and re.match(pattern, path) is not None
+
+
+def is_socket(path: str) -> bool:
+    """bash opens a connection for these."""
+    return path.startswith(("/dev/tcp/", "/dev/udp/"))

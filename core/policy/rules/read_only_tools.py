@@ -1,0 +1,62 @@
+"""The queries of package managers and other tools that only read. None runs a project's own code."""
+
+from core.policy.rules.programs import names
+from core.policy.rules.reader import Reader
+
+# `NAME --version` only prints. So does `NAME --help`.
+VERSIONED = names(
+    "git python pip uv poetry conda node npm npx pnpm yarn bun deno tsc cargo rustc rustup gcc g++ cc clang "
+    "make cmake ninja java javac ruby gem bundle perl php composer dotnet swift docker docker-compose podman "
+    "kubectl helm terraform gh aws psql mysql sqlite3 curl wget bash zsh ruff mypy black pytest brew sayso"
+)
+VERSION_QUERIES = frozenset(
+    [
+        *(f"{name} -v" for name in names("node npm pnpm yarn bun tsc ruby php perl docker gcc")),
+        *(f"{name} -V" for name in names("python pip cargo rustc")),
+        *(f"{name} -version" for name in names("java javac")),
+        *(f"{name} version" for name in ("go", "terraform", "helm", "openssl", "docker compose")),
+    ]
+)
+
+_NAME = r"[\w@][\w@./:=-]*"
+_PIP_LIST = Reader("-ev --format= --editable --user --local --not-required --all --exclude-editable", most=0)
+_PIP_SHOW = Reader("-fv --files --verbose")
+_NPM_LIST = Reader(
+    "-agl --all --global --json --long --parseable --depth= --omit= --prod --dev", operands=_NAME
+)
+_CONTAINERS = Reader("-alqs -fn= --all --quiet --size --filter= --format= --no-trunc --digests")
+_LOGS = Reader("-ft -n= --tail= --since= --until= --timestamps --follow --no-color")
+# Secrets and raw API paths are left out.
+_CLUSTER = Reader(
+    "-Aw -nlo= --all-namespaces --namespace= --selector= --output= --context= --show-labels --no-headers "
+    "--sort-by= --field-selector=",
+    operands=r"(?i)(?!.*secret)[\w./,-]+",
+)
+_GITHUB = Reader(
+    "-c -LRsl= --limit= --repo= --state= --label= --author= --assignee= --search= --base= --head= --branch= "
+    "--json= --comments --name-only --log --log-failed --workflow=",
+    operands=r"[\w./#-]+",
+)
+_UNITS = Reader("-al -t= --user --all --full --no-pager --type= --state= --failed --quiet")
+
+READERS = {
+    **dict.fromkeys(("pip list", "pip freeze", "pip check", "uv pip list", "uv pip freeze"), _PIP_LIST),
+    **dict.fromkeys(("pip show", "uv pip show"), _PIP_SHOW),
+    **dict.fromkeys(("npm ls", "npm list", "npm root", "npm explain", "pnpm ls", "pnpm list"), _NPM_LIST),
+    **dict.fromkeys(("conda list", "conda env list", "brew list", "gem list"), Reader(operands=_NAME)),
+    "go env": Reader(operands="[A-Z_]+"),
+    "dpkg": Reader("-lLsS", needs="-l -L -s -S"),
+    "apt list": Reader("--installed --upgradable"),
+    **dict.fromkeys(("docker ps", "docker images", "docker compose ps", "podman ps"), _CONTAINERS),
+    **{f"docker {kind} ls": _CONTAINERS for kind in ("container", "image", "volume", "network")},
+    **dict.fromkeys(("docker version", "docker info", "docker system df"), Reader("--format=", most=0)),
+    **dict.fromkeys(("docker logs", "docker compose logs", "podman logs"), _LOGS),
+    **dict.fromkeys(("kubectl get", "kubectl describe", "kubectl top"), _CLUSTER),
+    "kubectl logs": Reader("-fp -ncl= --namespace= --container= --tail= --since= --previous --timestamps"),
+    "kubectl version": Reader("--client"),
+    "kubectl config current-context": Reader(),
+    **{f"gh {kind} {verb}": _GITHUB for kind in ("pr", "issue", "run", "repo") for verb in ("list", "view")},
+    **dict.fromkeys(("gh pr diff", "gh pr checks", "gh pr status"), _GITHUB),
+    **{f"systemctl {verb}": _UNITS for verb in ("status", "is-active", "is-enabled", "list-units")},
+    "journalctl": Reader("-bekrx -unpo= --unit= --lines= --since= --until= --no-pager --user", most=0),
+}

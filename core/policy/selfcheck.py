@@ -1,0 +1,82 @@
+"""Checks the rules against their own examples, and the user's settings against what they expect."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from core.config.settings import Settings
+from core.policy.actions import Command
+from core.policy.decide import decide
+from core.policy.disk import normalise
+from core.policy.rules.catalogue import DANGEROUS, HARDLINE
+from core.policy.rules.rule import Rule
+from core.policy.verdicts import Situation
+
+# The examples must not depend on this machine, so they are decided on an empty disk.
+EXAMPLE_SITUATION = Situation(
+    settings=Settings(),
+    cwd="/home/user/project",
+    user_home="/home/user",
+    protected=("/home/user/.config/sayso", "/home/user/.local/state/sayso"),
+    resolve=normalise,
+    list_folder=lambda _: [],
+)
+_REGEX_SIGNS = r"^\^|\$$|\\[sdwb]|\.\+|\w\.\*\w|\(\S*\|\S*\)"
+
+
+class Check(Struct, frozen=True):
+    subject: str
+    # Empty if it passed.
+    problem: str
+
+
+def check_examples(rules: tuple[Rule, ...] = (*HARDLINE, *DANGEROUS)) -> Iterator[Check]:
+    for rule in rules:
+        for example in (*rule.catches, *rule.spares):
+            parts = decide(Command(example), EXAMPLE_SITUATION).parts
+            is_caught, should_be = any(part.rule == rule.name for part in parts), example in rule.catches
+            problem = f"the rule {rule.name} should {'catch' if should_be else 'spare'} it"
+            yield Check(example, "" if is_caught == should_be else problem)
+
+
+def check_expectations(situation: Situation) -> Iterator[Check]:
+    for command, expected in situation.settings.approvals.expect.items():
+        decision = decide(Command(command), situation)
+        problem = f"you expect {expected}, but it gets {decision.verdict} ({decision.rule})"
+        yield Check(command, "" if decision.verdict == expected else problem)
+
+
+def check_globs(settings: Settings) -> Iterator[Check]:
+    for glob in settings.approvals.deny:
+        yield Check(f"approvals.deny: {glob}", _malformed(glob))
+    for glob in settings.command_allowlist:
+        yield Check(f"command_allowlist: {glob}", _malformed(glob) or _never_allows(glob, settings))
+
+
+def _malformed(glob: str) -> str:
+    if not glob.strip():
+        return "it is empty"
+    if re.search(_REGEX_SIGNS, glob):
+        return "it looks like a regular expression, but is matched as a glob: use * for any text"
+    if re.match(r"(?:Bash|Shell)\(.*\)$", glob):
+        return "write the command alone, such as `git push *`"
+    return ""
+
+
+def _never_allows(glob: str, settings: Settings) -> str:
+    """Try the entry on the plainest command that it describes."""
+    if glob.startswith(("*", "?")) or "[" in glob:
+        return ""
+    sample = glob.replace(" *", " x").replace("*", "").replace("?", "x")
+    approvals = replace(Settings().approvals, deny=settings.approvals.deny)
+    situation = replace(EXAMPLE_SITUATION, settings=Settings(approvals=approvals, command_allowlist=(glob,)))
+    decision = decide(Command(sample), situation)
+    if decision.verdict in ("hardline-deny", "user-deny"):
+        return f"what it describes is blocked first ({decision.rule})"
+    if decision.verdict == "allow":
+        return ""
+    if re.search("[|;&<>]", glob):
+        return "a glob is matched against one command at a time: give each its own entry"
+    return f"what it describes is always asked ({decision.rule})"

@@ -1,0 +1,48 @@
+"""What a shell remembers from one command to the next: its folder and its variables."""
+
+import posixpath
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from core.policy.disk import Disk
+from core.policy.shell.calls import Arg
+
+_MOST_FOLDERS = 64
+_MOST_VARIABLES = 128
+
+
+class Scope(Struct):
+    folders: tuple[str, ...]
+    variables: dict[str, Arg]
+    remote: bool = False
+    in_bulk: bool = False
+
+    def copy(self) -> "Scope":
+        return replace(self, variables=dict(self.variables))
+
+    def assign(self, name: str, value: Arg) -> None:
+        if name in self.variables or len(self.variables) < _MOST_VARIABLES:
+            self.variables[name] = value
+
+    def changed_since(self, earlier: "Scope") -> list[str]:
+        return [name for name, value in self.variables.items() if earlier.variables.get(name) is not value]
+
+    def doubt_since(self, earlier: "Scope") -> None:
+        """Turn into guesses the variables set by commands that may not have run."""
+        for name in self.changed_since(earlier):
+            self.variables[name] = replace(self.variables[name], known=False)
+
+    def enter(self, target: Arg, disk: Disk) -> bool:
+        """Follow a `cd`. False if there is no telling where it leads."""
+        paths = disk.spellings(target, self.folders)
+        # bash takes `..` off the path as written, and follows the links only if that fails.
+        reached = [*map(posixpath.normpath, paths), *(disk.resolve(path) for path in paths if ".." in path)]
+        folders = tuple(dict.fromkeys([*reached, *self.folders]))
+        self.move(folders[:_MOST_FOLDERS])
+        return target.known and len(folders) <= _MOST_FOLDERS
+
+    def move(self, folders: tuple[str, ...]) -> None:
+        self.variables["OLDPWD"] = Arg(self.folders[0], known=False)
+        self.variables["PWD"] = Arg(folders[0], known=False)
+        self.folders = folders

@@ -1,0 +1,104 @@
+"""What a call prints, as far as can be told: the text itself, where it came from, or a list of files."""
+
+import re
+
+from core.policy.disk import Disk
+from core.policy.rules.programs import DECODERS, DOWNLOADERS, GIT_FLAGS
+from core.policy.shell import find
+from core.policy.shell.calls import Arg, Call, Stream, Taint
+from core.policy.shell.escapes import unescape
+from core.policy.shell.options import parse_options
+
+# These pass on whole lines, so a list of files stays one.
+_LINE_FILTERS = {"sort": "-rzufV", "uniq": "", "head": "-# -n=", "tail": "-# -n=", "grep": "-viEFzw"}
+
+
+def output_of(call: Call, disk: Disk) -> Stream:
+    if not call.args:
+        return Stream("")
+    taints = call.taints | _own_taints(call, disk)
+    is_known = call.is_standard and not call.variables and all(a.known and not a.glob for a in call.args)
+    text, is_exact = _text(call, disk)
+    return Stream(text, is_known and is_exact, taints, _files(call) if is_known else ())
+
+
+def files_in(arg: Arg) -> list[Arg]:
+    """The files that `$(find ...)` stands for. Any other argument stands for itself."""
+    return find.files_for([], arg.stream.files) if arg.stream and arg.stream.files else [arg]
+
+
+def saved_files(call: Call) -> list[str]:
+    """The files in which a call leaves what it would otherwise print."""
+    if call.program not in ("curl", "wget", "tee"):
+        return []
+    options = parse_options(call.args[1:], "-o= --output=" if call.program == "curl" else "-O=")
+    named = options.values("-o", "-O", "--output", "--output-document")
+    return [arg.text.partition("?")[0] for arg in named or options.operands]
+
+
+def prints_environment(call: Call) -> bool:
+    is_bare = all(arg.text in ("-p", "-x", "-0") for arg in call.args[1:])
+    return call.program == "printenv" or (is_bare and call.program in ("env", "set", "export", "declare"))
+
+
+def _own_taints(call: Call, disk: Disk) -> set[Taint]:
+    program = call.program
+    if program in DOWNLOADERS:
+        return {"download"}
+    taints: set[Taint] = {"decoded"} if program in DECODERS else set()
+    if prints_environment(call) or (
+        program not in ("echo", "printf") and disk.named_secret(call.args[1:], call.folders)
+    ):
+        taints.add("secret")
+    if program in ("printf", "echo") and any(re.search(r"\\(?:x\w\w|[0-7]{3})", a.text) for a in call.args):
+        taints.add("decoded")
+    return taints
+
+
+def _text(call: Call, disk: Disk) -> tuple[str | None, bool]:
+    """The text, and whether that is more than a guess."""
+    words = [arg.text for arg in call.args[1:]]
+    match call.program, words:
+        case "echo", _:
+            flags = next((n for n, word in enumerate(words) if not re.fullmatch("-[neE]+", word)), len(words))
+            text = " ".join(words[flags:])
+            return unescape(text) + "\n", not flags and "\\" not in text
+        case "printf", [template, *values]:
+            return _printed(template, values), not re.search(r"[%\\]|^-", template) and not values
+        case ("cat", [] | ["-"]) | ("tee", _):
+            return call.stdin.text, call.stdin.known
+        case "pwd", []:
+            return call.folders[0], len(call.folders) == 1
+        case "git", ["rev-parse", "--show-toplevel"]:
+            root = disk.repository(call.folders[0])
+            return root or call.folders[0], len(call.folders) == 1
+        case ("which" | "realpath", [name]) | ("command", ["-v", name]) | ("type", ["-p" | "-P", name]):
+            return name, False
+    return None, False
+
+
+def _printed(template: str, values: list[str]) -> str:
+    gaps = re.split("%[sb]", unescape(template))
+    if len(gaps) == 2 and len(template) < 64:
+        return "".join(unescape(value).join(gaps) for value in values)
+    filling = [*values, *[""] * len(gaps)]
+    return "".join(gap + unescape(value) for gap, value in zip(gaps, filling, strict=False))
+
+
+def _files(call: Call) -> tuple[Arg, ...]:
+    program, args = call.program, call.args[1:]
+    if program == "find":
+        search = find.parse(args)
+        is_plain = not (search.unlisted or search.commands or {"-printf", "-ls"} & {*search.terms})
+        return search.results() if is_plain else ()
+    if program == "git":
+        options = parse_options(args, GIT_FLAGS + " -z")
+        match options.operands:
+            case [Arg("ls-files"), *patterns] if all(name == "-z" for name, _ in options.flags):
+                globs = [p.text if "*" in p.text else p.text + find.ANY_FILE for p in patterns or [Arg(".")]]
+                return tuple(Arg(f"./{glob}", glob=f"./{glob}") for glob in globs)
+    if program in _LINE_FILTERS:
+        options = parse_options(args, _LINE_FILTERS[program])
+        if not options.unlisted and len(options.operands) == (program == "grep"):
+            return call.stdin.files
+    return ()

@@ -1,0 +1,49 @@
+"""The pieces of a command as it is written, before anything is expanded."""
+
+from msgspec import Struct
+
+
+class Text(Struct, frozen=True):
+    text: str
+    quoted: bool
+
+
+class Variable(Struct, frozen=True):
+    name: str
+    quoted: bool
+    # What follows the name in `${name:-text}` or `${name%text}`. It holds no expansion of its own.
+    modifier: str = ""
+
+
+class Substitution(Struct, frozen=True):
+    tokens: "list[Token]"
+    quoted: bool
+    # `<(...)` and `>(...)` stand for a file, where `$(...)` and backticks stand for text.
+    is_file: bool = False
+
+
+class Computed(Struct, frozen=True):
+    """Arithmetic, an array or an involved `${...}`: a value that is not worked out here."""
+
+    inner: "list[Piece]"
+    quoted: bool
+
+
+Piece = Text | Variable | Substitution | Computed
+
+
+class Word(Struct, eq=False):
+    raw: str
+    pieces: list[Piece]
+
+
+class Redirect(Struct):
+    descriptor: str
+    operator: str
+    # For a heredoc, this is the delimiter until the body has been read, and then the body.
+    target: Word
+    raw: str
+
+
+# A plain string is an operator, such as `&&` or a line break.
+Token = Word | Redirect | str

@@ -1,0 +1,28 @@
+"""Asking the policy about commands, none of which is run."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from core.config.settings import ApprovalSettings, Settings
+from core.policy.actions import Command
+from core.policy.decide import decide
+from core.policy.selfcheck import EXAMPLE_SITUATION
+
+CASES = Path(__file__).parents[1] / "core" / "policy" / "cases"
+
+
+def cases(name):
+    lines = (CASES / f"{name}.txt").read_text(encoding="utf-8").splitlines()
+    return [line.replace("⏎", "\n").replace("⇥", "\t") for line in lines]
+
+
+def judge(action, *, allowlist=(), approvals=None, deny=(), grants=(), **situation):
+    """Decide in /home/user/project on an empty disk, unless `situation` says otherwise."""
+    settings = Settings(
+        approvals=ApprovalSettings(deny=tuple(deny), **approvals or {}), command_allowlist=tuple(allowlist)
+    )
+    return decide(
+        Command(action) if isinstance(action, str) else action,
+        replace(EXAMPLE_SITUATION, settings=settings, grants=frozenset(grants), **situation),
+    )
