@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Self
 
 from core.config.settings import ModelSettings
-from core.models.messages import Model, ModelError
+from core.models.messages import Model
 
 if TYPE_CHECKING:
     from core.models.http import Http
@@ -34,10 +34,14 @@ class Models:
             await self._http.aclose()
 
     def get(self, settings: ModelSettings) -> Model:
-        from core.models.chat_completions import ChatCompletions
+        """A model that tries each request once. `core.models.retries` adds patience."""
         from core.models.http import Http
 
-        if settings.provider != "openai":
-            raise ModelError(f"The provider {settings.provider!r} is not supported. Use `openai`.")
         self._http = self._http or Http()
+        if settings.provider == "anthropic":
+            from core.models.anthropic import AnthropicMessages
+
+            return AnthropicMessages(self._http, settings)
+        from core.models.chat_completions import ChatCompletions
+
         return ChatCompletions(self._http, settings)

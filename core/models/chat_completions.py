@@ -8,12 +8,15 @@ import msgspec
 from msgspec import Struct
 
 from core.config.settings import ModelSettings
-from core.models.http import Http, api_key, error_text
+from core.models.draft import Draft, Heard, arguments_of
+from core.models.failures import failure_in_stream
+from core.models.http import Http, api_key
 from core.models.messages import (
     AssistantMessage,
     Listener,
     Message,
     ModelError,
+    RejectedError,
     Reply,
     Request,
     ToolCall,
@@ -24,7 +27,7 @@ from core.models.messages import (
 
 class _Function(Struct):
     name: str | None = None
-    arguments: str | dict[str, Any] | None = None
+    arguments: Any = None
 
 
 class _CallDelta(Struct):
@@ -47,12 +50,20 @@ class _Choice(Struct):
     finish_reason: str | None = None
 
 
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
 class _Chunk(Struct):
     choices: list[_Choice] | None = None
+    usage: _Usage | None = None
     error: Any = None
 
 
 _decode_chunk = msgspec.json.Decoder(_Chunk).decode
+# What a server may demand back with its own message.
+_REASONING_FIELDS = ("reasoning_content", "reasoning_details")
 
 
 class ChatCompletions:
@@ -65,16 +76,16 @@ class ChatCompletions:
         url = f"{(settings.base_url or 'https://api.openai.com/v1').rstrip('/')}/chat/completions"
         key = api_key(settings, "OPENAI_API_KEY")
         headers = {"authorization": f"Bearer {key}"} if key else {}
-        draft = _Draft()
-        async with self._http.events(url, headers, self._body(request), settings.stall_timeout) as events:
-            async for event in events:
-                delta = draft.read(event.data)
-                if delta and listener:
-                    if thought := delta.reasoning_content or delta.reasoning:
-                        await listener.think(thought)
-                    if delta.content:
-                        await listener.say(delta.content)
-        return draft.finish()
+        body = self._body(request)
+        if url not in self._http.without_usage:
+            try:
+                with_usage = body | {"stream_options": {"include_usage": True}}
+                return await self._http.stream(url, headers, with_usage, settings, _Draft(), listener)
+            except RejectedError as error:
+                if "stream_options" not in str(error):
+                    raise
+                self._http.without_usage.add(url)
+        return await self._http.stream(url, headers, body, settings, _Draft(), listener)
 
     def _body(self, request: Request) -> dict[str, Any]:
         messages = [{"role": "system", "content": request.system}, *map(_encode, request.messages)]
@@ -88,21 +99,20 @@ class ChatCompletions:
 
 def _encode(message: Message) -> dict[str, Any]:
     match message:
-        case UserMessage(text):
-            return {"role": "user", "content": text}
+        case UserMessage(text, images):
+            urls = (f"data:{image.media_type};base64,{image.base64}" for image in images)
+            parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
         case ToolResult(call_id, text):
             return {"role": "tool", "tool_call_id": call_id, "content": text}
         case AssistantMessage(text, calls, extras):
             called = {"tool_calls": [_encode_call(call) for call in calls]} if calls else {}
-            return {"role": "assistant", "content": text, **called, **extras}
+            reasoning = {name: extras[name] for name in _REASONING_FIELDS if name in extras}
+            return {"role": "assistant", "content": text, **called, **reasoning}
 
 
 def _encode_call(call: ToolCall) -> dict[str, Any]:
-    try:
-        msgspec.json.decode(arguments := call.arguments, type=dict[str, msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError):
-        arguments = "{}"  # some servers refuse a history that holds broken JSON, even their own
-    function = {"name": call.name, "arguments": arguments}
+    function = {"name": call.name, "arguments": arguments_of(call)}
     return {"id": call.id, "type": "function", "function": function, **call.extras}
 
 
@@ -115,9 +125,7 @@ class _DraftCall:
     extras: dict[str, Any] = field(default_factory=dict)
 
 
-class _Draft:
-    """A reply while it arrives."""
-
+class _Draft(Draft):
     def __init__(self) -> None:
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -125,44 +133,48 @@ class _Draft:
         self._calls: list[_DraftCall] = []
         self._finish_reason: str | None = None
         self._done = False
+        self._tokens = 0
 
-    def read(self, data: str) -> _Delta | None:
-        if data == "[DONE]" or not data:
-            self._done = self._done or bool(data)
+    def read(self, data: str) -> Heard | None:
+        if data == "[DONE]":
+            self._done = True
             return None
-        try:
-            chunk = _decode_chunk(data)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise ModelError(
-                f"The model server sent something that is not Chat Completions ({error})."
-            ) from error
+        chunk = _decode_chunk(data)
         if chunk.error:
-            raise ModelError(f"The model server failed in mid-reply: {error_text(chunk.error)}")
+            raise failure_in_stream(chunk.error)
+        if usage := chunk.usage:
+            self._tokens = (usage.prompt_tokens or 0) + (usage.completion_tokens or 0)
         if not chunk.choices:
             return None
         choice = chunk.choices[0]
         self._finish_reason = choice.finish_reason or self._finish_reason
-        if choice.delta:
-            self._add(choice.delta)
-        return choice.delta
+        if not (delta := choice.delta):
+            return None
+        self._add(delta)
+        thought = delta.reasoning_content or delta.reasoning
+        if delta.content or thought or delta.tool_calls or delta.reasoning_details:
+            return Heard(delta.content or "", thought or "")
+        return None
 
-    def finish(self) -> Reply:
+    def finish(self) -> Reply | None:
         if self._finish_reason == "error":
             raise ModelError("The model server failed in mid-reply. Try again.")
+        if self._finish_reason == "content_filter":
+            raise ModelError("The model server's content filter stopped the reply.")
         if not (self._finish_reason or self._done):
-            raise ModelError("The model server's reply broke off. Try again.")
+            return None
         cut_short = self._finish_reason == "length"
         # The last call of a reply that was cut short may be half a call.
         calls = [] if cut_short else self._calls
-        extras = {"reasoning_content": "".join(self._reasoning), "reasoning_details": self._reasoning_details}
+        reasoning = zip(_REASONING_FIELDS, ("".join(self._reasoning), self._reasoning_details), strict=True)
         message = AssistantMessage(
             "".join(self._text),
             tuple(
                 ToolCall(call.id, call.name, "".join(call.arguments) or "{}", call.extras) for call in calls
             ),
-            {name: value for name, value in extras.items() if value},
+            {name: value for name, value in reasoning if value},
         )
-        return Reply(message, cut_short)
+        return Reply(message, cut_short, self._tokens)
 
     def _add(self, delta: _Delta) -> None:
         if delta.content:
@@ -173,10 +185,10 @@ class _Draft:
         for piece in delta.tool_calls or ():
             call, function = self._call_for(piece), piece.function or _Function()
             call.name = call.name or function.name or ""
-            if isinstance(function.arguments, dict):
-                call.arguments = [msgspec.json.encode(function.arguments).decode()]
-            elif function.arguments:
+            if isinstance(function.arguments, str):
                 call.arguments.append(function.arguments)
+            elif function.arguments:
+                call.arguments = [msgspec.json.encode(function.arguments).decode()]
             if piece.extra_content is not None:
                 call.extras["extra_content"] = piece.extra_content
 

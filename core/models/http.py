@@ -1,28 +1,26 @@
-"""Server-sent events from a model server, with every failure put into plain words."""
+"""A reply as server-sent events, under a limit on silence and on size."""
 
 import os
 import ssl
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from http import HTTPStatus
+from collections.abc import Mapping
 
+import anyio
 import httpx2
 import msgspec
 
 from core.config.settings import ModelSettings
 from core.config.wording import format_duration
-from core.models.messages import ModelError
+from core.models.draft import Draft
+from core.models.failures import refusal
+from core.models.messages import Listener, ModelError, Reply, TransientError
 from core.policy.redaction import redact
-from core.text import one_line
 
 _CONNECT_SECONDS = 15
 _EVENT_BYTES = 32 * 2**20
+# Far above any model's output limit: only a broken server gets here.
+_REPLY_CHARACTERS = 256 * 2**20
 _ERROR_BYTES = 4096
-_FIXES = {
-    HTTPStatus.UNAUTHORIZED: " Check the key in the variable that `model.api_key_env` names.",
-    HTTPStatus.FORBIDDEN: " Check the key in the variable that `model.api_key_env` names.",
-    HTTPStatus.NOT_FOUND: " Check `model.name` and `model.base_url`, which usually ends in /v1.",
-}
+_UNREACHABLE = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.UnsupportedProtocol, httpx2.InvalidURL)
 
 
 def api_key(settings: ModelSettings, usual_variable: str) -> str:
@@ -36,40 +34,51 @@ def api_key(settings: ModelSettings, usual_variable: str) -> str:
 
 class Http:
     def __init__(self) -> None:
+        # The addresses that refuse to be asked for token counts.
+        self.without_usage: set[str] = set()
+        self._reached: set[str] = set()
         self._clients: dict[bool, httpx2.AsyncClient] = {}
 
     async def aclose(self) -> None:
         for client in self._clients.values():
             await client.aclose()
 
-    @asynccontextmanager
-    async def events(
-        self, url: str, headers: Mapping[str, str], body: object, stall_timeout: float
-    ) -> AsyncIterator[httpx2.EventSource]:
+    async def stream(
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        body: object,
+        settings: ModelSettings,
+        draft: Draft,
+        listener: Listener | None,
+    ) -> Reply:
+        """Post `body`, and put the reply together in `draft`. Raises ModelError."""
+        reading = _Reading(draft, listener, settings.stall_timeout)
         try:
-            async with self._client(url).stream(
-                "POST",
-                url,
-                headers={"content-type": "application/json", "accept": "text/event-stream", **headers},
-                content=msgspec.json.encode(body),
-                timeout=httpx2.Timeout(stall_timeout, connect=min(stall_timeout, _CONNECT_SECONDS)),
-            ) as response:
-                if not response.is_success:
-                    raise await _refusal(response)
-                yield httpx2.EventSource(response, max_event_size=_EVENT_BYTES)
-        except (
-            httpx2.ConnectError,
-            httpx2.ConnectTimeout,
-            httpx2.UnsupportedProtocol,
-            httpx2.InvalidURL,
-        ) as error:
+            with reading.silence:
+                async with self._client(url).stream(
+                    "POST",
+                    url,
+                    headers={"content-type": "application/json", "accept": "text/event-stream", **headers},
+                    content=msgspec.json.encode(body),
+                    timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+                ) as response:
+                    self._reached.add(url)
+                    if not response.is_success:
+                        said = await anext(response.aiter_bytes(_ERROR_BYTES), b"")
+                        raise refusal(response.status_code, response.headers, said, settings)
+                    return await reading.read(response)
+        except _UNREACHABLE as error:
+            # A server that has answered before is probably restarting. Otherwise the address is wrong.
+            kind = TransientError if url in self._reached else ModelError
             fix = "Check that it is running, and `model.base_url`."
-            raise ModelError(redact(f"Cannot reach the model server at {url} ({error}). {fix}")) from error
-        except httpx2.TimeoutException as error:
-            silence = f"The model server sent nothing for {format_duration(stall_timeout)}."
-            raise ModelError(f"{silence} If it is only slow, raise `model.stall_timeout`.") from error
+            raise kind(redact(f"Cannot reach the model server at {url} ({error}). {fix}")) from error
+        except httpx2.SSEError as error:
+            raise ModelError(f"The model server did not stream. {error} Check `model.base_url`.") from error
         except httpx2.HTTPError as error:
-            raise ModelError(redact(f"The model server's reply broke off ({error}). Try again.")) from error
+            raise reading.broke_off(redact(f" ({error or type(error).__name__})")) from error
+        silence = f"The model server sent nothing for {format_duration(settings.stall_timeout)}."
+        raise ModelError(f"{silence} If it is only slow, raise `model.stall_timeout`.")
 
     def _client(self, url: str) -> httpx2.AsyncClient:
         secure = not url.startswith("http://")
@@ -82,22 +91,46 @@ class Http:
         return self._clients[secure]
 
 
-async def _refusal(response: httpx2.Response) -> ModelError:
-    body = await anext(response.aiter_bytes(_ERROR_BYTES), b"")
-    try:
-        said = error_text(msgspec.json.decode(body))
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        said = body.decode(errors="replace")
-    fix = next((fix for status, fix in _FIXES.items() if status == response.status_code), "")
-    said = one_line(redact(said.strip()), 400).rstrip(".")
-    return ModelError(
-        f"The model server answered {response.status_code}: {said or response.reason_phrase}.{fix}"
-    )
+class _Reading:
+    def __init__(self, draft: Draft, listener: Listener | None, stall_timeout: float) -> None:
+        # Only a piece of the reply puts this off. A server can send keep-alives for ever.
+        self.silence = anyio.move_on_after(stall_timeout)
+        self._draft = draft
+        self._listener = listener
+        self._stall_timeout = stall_timeout
+        self._begun = False
 
+    async def read(self, response: httpx2.Response) -> Reply:
+        room, listener = _REPLY_CHARACTERS, self._listener
+        try:
+            async for event in httpx2.EventSource(response, max_event_size=_EVENT_BYTES):
+                if (room := room - len(event.data)) < 0:
+                    raise ModelError("The model server's reply has no end. Set `model.max_output_tokens`.")
+                if not (event.data and (heard := self._draft.read(event.data))):
+                    continue
+                self._begun = True
+                self._put_off_silence()
+                if listener and heard.thought:
+                    await listener.think(heard.thought)
+                if listener and heard.text:
+                    await listener.say(heard.text)
+        except (msgspec.DecodeError, RecursionError) as error:
+            fix = "Check `model.provider` and `model.base_url`."
+            raise ModelError(f"The model server's reply makes no sense ({error}). {fix}") from error
+        except TransientError as error:
+            if self._begun:
+                raise ModelError(str(error)) from error
+            raise
+        if (reply := self._draft.finish()) is None:
+            raise self.broke_off()
+        return reply
 
-def error_text(error: object) -> str:
-    """The message inside whichever shape of error a server uses."""
-    if isinstance(error, dict):
-        inner = error.get("error") or error.get("message") or error.get("detail")
-        return error_text(inner) if inner else str(error)
-    return str(error)
+    def broke_off(self, cause: str = "") -> ModelError:
+        """Once a reply has begun, asking again would show its start twice."""
+        kind = ModelError if self._begun else TransientError
+        return kind(f"The model server's reply broke off{cause}. Try again.")
+
+    def _put_off_silence(self) -> None:
+        deadline = anyio.current_time() + self._stall_timeout
+        if deadline > self.silence.deadline:
+            self.silence.deadline = deadline + 0.05  # with slack, as moving a timer for each token is slow

@@ -12,6 +12,22 @@ class ModelError(SaysoError):
     """The model server failed, or its reply cannot be trusted to be whole."""
 
 
+class TransientError(ModelError):
+    """Nothing of a reply had come, and the same request may well succeed later."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class RejectedError(ModelError):
+    """The server will not take this request as it is."""
+
+
+class ContextOverflowError(RejectedError):
+    """The conversation is longer than the model can hold."""
+
+
 class ToolSpec(Struct, frozen=True):
     name: str
     description: str
@@ -27,8 +43,14 @@ class ToolCall(Struct, frozen=True):
     extras: dict[str, Any] = {}
 
 
+class Image(Struct, frozen=True):
+    media_type: str
+    base64: str
+
+
 class UserMessage(Struct, frozen=True, tag="user"):
     text: str
+    images: tuple[Image, ...] = ()
 
 
 class AssistantMessage(Struct, frozen=True, tag="assistant"):
@@ -56,6 +78,8 @@ class Reply(Struct, frozen=True):
     message: AssistantMessage
     # The model ran out of output tokens.
     cut_short: bool = False
+    # The tokens of the request and the reply together. Zero if the server did not say.
+    tokens: int = 0
 
 
 class Listener(Protocol):

@@ -1,10 +1,15 @@
-"""A scripted Chat Completions server on loopback. Each request takes the next reply from its script."""
+"""A scripted model server on loopback. Each request takes the next reply from its script.
+
+Scripts are written as Chat Completions. With `anthropic_settings` the same script is served as Messages.
+"""
 
 import json
 import threading
 from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.messages_format import as_messages_events, problem_with
 
 # Among a reply's events: send nothing more until the client hangs up; drop the connection.
 STALL, CUT = object(), object()
@@ -26,6 +31,11 @@ def chunk(finish=None, **delta):
         "model": "scripted",
         "choices": [choice],
     }
+
+
+def usage(prompt_tokens, completion_tokens):
+    counts = {"prompt_tokens": prompt_tokens, "completion_tokens": completion_tokens}
+    return chunk() | {"choices": [], "usage": counts | {"total_tokens": sum(counts.values())}}
 
 
 def says(*pieces):
@@ -58,6 +68,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.settings = {"name": "scripted", "base_url": self.url}
+        self.anthropic_settings = self.settings | {"provider": "anthropic"}
         self.requests, self.headers = [], []
         self.replies = deque()
         self.hung_up = threading.Event()
@@ -73,7 +84,10 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def tool_results(self):
         """What the model has been told of its calls, as of its last request."""
-        return [message["content"] for message in self.requests[-1]["messages"] if message["role"] == "tool"]
+        messages = self.requests[-1]["messages"]
+        blocks = [block for m in messages if isinstance(m["content"], list) for block in m["content"]]
+        results = [m for m in messages if m["role"] == "tool"] or [b for b in blocks if "tool_use_id" in b]
+        return [result["content"] for result in results]
 
     def handle_error(self, request, client_address):
         """Clients are killed and cancelled on purpose."""
@@ -88,8 +102,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         self.server.headers.append(self.headers)
-        self.server.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.requests.append(request)
         reply = self.server.replies.popleft() if self.server.replies else says("Done.")
+        is_messages = self.path == "/v1/messages"
+        if is_messages and (problem := problem_with(request)):
+            reply = Status(
+                400, {"type": "error", "error": {"type": "invalid_request_error", "message": problem}}
+            )
         if isinstance(reply, Status):
             body = json.dumps(reply.body).encode()
             self._start(
@@ -98,14 +118,15 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
             return
         self._start(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for event in reply:
+        for event in as_messages_events(reply) if is_messages else reply:
             if event is STALL:
                 self.rfile.read(1)
                 self.server.hung_up.set()
             if event is STALL or event is CUT:
                 self.close_connection = True
                 return
-            data = f"data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
+            name = f"event: {event['type']}\n" if is_messages else ""
+            data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")
 

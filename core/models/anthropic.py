@@ -1,0 +1,211 @@
+"""Anthropic's Messages format, with prompt caching."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from core.config.settings import ModelSettings
+from core.models.draft import Draft, Heard, arguments_of
+from core.models.failures import failure_in_stream
+from core.models.http import Http, api_key
+from core.models.messages import (
+    AssistantMessage,
+    Listener,
+    Message,
+    ModelError,
+    Reply,
+    Request,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+
+Block = dict[str, Any]
+
+# This format demands a limit.
+_OUTPUT_TOKENS = 16_000
+_CACHE_UP_TO_HERE = {"cache_control": {"type": "ephemeral"}}
+_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
+# The key in a message's extras for its signed thinking, which must come back unchanged.
+_THINKING = "thinking_blocks"
+
+
+class _Delta(Struct):
+    text: str = ""
+    thinking: str = ""
+    signature: str = ""
+    partial_json: str = ""
+    stop_reason: str | None = None
+
+
+class _Start(Struct):
+    usage: dict[str, Any] | None = None
+
+
+class _Event(Struct):
+    type: str
+    index: int = 0
+    message: _Start | None = None
+    content_block: Block = {}
+    delta: _Delta | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class AnthropicMessages:
+    def __init__(self, http: Http, settings: ModelSettings) -> None:
+        self._http = http
+        self._settings = settings
+
+    async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
+        settings = self._settings
+        base = (settings.base_url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1")
+        key = api_key(settings, "ANTHROPIC_API_KEY")
+        headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+        body = self._body(request)
+        return await self._http.stream(f"{base}/v1/messages", headers, body, settings, _Draft(), listener)
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        body = {
+            "model": self._settings.name,
+            "max_tokens": self._settings.max_output_tokens or _OUTPUT_TOKENS,
+            "stream": True,
+            # The tools come before the system prompt, so this caches them too.
+            "system": [{"type": "text", "text": request.system, **_CACHE_UP_TO_HERE}],
+            "messages": _turns(request.messages),
+        }
+        if request.tools:
+            body["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+                for tool in request.tools
+            ]
+        return body
+
+
+def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
+    """The roles must alternate, and tool results count as the user's."""
+    turns: list[dict[str, Any]] = []
+    ids = _CallIds()
+    for message in messages:
+        role = "assistant" if isinstance(message, AssistantMessage) else "user"
+        if blocks := list(_blocks(message, ids)):
+            if not turns or turns[-1]["role"] != role:
+                turns.append({"role": role, "content": []})
+            turns[-1]["content"] += blocks
+    # The last mark writes the cache. The one before reads what the last request wrote.
+    for turn in [turn for turn in turns if turn["role"] == "user"][-2:]:
+        turn["content"][-1] |= _CACHE_UP_TO_HERE
+    return turns
+
+
+def _blocks(message: Message, ids: "_CallIds") -> Iterator[Block]:
+    match message:
+        case UserMessage(text, images):
+            for image in images:
+                source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+                yield {"type": "image", "source": source}
+            yield {"type": "text", "text": "(no text)" if _is_blank(text) else text}
+        case ToolResult(_, text, failed):
+            yield {"type": "tool_result", "tool_use_id": ids.answer(), "content": text, "is_error": failed}
+        case AssistantMessage(text, calls, extras):
+            yield from extras.get(_THINKING, ())
+            if not _is_blank(text):
+                yield {"type": "text", "text": text}
+            for call in calls:
+                arguments = msgspec.Raw(arguments_of(call))
+                yield {"type": "tool_use", "id": ids.use(call.id), "name": call.name, "input": arguments}
+
+
+def _is_blank(text: str) -> bool:
+    return not text or text.isspace()
+
+
+class _CallIds:
+    """A session may have begun on a server whose ids repeat, or hold characters that are refused here."""
+
+    def __init__(self) -> None:
+        self._used: set[str] = set()
+        self._unanswered: list[str] = []
+
+    def use(self, given: str) -> str:
+        fits = given not in self._used and re.fullmatch(r"[\w-]+", given, re.ASCII)
+        self._used.add(chosen := given if fits else f"renamed_{len(self._used)}")
+        self._unanswered.append(chosen)
+        return chosen
+
+    def answer(self) -> str:
+        """Results come in the order of their calls."""
+        return self._unanswered.pop(0)
+
+
+@dataclass
+class _DraftBlock:
+    start: Block
+    pieces: list[str] = field(default_factory=list)
+    signature: str = ""
+
+    def content(self, name: str) -> str:
+        return str(self.start.get(name) or "") + "".join(self.pieces)
+
+    def to_call(self) -> ToolCall:
+        arguments = "".join(self.pieces) or msgspec.json.encode(self.start.get("input") or {}).decode()
+        return ToolCall(str(self.start.get("id", "")), str(self.start.get("name", "")), arguments)
+
+    def to_thinking(self) -> Block:
+        if self.start["type"] == "redacted_thinking":
+            return self.start
+        signature = self.signature or self.start.get("signature", "")
+        return {"type": "thinking", "thinking": self.content("thinking"), "signature": signature}
+
+
+class _Draft(Draft):
+    def __init__(self) -> None:
+        self._blocks: dict[int, _DraftBlock] = {}
+        self._counts: dict[str, int] = {}
+        self._stop_reason: str | None = None
+
+    def read(self, data: str) -> Heard | None:
+        if data == "[DONE]":  # from gateways that also speak Chat Completions
+            return None
+        event = _decode_event(data)
+        delta = event.delta
+        match event.type:
+            case "content_block_delta" if delta and (block := self._blocks.get(event.index)):
+                block.pieces.append(delta.text or delta.thinking or delta.partial_json)
+                block.signature += delta.signature
+                return Heard(delta.text, delta.thinking)
+            case "content_block_start":
+                start = event.content_block
+                self._blocks[event.index] = _DraftBlock(start)
+                return Heard(str(start.get("text") or ""), str(start.get("thinking") or ""))
+            case "message_start" | "message_delta":
+                usage = (event.message or event).usage or {}
+                self._counts |= {name: usage[name] for name in _COUNTS if isinstance(usage.get(name), int)}
+                self._stop_reason = (delta and delta.stop_reason) or self._stop_reason
+            case "error":
+                raise failure_in_stream(event.error)
+        return None
+
+    def finish(self) -> Reply | None:
+        if self._stop_reason is None:
+            return None
+        if self._stop_reason == "refusal":
+            raise ModelError("The model declined to go on with this request.")
+        cut_short = self._stop_reason in ("max_tokens", "model_context_window_exceeded")
+        thinking = [] if cut_short else [b.to_thinking() for b in self._of("thinking", "redacted_thinking")]
+        message = AssistantMessage(
+            "".join(block.content("text") for block in self._of("text")),
+            () if cut_short else tuple(block.to_call() for block in self._of("tool_use")),
+            {_THINKING: thinking} if thinking else {},
+        )
+        return Reply(message, cut_short, sum(self._counts.values()))
+
+    def _of(self, *types: str) -> list[_DraftBlock]:
+        return [block for block in self._blocks.values() if block.start.get("type") in types]

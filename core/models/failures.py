@@ -1,0 +1,89 @@
+"""A model server's errors in plain words, each of the kind that says what can be done about it."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
+
+from core.config.settings import ModelSettings
+from core.config.variables import key_variable
+from core.models.messages import ContextOverflowError, ModelError, RejectedError, TransientError
+from core.policy.redaction import MARK, redact
+from core.text import one_line, visible
+
+# Servers agree on no code for these, so their words decide.
+_OVERFLOW = (
+    r"(?i)context[ _](length|window|size)|(prompt|input) is too long|too many (input )?tokens|token count"
+)
+_NO_CREDIT = r"insufficient_quota"
+_BAD_KEY = r"(?i)api[ _-]?key"
+_BAD_MODEL = r"(?i)model.{0,80}(not found|not exist|not a valid)|(invalid|unknown|no such) model"
+_BUSY = r"(?i)overloaded|rate.?limit|api_error|server_error"
+
+
+def refusal(status: int, headers: Mapping[str, str], body: bytes, settings: ModelSettings) -> ModelError:
+    """The error for a response that is not a success."""
+    raw = body.decode(errors="replace")
+    try:
+        said = _message_in(msgspec.json.decode(raw))
+    except (msgspec.DecodeError, RecursionError):
+        said = raw
+    if len(key := os.environ.get(key_variable(settings), "").strip()) > 8:
+        said = said.replace(key, MARK)
+    answered = f"The model server answered {status}: {_tidy(said) or 'no reason given'}."
+    if (status in (408, 429) or status >= 500) and not re.search(_NO_CREDIT, raw):
+        return TransientError(answered, _retry_after(headers))
+    if status == 413 or re.search(_OVERFLOW, raw):
+        return ContextOverflowError(f"{answered} Check `model.context_window`, or send less at once.")
+    if status in (401, 403) or (status == 400 and re.search(_BAD_KEY, said)):
+        return ModelError(f"{answered} {_about_the_key(settings)}")
+    if status == 404 or re.search(_BAD_MODEL, said):
+        fix = f"Check `model.name` (now {settings.name!r}) and `model.base_url`, which usually ends in /v1."
+        return ModelError(f"{answered} {fix}")
+    return RejectedError(answered)
+
+
+def failure_in_stream(error: object) -> ModelError:
+    """The error for one that came as an event."""
+    failed = f"The model server failed in mid-reply: {_tidy(_message_in(error))}."
+    return TransientError(failed) if re.search(_BUSY, str(error)) else ModelError(failed)
+
+
+def _about_the_key(settings: ModelSettings) -> str:
+    if settings.base_url and not settings.api_key_env:
+        return "No key was sent. Set `model.api_key_env` to the name of the variable that holds it."
+    variable = key_variable(settings)
+    if os.environ.get(variable, "").strip():
+        return f"Check the key in ${variable} (`model.api_key_env`)."
+    return f"No key was sent: ${variable} (`model.api_key_env`) is not set where Sayso starts."
+
+
+def _message_in(error: object) -> str:
+    """The message inside whichever shape of error a server uses."""
+    if isinstance(error, list) and error:
+        return _message_in(error[0])
+    if isinstance(error, dict) and (
+        inner := error.get("error") or error.get("message") or error.get("detail")
+    ):
+        return _message_in(inner)
+    return str(error)
+
+
+def _tidy(said: str) -> str:
+    return one_line(visible(redact(said.strip())), 400).rstrip(".")
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """`Retry-After` holds seconds or a date."""
+    from email.utils import parsedate_to_datetime
+
+    value = headers.get("retry-after", "")
+    for parse in (float, lambda date: parsedate_to_datetime(date).timestamp() - time.time()):
+        with suppress(ValueError, OverflowError):
+            if math.isfinite(seconds := parse(value)):
+                return max(0.0, seconds)
+    return None

@@ -1,0 +1,50 @@
+"""Patience with a busy server, up to a point."""
+
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from core.config.wording import format_duration
+from core.models.messages import Listener, Model, ModelError, Reply, Request, TransientError
+
+_PAUSES = (0.5, 1, 2, 4, 8, 16)
+_LONGEST_PAUSE = 300
+# A shorter pause is not worth a line in the chat.
+_NOTICEABLE_PAUSE = 2
+
+
+class Retrying:
+    def __init__(
+        self,
+        model: Model,
+        tell: Callable[[str], None],
+        sleep: Callable[[float], Awaitable[None]] = anyio.sleep,
+    ) -> None:
+        self._model = model
+        self._tell = tell
+        self._sleep = sleep
+
+    async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
+        tries = 0
+        while True:
+            tries += 1
+            try:
+                return await self._model.complete(request, listener)
+            except TransientError as error:
+                pause = _pause_after(error, tries)
+                if pause >= _NOTICEABLE_PAUSE:
+                    self._tell(f"{error} Trying again in {format_duration(round(pause))}.")
+            await self._sleep(pause)
+
+
+def _pause_after(error: TransientError, tries: int) -> float:
+    import random
+
+    if tries > len(_PAUSES):
+        raise ModelError(f"{error} Sayso gave up after {tries} tries.") from error
+    if error.retry_after is None:
+        # Not in step with the other sessions that were turned away.
+        return _PAUSES[tries - 1] * random.uniform(1, 1.25)
+    if error.retry_after > _LONGEST_PAUSE:
+        raise ModelError(f"{error} It asks to wait {format_duration(round(error.retry_after))}.") from error
+    return error.retry_after

@@ -1,0 +1,94 @@
+"""Anthropic's Messages format for the scripted server: its events, and what it demands of a request."""
+
+import re
+
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "tool_calls": "tool_use",
+    "length": "max_tokens",
+    "content_filter": "refusal",
+}
+SIGNATURE = "c2lnbmVk"
+
+
+def as_messages_events(chunks):
+    """Translate a Chat Completions script. Whatever is not a chunk passes through."""
+    message = {"id": "m", "type": "message", "role": "assistant", "model": "scripted", "content": []}
+    yield {"type": "message_start", "message": message | {"usage": {"input_tokens": 0, "output_tokens": 0}}}
+    yield {"type": "ping"}
+    blocks, stop_reason, counts = _Blocks(), None, {"output_tokens": 0}
+    for chunk in chunks:
+        if chunk == "[DONE]":
+            yield from blocks.close()
+            yield {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": counts}
+            yield {"type": "message_stop"}
+        elif not isinstance(chunk, dict):
+            yield chunk
+        elif "error" in chunk:
+            yield {"type": "error", "error": chunk["error"]}
+        elif usage := chunk.get("usage"):
+            counts = {
+                "input_tokens": 1,
+                "cache_read_input_tokens": usage["prompt_tokens"] - 1,
+                "output_tokens": usage["completion_tokens"],
+            }
+        else:
+            [choice] = chunk["choices"]
+            stop_reason = _STOP_REASONS.get(choice["finish_reason"])
+            yield from blocks.add(choice["delta"])
+
+
+class _Blocks:
+    def __init__(self):
+        self._index, self._type = -1, None
+
+    def add(self, delta):
+        if thought := delta.get("reasoning_content"):
+            yield from self._open({"type": "thinking", "thinking": "", "signature": ""})
+            yield self._delta("thinking_delta", thinking=thought)
+        if text := delta.get("content"):
+            yield from self._open({"type": "text", "text": ""})
+            yield self._delta("text_delta", text=text)
+        for call in delta.get("tool_calls", ()):
+            if "id" in call:
+                yield from self.close()
+                name = call["function"]["name"]
+                yield from self._open({"type": "tool_use", "id": call["id"], "name": name, "input": {}})
+            yield self._delta("input_json_delta", partial_json=call["function"]["arguments"])
+
+    def close(self):
+        if self._type == "thinking":
+            yield self._delta("signature_delta", signature=SIGNATURE)
+        if self._type:
+            yield {"type": "content_block_stop", "index": self._index}
+        self._type = None
+
+    def _open(self, block):
+        if self._type != block["type"]:
+            yield from self.close()
+            self._index, self._type = self._index + 1, block["type"]
+            yield {"type": "content_block_start", "index": self._index, "content_block": block}
+
+    def _delta(self, kind, **fields):
+        return {"type": "content_block_delta", "index": self._index, "delta": {"type": kind, **fields}}
+
+
+def problem_with(request):
+    """Why the real server would answer 400, if it would."""
+    messages = [m for m in request["messages"] if isinstance(m["content"], list)]
+    blocks = [block for message in messages for block in message["content"]]
+    ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
+    asked = [[b["id"] for b in m["content"] if b["type"] == "tool_use"] for m in messages]
+    answered = [[b["tool_use_id"] for b in m["content"] if b["type"] == "tool_result"] for m in messages]
+    rules = {
+        "max_tokens is required": request.get("max_tokens"),
+        "roles must alternate": all(
+            m["role"] == ("user", "assistant")[n % 2] for n, m in enumerate(messages)
+        ),
+        "text must not be blank": all(block["text"].strip() for block in blocks if block["type"] == "text"),
+        "tool_use ids must be unique": len(set(ids)) == len(ids),
+        "tool_use ids must be plain": all(re.fullmatch(r"[\w-]+", each) for each in ids),
+        "each tool_use needs its tool_result next": [[], *asked] == [*answered, []],
+        "at most four cache marks": str(request).count("'cache_control'") <= 4,
+    }
+    return next((rule for rule, holds in rules.items() if not holds), None)
