@@ -45,4 +45,26 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             decision_id TEXT NOT NULL
         )""",
     ),
+    (
+        """CREATE TABLE sessions (
+            id TEXT PRIMARY KEY,
+            cwd TEXT NOT NULL,
+            -- Empty until the first prompt.
+            title TEXT NOT NULL,
+            updated_at REAL NOT NULL,
+            additional_dirs TEXT NOT NULL,
+            options TEXT NOT NULL
+        )""",
+        "CREATE INDEX sessions_by_time ON sessions (updated_at, id)",
+        "CREATE INDEX sessions_by_folder ON sessions (cwd, updated_at, id)",
+        "CREATE INDEX sessions_unused ON sessions (updated_at) WHERE title = ''",
+        """CREATE TABLE session_batches (
+            id INTEGER PRIMARY KEY,
+            session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE,
+            track TEXT NOT NULL,
+            -- A JSON array.
+            entries BLOB NOT NULL
+        )""",
+        "CREATE INDEX session_batches_in_order ON session_batches (session_id, track, id)",
+    ),
 )

@@ -1,0 +1,141 @@
+"""Saved sessions. Each has a header, and two tracks that only ever grow: the model's and the display's."""
+
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal
+
+import anyio
+import msgspec
+from msgspec import Struct
+
+from core.errors import SaysoError
+from core.store.database import StoreError
+from core.store.state import State
+
+Track = Literal["model", "display"]
+
+# Editors open a session for each new thread, and many never get a prompt.
+_UNUSED_KEPT_SECONDS = 7 * 24 * 3600
+# An editor that replaces its server may start the new process just before it ends the old one.
+_BUSY_PATIENCE_SECONDS = 1
+_COLUMNS = "id, cwd, title, updated_at, additional_dirs, options"
+
+
+class SessionBusyError(SaysoError):
+    def __init__(self) -> None:
+        super().__init__("This session is taking a turn in another Sayso process. Let it finish, or stop it.")
+
+
+class Header(Struct):
+    id: str
+    cwd: str
+    title: str = ""
+    updated_at: float = 0
+    additional_dirs: Sequence[str] = ()
+    # What the person picked for this session, such as its mode.
+    options: dict[str, str] = {}
+
+
+class Sessions:
+    def __init__(self, state: State) -> None:
+        self.path = state.database.path
+        self._database = state.database
+        self._presence = state.presence
+
+    def get(self, session_id: str) -> Header | None:
+        return next(iter(self._select("id = ?", [session_id])), None)
+
+    def page(
+        self, size: int, *, cwd: str | None, after: tuple[float, str] | None, also: Collection[str] = ()
+    ) -> list[Header]:
+        """The sessions that have had a prompt, or whose id is in `also`, newest first."""
+        conditions: dict[str, Sequence[object]] = {
+            "(title != '' OR id IN (SELECT value FROM json_each(?)))": [_json(list(also))]
+        }
+        if cwd is not None:
+            conditions["cwd = ?"] = [cwd]
+        if after:
+            conditions["(updated_at, id) < (?, ?)"] = after
+        values = [value for group in conditions.values() for value in group]
+        return self._select(
+            f"{' AND '.join(conditions)} ORDER BY updated_at DESC, id DESC LIMIT {size}", values
+        )
+
+    def entries(self, session_id: str, track: Track, entry_type: Any) -> Iterator[Any]:
+        decode = msgspec.json.Decoder(list[entry_type]).decode
+        query = "SELECT entries FROM session_batches WHERE session_id = ? AND track = ? ORDER BY id"
+        for (batch,) in self._database.read(query, (session_id, track)):
+            try:
+                yield from decode(batch)
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise self._damaged(session_id, error) from error
+
+    def revision(self, session_id: str) -> int:
+        """A number that changes whenever any process adds to the session. Zero while it is empty."""
+        query = "SELECT max(id) FROM session_batches WHERE session_id = ? AND track = 'display'"
+        rows = self._database.read(query, [session_id])
+        return (rows and rows[0][0]) or 0
+
+    async def save(self, header: Header, batches: Mapping[Track, Sequence[object]], *, create: bool) -> None:
+        """Write the header and add to the tracks, all or nothing. Both are read at the moment of writing."""
+
+        def write(connection: sqlite3.Connection) -> None:
+            changing = (header.title, header.updated_at, _json(header.additional_dirs), _json(header.options))
+            update = (
+                "UPDATE sessions SET title = coalesce(nullif(?, ''), title), updated_at = max(?, updated_at),"
+                " additional_dirs = ?, options = ? WHERE id = ?"
+            )
+            if not connection.execute(update, (*changing, header.id)).rowcount and create:
+                unused = "DELETE FROM sessions INDEXED BY sessions_unused WHERE title = '' AND updated_at < ?"
+                connection.execute(unused, [header.updated_at - _UNUSED_KEPT_SECONDS])
+                insert = f"INSERT INTO sessions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)"
+                connection.execute(insert, (header.id, header.cwd, *changing))
+            for track, entries in batches.items():
+                if entries:
+                    _add_batch(connection, header.id, track, msgspec.json.encode(entries))
+
+        await self._database.write(write)
+
+    async def delete(self, session_id: str) -> None:
+        """Raises SessionBusyError."""
+        if self.get(session_id):
+            await self.wait_until_idle(session_id)
+            await self._database.execute("DELETE FROM sessions WHERE id = ?", [session_id])
+
+    def claim(self, session_id: str) -> AbstractContextManager[None]:
+        """The sole right to add to a session. It ends with the process, however that ends."""
+        return self._presence.holding(session_id)
+
+    async def wait_until_idle(self, session_id: str) -> None:
+        """Raises SessionBusyError if another process keeps its claim."""
+        give_up_at = anyio.current_time() + _BUSY_PATIENCE_SECONDS
+        while self._presence.is_held(session_id):
+            if anyio.current_time() > give_up_at:
+                raise SessionBusyError
+            await anyio.sleep(0.05)
+
+    def _select(self, where: str, parameters: Sequence[object]) -> list[Header]:
+        rows = self._database.read(f"SELECT {_COLUMNS} FROM sessions WHERE {where}", parameters)
+        decode = msgspec.json.decode
+        return [
+            Header(name, cwd, title, at, decode(dirs), decode(options))
+            for name, cwd, title, at, dirs, options in rows
+        ]
+
+    def _damaged(self, session_id: str, error: Exception) -> StoreError:
+        where = f"The session {session_id} in {self.path}"
+        return StoreError(f"{where} is damaged ({error}). Start a new session.")
+
+
+def _add_batch(connection: sqlite3.Connection, session_id: str, track: Track, data: bytes) -> None:
+    """Through a blob handle, because SQLite makes two copies of a bound value, and a prompt can be huge."""
+    insert = "INSERT INTO session_batches (session_id, track, entries) VALUES (?, ?, zeroblob(?))"
+    row = connection.execute(insert, (session_id, track, len(data))).lastrowid
+    assert row
+    with connection.blobopen("session_batches", "entries", row) as blob:
+        blob.write(data)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
