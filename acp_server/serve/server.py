@@ -1,73 +1,206 @@
 """The ACP methods of the built-in agent."""
 
 import os
+import time
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
 
 from acp_server.editor.client import Client
+from acp_server.editor.terminal import RemoteSupervisor
 from acp_server.runtime import Runtime
-from acp_server.serve import slash
+from acp_server.serve import transcript
 from acp_server.serve.auth import Authenticate, auth_methods, authenticate
-from acp_server.serve.requests import NewSession, PromptRequest
-from acp_server.serve.session import Session
+from acp_server.serve.content import PromptRequest
+from acp_server.serve.listing import list_sessions
+from acp_server.serve.requests import ListSessions, LoadSession, NewSession, SetMode, SetOption
+from acp_server.serve.session import SAVE_SECONDS, Session
 from acp_server.wire.acp import PROTOCOL_VERSION, Initialize, InSession, Json
 from acp_server.wire.dispatch import Dispatcher
 from acp_server.wire.frames import INVALID_PARAMS, INVALID_REQUEST, NOT_FOUND, RpcError
 from acp_server.wire.peer import Followed
 from core import __version__
+from core.agent.chores import Chores
+from core.store.journal import SessionDeletedError
+from core.store.sessions import Header, Sessions
+from core.tasks import task_group
+from core.text import code_span
+
+_CAPABILITIES = {
+    "loadSession": True,
+    "promptCapabilities": {"image": True, "embeddedContext": True},
+    "mcpCapabilities": {"http": True},
+    "sessionCapabilities": {"list": {}, "resume": {}, "close": {}, "delete": {}, "additionalDirectories": {}},
+}
 
 
 async def serve(runtime: Runtime) -> None:
-    server = Server(runtime)
+    with RemoteSupervisor(runtime.state.home) as terminals:
+        async with task_group() as background:
+            server = Server(runtime, background, terminals)
+            try:
+                await runtime.editor.serve(_methods(server))
+            finally:
+                await server.save_all()
+                background.cancel_scope.cancel()
+
+
+def _methods(server: "Server") -> Dispatcher:
     methods = Dispatcher()
     methods.on_request("initialize", Initialize, server.initialize)
     methods.on_request("authenticate", Authenticate, authenticate)
-    methods.on_request("session/new", NewSession, server.new_session)
+    methods.on_request("session/new", NewSession, server.new)
+    methods.on_request("session/load", LoadSession, server.load)
+    methods.on_request("session/resume", LoadSession, server.resume)
+    methods.on_request("session/list", ListSessions, server.list)
+    methods.on_request("session/close", InSession, server.close)
+    methods.on_request("session/delete", InSession, server.delete)
+    methods.on_request("session/set_mode", SetMode, server.set_mode)
+    methods.on_request("session/set_config_option", SetOption, server.set_option)
     methods.on_request("session/prompt", PromptRequest, server.prompt)
     methods.on_notification("session/cancel", InSession, server.cancel)
-    await runtime.editor.serve(methods)
+    return methods
 
 
 class Server:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, background: TaskGroup, terminals: RemoteSupervisor) -> None:
         self._runtime = runtime
+        self._background = background
+        self._terminals = terminals
+        self._store = Sessions(runtime.state)
         self._client: Client | None = None
         self._sessions: dict[str, Session] = {}
+        # Loading, closing and deleting take turns, so that no session is ever open twice.
+        self._rearranging = anyio.Lock(fast_acquire=True)
 
     async def initialize(self, hello: Initialize) -> Json:
         self._client = Client(self._runtime.editor, hello)
         return {
             "protocolVersion": PROTOCOL_VERSION,
-            "agentCapabilities": {},
+            "agentCapabilities": _CAPABILITIES,
             "agentInfo": {"name": "sayso", "title": "Sayso", "version": __version__},
             "authMethods": auth_methods(self._client),
         }
 
-    async def new_session(self, params: NewSession) -> Followed:
-        if self._client is None:
-            raise RpcError(INVALID_REQUEST, "Send `initialize` first.")
-        _require_folder(params.cwd)
-        # A broken config is reported here, since editors show nothing of a failure at start.
-        self._runtime.config.current()
-        session_id = f"sess_{os.urandom(12).hex()}"
-        session = self._sessions[session_id] = Session(self._runtime, self._client, session_id, params.cwd)
-        return Followed(
-            {"sessionId": session_id},
-            lambda: session.desk.feed.update(
-                "available_commands_update", availableCommands=slash.advertised()
-            ),
-        )
+    async def new(self, params: NewSession) -> Followed:
+        self._check(params)
+        header = Header(f"sess_{os.urandom(12).hex()}", _folder(params.cwd), updated_at=time.time())
+        session = await self._open(header, params)
+        return Followed({"sessionId": header.id, **session.choices()}, session.announce_commands)
+
+    async def load(self, params: LoadSession) -> Followed:
+        return await self._reopen(params, replay=True)
+
+    async def resume(self, params: LoadSession) -> Followed:
+        return await self._reopen(params, replay=False)
+
+    async def list(self, params: ListSessions) -> Json:
+        return list_sessions(self._store, params, self._sessions)
+
+    async def close(self, params: InSession) -> Json:
+        async with self._rearranging:
+            if params.session_id not in self._sessions:
+                self._saved(params.session_id)
+            await self._close(params.session_id, save=True)
+        return {}
+
+    async def delete(self, params: InSession) -> Json:
+        async with self._rearranging:
+            await self._close(params.session_id, save=False)
+            await self._store.delete(params.session_id)
+        return {}
+
+    async def set_mode(self, params: SetMode) -> Json:
+        await self._session(params.session_id).pick("mode", params.mode_id)
+        return {}
+
+    async def set_option(self, params: SetOption) -> Json:
+        session = self._session(params.session_id)
+        await session.pick(params.config_id, params.value)
+        return {"configOptions": session.choices()["configOptions"]}
 
     async def prompt(self, params: PromptRequest) -> Json:
-        return await self._session(params.session_id).prompt(params.text)
+        try:
+            return await self._session(params.session_id).prompt(params.prompt)
+        except SessionDeletedError as error:
+            raise RpcError(NOT_FOUND, str(error)) from error
 
     async def cancel(self, params: InSession) -> None:
         self._session(params.session_id).cancel()
 
+    async def save_all(self) -> None:
+        """The last chance, at exit. The sessions share one short wait."""
+        give_up_at = anyio.current_time() + SAVE_SECONDS
+        for session in self._sessions.values():
+            await session.journal.try_to_save(max(0, give_up_at - anyio.current_time()))
+            session.journal.close()
+
+    def _check(self, params: NewSession) -> None:
+        if self._client is None:
+            raise RpcError(INVALID_REQUEST, "Send `initialize` first.")
+        for path in params.additional_directories or ():
+            _folder(path)
+        # A broken config is reported here, since editors show nothing of a failure at start.
+        self._runtime.config.current()
+
+    async def _open(self, header: Header, params: NewSession) -> Session:
+        assert self._client
+        header.additional_dirs = params.additional_directories or ()
+        chores = Chores(self._background)
+        session = Session(
+            self._runtime, self._client, header, params.mcp_servers or (), chores, self._terminals
+        )
+        self._sessions[header.id] = session
+        session.start()
+        session.journal.save_header()
+        await session.journal.try_to_save()
+        return session
+
+    async def _reopen(self, params: LoadSession, *, replay: bool) -> Followed:
+        self._check(params)
+        session_id, editor = params.session_id, self._runtime.editor
+        async with self._rearranging:
+            await self._close(session_id, save=True)
+            self._saved(session_id)
+            await self._store.wait_until_idle(session_id)
+            session = await self._open(header := self._saved(session_id), params)
+            entries = self._store.entries(session_id, "display", transcript.Entry) if replay else ()
+            for update in transcript.replay(entries):
+                editor.notify("session/update", {"sessionId": session_id, "update": update})
+                if editor.outbox.is_backed_up:
+                    await editor.outbox.drain()
+        if str(Path(params.cwd)) != header.cwd:
+            session.desk.feed.note(f"This session works in {code_span(header.cwd, 400)}, where it began.")
+        return Followed(session.choices(), session.announce_commands)
+
+    async def _close(self, session_id: str, *, save: bool) -> None:
+        """Raises StoreError if the session cannot be saved. It then stays open, so that nothing is lost."""
+        if not (session := self._sessions.pop(session_id, None)):
+            return
+        try:
+            await session.stop()
+            if save:
+                await session.journal.save()
+        except BaseException:
+            self._sessions[session_id] = session
+            raise
+        await session.close()
+
     def _session(self, session_id: str) -> Session:
         if session_id not in self._sessions:
-            raise RpcError(NOT_FOUND, f"There is no session {session_id!r}. Start a new one.")
+            raise RpcError(
+                NOT_FOUND, f"There is no open session {session_id!r}. Load it, or start a new one."
+            )
         return self._sessions[session_id]
 
+    def _saved(self, session_id: str) -> Header:
+        if header := self._store.get(session_id):
+            return header
+        raise RpcError(NOT_FOUND, f"There is no session {session_id!r}. Start a new one.")
 
-def _require_folder(path: str) -> None:
+
+def _folder(path: str) -> str:
     if not (os.path.isabs(path) and os.path.isdir(path)):  # noqa: PTH112, PTH117
         raise RpcError(INVALID_PARAMS, f"{path!r} is not the absolute path of a folder.")
+    return str(Path(path))

@@ -1,14 +1,35 @@
-"""One session of the built-in agent, which takes one turn at a time."""
+"""One open session of the built-in agent, which takes one turn at a time."""
+
+import time
+from collections.abc import Sequence
 
 import anyio
 
+from acp_server.editor.buffers import EditorBuffers
 from acp_server.editor.client import Client
 from acp_server.editor.desk import Desk
+from acp_server.editor.terminal import EditorTerminal, RemoteSupervisor, has_usable_terminal
 from acp_server.runtime import Runtime
-from acp_server.serve.slash import run_slash_command
+from acp_server.serve import slash
+from acp_server.serve.content import Block, typed_text, user_message
+from acp_server.serve.listing import timestamp, title_for
+from acp_server.serve.options import Options
+from acp_server.serve.requests import McpServer
+from acp_server.serve.transcript import SavedFeed
 from acp_server.serve.view import EditorView
 from acp_server.wire.acp import Json, StopReason
 from core.agent.agent import Agent, Ending
+from core.agent.chores import Chores
+from core.agent.conversation import Conversation, Entry
+from core.agent.diagnostics.checkers import Checkers
+from core.agent.files.documents import Documents
+from core.agent.mcp.servers import McpServers
+from core.agent.workspace import Workspace
+from core.config.settings import McpServerSettings
+from core.errors import SaysoError
+from core.store.journal import Journal
+from core.store.sessions import Header, Sessions
+from core.text import code_span
 
 _STOP_REASONS: dict[Ending, StopReason] = {
     "finished": "end_turn",
@@ -16,24 +37,82 @@ _STOP_REASONS: dict[Ending, StopReason] = {
     "out_of_tokens": "max_tokens",
     "out_of_steps": "max_turn_requests",
 }
+_MCP_TRANSPORTS = ("stdio", "http")
+# How long the end of a turn waits for a locked store. A cancel must still feel prompt.
+SAVE_SECONDS = 0.25
 
 
 class Session:
-    def __init__(self, runtime: Runtime, client: Client, session_id: str, cwd: str) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        client: Client,
+        header: Header,
+        mcp_servers: Sequence[McpServer],
+        chores: Chores,
+        terminals: RemoteSupervisor,
+    ) -> None:
+        """Raises StoreError. Nothing runs until `start`."""
         self.runtime = runtime
-        self.desk = Desk(runtime, client, session_id, cwd)
-        self.agent = Agent(self.desk.gate, EditorView(self.desk.cards), runtime.models, runtime.supervisor)
+        self._store = Sessions(runtime.state)
+        self.journal = Journal(self._store, header, self._warn)
+        self._conversation = Conversation(self.journal)
+        self._restore()
+        self._feed = SavedFeed(client, self.journal)
+        self.desk = Desk(runtime, client, header.id, header.cwd, self._feed)
+        self._options = Options(header.options)
+        self._options_shown: list[Json] = []
+        gate, supervisor = self.desk.gate, runtime.supervisor
+        gate.additional_dirs = header.additional_dirs
+        gate.mode, gate.adjust = self._options.mode, self._options.adjust
+        workspace = Workspace(
+            supervisor,
+            Documents(header.cwd, EditorBuffers(self._feed) if client.offers("fs") else None),
+            Checkers(gate, supervisor, chores, self._warn),
+            runtime.state.home,
+            EditorTerminal(self.desk.cards, header.cwd, terminals) if has_usable_terminal(client) else None,
+        )
+        self._mcp = McpServers(gate, self._usable(mcp_servers), supervisor, chores, self._warn)
+        view = EditorView(self.desk.cards)
+        self.agent = Agent(gate, view, runtime.models, self._conversation, workspace, self._mcp)
+        self._chores = chores
         self._one_at_a_time = anyio.Lock(fast_acquire=True)
         self._turns: set[anyio.CancelScope] = set()
 
-    async def prompt(self, text: str) -> Json:
+    def start(self) -> None:
+        self._chores.start(self.journal.keep_saving)
+        self._mcp.follow_settings()
+
+    def choices(self) -> Json:
+        """The modes and options, as the replies that open a session hold them."""
+        self._options_shown = self._options.to_wire(self.runtime.config.current())
+        return {"modes": self._options.modes(), "configOptions": self._options_shown}
+
+    def announce_commands(self) -> None:
+        self._feed.update("available_commands_update", availableCommands=slash.advertised())
+
+    async def pick(self, option_id: str, value: str) -> None:
+        """It holds at once, even in the middle of a turn."""
+        self._options.pick(option_id, value, self.runtime.config.current())
+        if self.desk.gate.mode != self._options.mode:
+            self.desk.gate.mode = self._options.mode
+            self._feed.update("current_mode_update", currentModeId=self._options.mode)
+        self._show_changed_options()
+        self.journal.save_header()
+        await self.journal.try_to_save()
+
+    async def prompt(self, blocks: Sequence[Block]) -> Json:
         """A prompt that comes during a turn waits for it."""
         with anyio.CancelScope() as turn:
             self._turns.add(turn)
             try:
-                async with self._one_at_a_time:
-                    with self.desk.turn():
-                        ending = await run_slash_command(self, text) or await self.agent.respond(text)
+                async with self._one_at_a_time, self.journal.turn() as moved_on:
+                    if moved_on:
+                        self._restore()
+                        self._warn(
+                            "This session went on in another window. The model knows what was said there."
+                        )
+                    ending = await self._take_turn(blocks)
                     await anyio.lowlevel.checkpoint_if_cancelled()
                     return self.desk.reply(_STOP_REASONS[ending], failed=ending != "finished")
             finally:
@@ -43,3 +122,59 @@ class Session:
     def cancel(self) -> None:
         for turn in self._turns:
             turn.cancel()
+
+    async def stop(self) -> None:
+        """Cancel the turns, and wait until they have ended."""
+        self.cancel()
+        async with self._one_at_a_time:
+            pass
+
+    async def close(self) -> None:
+        self.journal.close()
+        await self._chores.end_all()
+
+    async def _take_turn(self, blocks: Sequence[Block]) -> Ending:
+        text, error = typed_text(blocks), ""
+        self._feed.turn_began(blocks)
+        self._conversation.mend()
+        try:
+            with self.desk.turn():
+                try:
+                    self._show_changed_options()
+                    self._name_after(text)
+                    return await slash.run_slash_command(self, text) or await self.agent.respond(
+                        user_message(blocks)
+                    )
+                finally:
+                    self._conversation.mend()
+                    # While the turn is still open, so that a failure can be told in it.
+                    await self.journal.try_to_save(SAVE_SECONDS)
+        except SaysoError as failure:
+            error = str(failure)
+            raise
+        finally:
+            self._feed.turn_ended(error)
+            await self.journal.try_to_save()
+
+    def _name_after(self, text: str) -> None:
+        header = self.journal.header
+        if (title := title_for(text, header.title)) != header.title:
+            header.title = title
+            self._feed.update("session_info_update", title=title, updatedAt=timestamp(time.time()))
+
+    def _show_changed_options(self) -> None:
+        if (options := self._options.to_wire(self.runtime.config.current())) != self._options_shown:
+            self._options_shown = options
+            self._feed.update("config_option_update", configOptions=options)
+
+    def _restore(self) -> None:
+        self._conversation.restore(self._store.entries(self.journal.header.id, "model", Entry))
+
+    def _usable(self, servers: Sequence[McpServer]) -> dict[str, McpServerSettings]:
+        for server in servers:
+            if server.type not in _MCP_TRANSPORTS:
+                self._warn(f"The MCP server {code_span(server.name)} was left out: use stdio or HTTP for it.")
+        return {server.name: server.to_settings() for server in servers if server.type in _MCP_TRANSPORTS}
+
+    def _warn(self, text: str) -> None:
+        self.desk.cards.warn(text)

@@ -38,6 +38,10 @@ async def _retry(session: "Session", _: str) -> Ending:
     return await session.agent.retry()
 
 
+async def _compact(session: "Session", focus: str) -> Ending:
+    return await session.agent.compact(focus)
+
+
 async def _approvals(session: "Session", _: str) -> Ending:
     session.desk.feed.note(approvals_report(session.desk.gate, session.runtime.setup))
     return "finished"
@@ -56,6 +60,7 @@ COMMANDS = {
     "run": SlashCommand("Run a command through the gate", "COMMAND", _run),
     "ask": SlashCommand("Put a question to yourself", "QUESTION | CHOICE | CHOICE", _ask),
     "retry": SlashCommand("Ask again about the last thing that expired", "", _retry),
+    "compact": SlashCommand("Replace the conversation with a summary, to make room", "", _compact),
     "approvals": SlashCommand("Show the settings in force and recent decisions", "", _approvals),
     "help": SlashCommand("List these commands", "", _help),
 }

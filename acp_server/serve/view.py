@@ -1,10 +1,11 @@
 """The agent's work as ACP updates."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from acp_server.editor.cards import Card, Cards
 from acp_server.wire.acp import card_text
-from core.agent.view import StepKind
+from core.agent.view import StepKind, Task
 from core.gate.describe import presentable
 from core.text import code_block, one_line, visible
 
@@ -14,9 +15,24 @@ class EditorView:
         self.say, self.think, self.note = cards.feed.say, cards.feed.think, cards.feed.note
         self._cards = cards
 
+    def plan(self, tasks: Sequence[Task]) -> None:
+        self._cards.feed.update("plan", entries=tasks)
+
+    def usage(self, tokens: int, context_window: int) -> None:
+        self._cards.feed.update("usage_update", used=max(0, tokens), size=context_window)
+
     def step_started(self, call_id: str, title: str, kind: StepKind, arguments: dict[str, Any]) -> None:
         shown = {name: presentable(value) for name, value in arguments.items() if isinstance(value, str)}
         self._cards.open(call_id, Card(one_line(presentable(title), 200), kind, raw_input=shown))
+
+    def step_reads(self, call_id: str, path: str, line: int) -> None:
+        self._cards.update(call_id, locations=[{"path": path, "line": line}])
+
+    def step_edits(self, call_id: str, path: str, line: int, old: str | None, new: str) -> None:
+        if card := self._cards.get(call_id):
+            shown = {"path": visible(path), "oldText": old and presentable(old), "newText": presentable(new)}
+            card.content = [{"type": "diff", **shown}]
+            self._cards.update(call_id, content=card.content, locations=[{"path": path, "line": line}])
 
     def step_running(self, call_id: str, output: str = "") -> None:
         if not output:
@@ -25,5 +41,7 @@ class EditorView:
             self._cards.update(call_id, content=[card_text(code_block(visible(output.rstrip())))])
 
     def step_ended(self, call_id: str, output: str, *, succeeded: bool) -> None:
-        content = [card_text(code_block(visible(output)))]
+        card = self._cards.get(call_id)
+        # A diff stays only if it is what happened.
+        content = [*(card.content if card and succeeded else ()), card_text(code_block(visible(output)))]
         self._cards.close(call_id, "completed" if succeeded else "failed", content=content)

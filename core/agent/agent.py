@@ -1,127 +1,173 @@
 """The turn loop: ask the model, run its calls, and go on until it is done or must stop."""
 
-from collections.abc import Sequence
 from typing import Literal
 
+from core.agent import compaction
+from core.agent.conversation import CHARACTERS_PER_TOKEN, Conversation, Expired, Rewritten
 from core.agent.instructions import system_prompt
+from core.agent.mcp.servers import McpServers
 from core.agent.step import Step
+from core.agent.streaming import stream_reply
 from core.agent.toolbox import Toolbox
 from core.agent.view import View
+from core.agent.workspace import Workspace
 from core.gate.session import SessionGate
 from core.models.catalog import HOW_TO_SET_UP, Models
-from core.models.messages import AssistantMessage, Message, Reply, Request, ToolCall, ToolResult, UserMessage
-from core.processes.supervisor import Supervisor
+from core.models.messages import (
+    ContextOverflowError,
+    Model,
+    RejectedError,
+    Reply,
+    Request,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from core.models.retries import Retrying
 from core.text import code_span
 
 Ending = Literal["finished", "failed", "out_of_tokens", "out_of_steps"]
 
-_INTERRUPTED = (
-    "CANCELLED: the turn was stopped during this call. If it was approved, it may have run in part."
-)
-_DROPPED = "CANCELLED: the turn ended before this call, so it did not run."
-
 
 class Agent:
-    """One session's conversation. It stays valid for the model however a turn ends."""
+    """Its methods take a turn each, and raise ModelError. Call `Conversation.mend` around them."""
 
-    def __init__(self, gate: SessionGate, view: View, models: Models, supervisor: Supervisor) -> None:
+    def __init__(
+        self,
+        gate: SessionGate,
+        view: View,
+        models: Models,
+        conversation: Conversation,
+        workspace: Workspace,
+        mcp: McpServers,
+    ) -> None:
         self._gate = gate
         self._view = view
         self._models = models
-        self._supervisor = supervisor
-        self._toolbox = Toolbox()
-        self._history: list[Message] = []
-        self._last_expired: ToolCall | None = None
+        self._conversation = conversation
+        self._workspace = workspace
+        self._mcp = mcp
         # The person chose to answer a question in their next message.
         self._awaits_answer = False
 
-    async def respond(self, text: str) -> Ending:
-        """Take a turn on the person's message. Raises ModelError."""
+    async def respond(self, message: UserMessage) -> Ending:
         is_answer, self._awaits_answer = self._awaits_answer, False
         if self._gate.settings.model.name:
-            self._history.append(UserMessage(text))
+            self._conversation.add(message)
+            await self._conversation.save(claim=False)
             return await self._work()
-        self._view.note(f"Answer: {code_span(text, 400)}" if is_answer else HOW_TO_SET_UP)
+        self._view.note(f"Answer: {code_span(message.text, 400)}" if is_answer else HOW_TO_SET_UP)
         return "finished" if is_answer else "failed"
 
-    async def call_directly(self, call: ToolCall) -> Ending:
+    async def call_directly(self, call: ToolCall, *, by_model: bool = False) -> Ending:
         """Make a call for the person, with no model. The model hears of it with the next message."""
         self._awaits_answer = False
-        result = await self._call(call)
+        toolbox = Toolbox(await self._mcp.tools() if by_model else ())
+        result = await self._call(toolbox, call, by_model=by_model)
         report = f"[The user called {call.name} {call.arguments}. Its result:]\n{result.text}"
-        self._history.append(UserMessage(report))
+        self._conversation.add(UserMessage(report))
         return "failed" if result.failed else "finished"
 
     async def retry(self) -> Ending:
         """Ask again about the last call that expired. If it was the model's, the model then goes on."""
-        call, self._last_expired = self._last_expired, None
-        if call is None:
+        expired = self._conversation.expired
+        if expired.call is None:
             self._view.note("Nothing has expired in this session, so there is nothing to retry.")
             return "finished"
-        ending = await self.call_directly(call)
-        was_the_models = any(isinstance(m, AssistantMessage) and call in m.calls for m in self._history)
-        return await self._work() if was_the_models and not self._last_expired else ending
+        self._conversation.add(Expired())
+        ending = await self.call_directly(expired.call, by_model=expired.by_model)
+        return await self._work() if expired.by_model and not self._conversation.expired.call else ending
+
+    async def compact(self, focus: str) -> Ending:
+        if not self._gate.settings.model.name:
+            self._view.note(HOW_TO_SET_UP)
+            return "failed"
+        if not await self._compact(focus, everything=True):
+            self._view.note("There is nothing to compact.")
+        return "finished"
 
     async def _work(self) -> Ending:
         limit = self._gate.settings.agent.max_steps
         for _ in range(limit):
             if self._must_stop():
                 return "finished"
-            reply = await self._ask_model()
+            toolbox = Toolbox(await self._mcp.tools())
+            reply = await self._ask_model(toolbox)
             if reply.cut_short:
+                self._view.note("The reply reached the model's output limit. Send a message to go on.")
                 return "out_of_tokens"
             if not reply.message.calls:
                 return "finished"
-            await self._run_calls(reply.message.calls)
+            for call in reply.message.calls:
+                if not self._must_stop():
+                    self._conversation.add(await self._call(toolbox, call, by_model=True))
         self._view.note(f"Stopped after {limit} steps (`agent.max_steps`). Send a message to go on.")
         return "out_of_steps"
 
     def _must_stop(self) -> bool:
         return self._gate.tripped or self._awaits_answer
 
-    async def _ask_model(self) -> Reply:
-        model = self._models.get(self._gate.settings.model)
-        heard = _Heard(self._view)
+    async def _ask_model(self, toolbox: Toolbox) -> Reply:
+        gate, conversation = self._gate, self._conversation
+        window = gate.settings.model.context_window
+        system = system_prompt(gate.cwd, gate.additional_dirs, gate.mode)
+        if conversation.tokens + len(system) // CHARACTERS_PER_TOKEN > window * compaction.FULL:
+            await self._compact()
+
+        async def ask() -> Reply:
+            request = Request(system, conversation.messages, toolbox.specs)
+            return await stream_reply(self._model(), request, self._view, conversation.add_to_reply)
+
         try:
-            reply = await model.complete(
-                Request(system_prompt(self._gate.cwd), self._history, self._toolbox.specs), heard
-            )
-        except BaseException:
-            if heard.said:  # the person has read it, so the model should remember it
-                self._history.append(AssistantMessage("".join(heard.said)))
-            raise
+            reply = await ask()
+        except RejectedError as error:
+            if not await self._remedy(error):
+                raise
+            reply = await ask()
         if reply.message.text or reply.message.calls:
-            self._history.append(reply.message)
+            conversation.add(reply.message)
+        elif not reply.cut_short:
+            self._view.note("The model sent an empty reply.")
+        conversation.counted(reply.tokens)
+        self._view.usage(reply.tokens or conversation.tokens, window)
         return reply
 
-    async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
-        results = [ToolResult(call.id, _DROPPED, failed=True) for call in calls]
-        try:
-            for index, call in enumerate(calls):
-                if not self._must_stop():
-                    results[index] = ToolResult(call.id, _INTERRUPTED, failed=True)
-                    results[index] = await self._call(call)
-        finally:
-            self._history += results
+    async def _remedy(self, error: RejectedError) -> bool:
+        """Whatever the server rejects would otherwise stay in the history, and fail every later turn too."""
+        if isinstance(error, ContextOverflowError):
+            return await self._compact()
+        messages = self._conversation.messages
+        without_images = [
+            UserMessage(f"{m.text}\n[An image was left out.]")
+            if isinstance(m, UserMessage) and m.images
+            else m
+            for m in messages
+        ]
+        if without_images == messages:
+            return False
+        self._conversation.add(Rewritten(without_images))
+        self._view.note(f"{error} Trying again without the images.")
+        return True
 
-    async def _call(self, call: ToolCall) -> ToolResult:
-        step = Step(self._gate, self._view, self._supervisor)
-        result = await self._toolbox.call(call, step)
+    async def _compact(self, focus: str = "", *, everything: bool = False) -> bool:
+        conversation, window = self._conversation, self._gate.settings.model.context_window
+        before = conversation.tokens
+        if not await compaction.compact(conversation, self._model(), window, focus, everything=everything):
+            return False
+        self._view.note(
+            f"Compacted the conversation, from about {before:,} tokens to {conversation.tokens:,}."
+        )
+        self._view.usage(conversation.tokens, window)
+        return True
+
+    def _model(self) -> Model:
+        return Retrying(self._models.get(self._gate.settings.model), self._view.note)
+
+    async def _call(self, toolbox: Toolbox, call: ToolCall, *, by_model: bool) -> ToolResult:
+        step = Step(self._gate, self._view, self._workspace, self._conversation)
+        result = await toolbox.call(call, step)
         status = step.outcome and step.outcome.status
         if status == "expired":
-            self._last_expired = call
+            self._conversation.add(Expired(call, by_model))
         self._awaits_answer = status == "deferred"
         return result
-
-
-class _Heard:
-    """Passes a reply on to the view, and remembers it in case it is interrupted."""
-
-    def __init__(self, view: View) -> None:
-        self.said: list[str] = []
-        self.think = view.think
-        self._view = view
-
-    async def say(self, text: str) -> None:
-        self.said.append(text)
-        await self._view.say(text)

@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from core.agent.conversation import Conversation
 from core.agent.view import StepKind, View
+from core.agent.workspace import Workspace
 from core.errors import SaysoError
 from core.gate.for_model import explain_refusal
 from core.gate.session import SessionGate
 from core.models.messages import ToolSpec
 from core.policy.actions import Action
-from core.processes.supervisor import Supervisor
 from core.prompts import Outcome, Question
 
 Arguments = TypeVar("Arguments")
@@ -25,21 +26,31 @@ class ToolError(SaysoError):
 class Step:
     gate: SessionGate
     view: View
-    supervisor: Supervisor
+    workspace: Workspace
+    conversation: Conversation
     # Sayso's own id, because models repeat theirs.
     id: str = field(default_factory=lambda: f"call_{os.urandom(6).hex()}")
     # What the gate last said.
     outcome: Outcome | None = None
 
-    async def permit(self, action: Action) -> None:
-        """Return only if `action` may happen now. It is then on record as having run."""
+    async def permit(self, action: Action, recheck: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Return only if `action` may happen now. It is then on record as having run.
+
+        `recheck` raises if, after the wait for a yes, the action is no longer the one that was shown.
+        """
+        await self.conversation.save()
         self.outcome = await self.gate.approve(action, self.id)
         if not self.outcome.approved:
             raise ToolError(explain_refusal(self.outcome))
+        if recheck:
+            await recheck()
         await self.gate.mark_ran(self.outcome)
         self.view.step_running(self.id)
+        self.conversation.call_started()
+        await self.conversation.save()
 
     async def ask(self, questions: Sequence[Question]) -> Outcome:
+        await self.conversation.save()
         self.outcome = await self.gate.clarify(questions, self.id)
         return self.outcome
 

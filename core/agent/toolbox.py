@@ -7,14 +7,20 @@ import msgspec
 
 from core.agent.step import Step, Tool
 from core.agent.tools.clarify import CLARIFY
+from core.agent.tools.edit import EDIT_FILE, WRITE_FILE
+from core.agent.tools.plan import PLAN
+from core.agent.tools.read_file import READ_FILE
+from core.agent.tools.search import SEARCH
 from core.agent.tools.terminal import TERMINAL
 from core.errors import SaysoError
 from core.models.messages import ToolCall, ToolResult
 
+_BUILT_IN: tuple[Tool[Any], ...] = (TERMINAL, CLARIFY, READ_FILE, WRITE_FILE, EDIT_FILE, SEARCH, PLAN)
+
 
 class Toolbox:
-    def __init__(self, tools: Iterable[Tool[Any]] = (TERMINAL, CLARIFY)) -> None:
-        self._tools = {tool.spec.name: tool for tool in tools}
+    def __init__(self, more: Iterable[Tool[Any]] = ()) -> None:
+        self._tools = {tool.spec.name: tool for tool in (*_BUILT_IN, *more)}
         self.specs = [tool.spec for tool in self._tools.values()]
 
     async def call(self, call: ToolCall, step: Step) -> ToolResult:

@@ -1,17 +1,37 @@
 """What the agent shows of its work."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, Protocol
+
+from msgspec import Struct
 
 from core.models.messages import Listener
 
-StepKind = Literal["execute", "read", "edit", "search", "other"]
+StepKind = Literal["execute", "read", "edit", "search", "think", "other"]
+
+
+class Task(Struct, frozen=True):
+    """An entry of the plan."""
+
+    content: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+    priority: Literal["high", "medium", "low"] = "medium"
 
 
 class View(Listener, Protocol):
     def note(self, markdown: str) -> None:
         """A paragraph from Sayso itself, set apart from the model's words."""
 
+    def plan(self, tasks: Sequence[Task]) -> None: ...
+
+    def usage(self, tokens: int, context_window: int) -> None: ...
+
     def step_started(self, call_id: str, title: str, kind: StepKind, arguments: dict[str, Any]) -> None: ...
+
+    def step_reads(self, call_id: str, path: str, line: int) -> None: ...
+
+    def step_edits(self, call_id: str, path: str, line: int, old: str | None, new: str) -> None:
+        """`old` is None for a new file."""
 
     def step_running(self, call_id: str, output: str = "") -> None: ...
 

@@ -1,5 +1,6 @@
 """`clarify`: ask the person."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -39,15 +40,16 @@ async def _run(arguments: Arguments, step: Step) -> str:
     if outcome.status == "answered":
         return "\n\n".join(answers)
     if outcome.status == "deferred":
-        step.view.note(
-            "\n\n".join([*map(_in_chat, questions[len(answers) :]), "Reply here with your answer."])
-        )
+        step.view.note(in_chat(questions[len(answers) :]))
         return "\n\n".join([*answers, explain_silence(outcome)])
     raise ToolError(explain_silence(outcome))
 
 
-def _in_chat(question: Question) -> str:
-    return "\n".join([question.question, "", *(f"- {choice}" for choice in question.choices)]).strip()
+def in_chat(questions: Sequence[Question]) -> str:
+    blocks = (
+        "\n".join([q.question, "", *(f"- {choice}" for choice in q.choices)]).strip() for q in questions
+    )
+    return "\n\n".join([*blocks, "Reply here with your answer."])
 
 
 CLARIFY = Tool(

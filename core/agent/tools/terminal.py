@@ -22,8 +22,11 @@ async def _run(arguments: Arguments, step: Step) -> str:
     await step.permit(Command(arguments.command))
     settings = step.gate.settings
     limit = min(arguments.timeout or settings.terminal.timeout, settings.terminal.timeout)
-    finished = await run_command(
-        step.supervisor,
+    workspace, finished = step.workspace, None
+    if workspace.terminal:
+        finished = await workspace.terminal.run(step.id, arguments.command, settings.secret_variables, limit)
+    finished = finished or await run_command(
+        workspace.supervisor,
         arguments.command,
         cwd=step.gate.cwd,
         env=environment_without(settings.secret_variables),

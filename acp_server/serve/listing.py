@@ -1,0 +1,57 @@
+"""`session/list`, and the titles that it shows."""
+
+import time
+from collections.abc import Collection
+from pathlib import Path
+
+import msgspec
+
+from acp_server.serve.requests import ListSessions
+from acp_server.wire.acp import Json
+from acp_server.wire.frames import INVALID_PARAMS, RpcError
+from core.gate.describe import presentable
+from core.store.sessions import Header, Sessions
+from core.text import one_line
+
+_PAGE = 50
+_TITLE_CHARACTERS = 80
+_UNTITLED = "(no text)"
+
+
+def list_sessions(store: Sessions, params: ListSessions, open_here: Collection[str]) -> Json:
+    cwd = params.cwd and str(Path(params.cwd))
+    found = store.page(_PAGE + 1, cwd=cwd or None, after=_position(params.cursor), also=open_here)
+    page: Json = {"sessions": [_info(header) for header in found[:_PAGE]]}
+    if len(found) > _PAGE:
+        last = found[_PAGE - 1]
+        page["nextCursor"] = msgspec.json.encode((last.updated_at, last.id)).hex()
+    return page
+
+
+def title_for(text: str, current: str) -> str:
+    """The first message names a session. A slash command does so only until there is one."""
+    start = text[: _TITLE_CHARACTERS * 10].strip()
+    if current and not (current.startswith(("/", _UNTITLED)) and start and not start.startswith("/")):
+        return current
+    return one_line(presentable(" ".join(start.split())), _TITLE_CHARACTERS) or _UNTITLED
+
+
+def timestamp(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def _position(cursor: str | None) -> tuple[float, str] | None:
+    try:
+        return msgspec.json.decode(bytes.fromhex(cursor), type=tuple[float, str]) if cursor else None
+    except (ValueError, RecursionError) as error:
+        raise RpcError(INVALID_PARAMS, "That cursor is not one of Sayso's. List again without it.") from error
+
+
+def _info(header: Header) -> Json:
+    return {
+        "sessionId": header.id,
+        "cwd": header.cwd,
+        "additionalDirectories": header.additional_dirs,
+        "title": header.title or None,
+        "updatedAt": timestamp(header.updated_at),
+    }

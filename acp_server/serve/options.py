@@ -1,0 +1,87 @@
+"""What the person can pick for one session: its mode, its model and how long an approval waits."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from acp_server.wire.acp import Json
+from acp_server.wire.frames import INVALID_PARAMS, RpcError
+from core.config.settings import Settings
+from core.config.wording import format_duration
+from core.policy.verdicts import SessionMode
+
+_MODES: dict[SessionMode, tuple[str, str]] = {
+    "default": ("Ask before edits", "Each edit is shown as a diff and waits for your approval"),
+    "accept_edits": ("Accept edits", "Edits inside the workspace go ahead; commands are still checked"),
+    "plan": ("Plan only", "The agent reads and plans, and changes nothing"),
+}
+_TIMEOUTS = (30, 60, 300, 900, 3600, 8 * 3600)
+
+
+class _Option(NamedTuple):
+    name: str
+    category: str | None
+    current: str
+    # Each value with its label. Zed shows only the label, so that must make sense alone.
+    labels: dict[str, str]
+
+
+class Options:
+    def __init__(self, picked: dict[str, str]) -> None:
+        """`picked` is changed in place. What is not in it follows the config."""
+        self._picked = picked
+
+    @property
+    def mode(self) -> SessionMode:
+        return next((mode for mode in _MODES if mode == self._picked.get("mode")), "default")
+
+    def adjust(self, settings: Settings) -> Settings:
+        if (name := self._picked.get("model")) in settings.model.alternatives:
+            settings = replace(settings, model=replace(settings.model, name=name))
+        if seconds := self._picked.get("approval_timeout"):
+            settings = replace(settings, approvals=replace(settings.approvals, timeout=float(seconds)))
+        return settings
+
+    def pick(self, option_id: str, value: str, configured: Settings) -> None:
+        options = self._options(configured)
+        if option_id not in options:
+            raise RpcError(INVALID_PARAMS, f"There is no option {option_id!r}. Use: {', '.join(options)}.")
+        if value not in (labels := options[option_id].labels):
+            raise RpcError(
+                INVALID_PARAMS, f"{value!r} is no choice of {option_id}. Use: {', '.join(labels)}."
+            )
+        self._picked[option_id] = value
+        if (option_id, value) == ("approval_timeout", _seconds(configured.approvals.timeout)):
+            del self._picked[option_id]
+
+    def modes(self) -> Json:
+        modes = [{"id": mode, "name": name, "description": about} for mode, (name, about) in _MODES.items()]
+        return {"currentModeId": self.mode, "availableModes": modes}
+
+    def to_wire(self, configured: Settings) -> list[Json]:
+        return [
+            {
+                "id": option_id,
+                "name": option.name,
+                "category": option.category,
+                "type": "select",
+                "currentValue": option.current,
+                "options": [{"value": value, "name": label} for value, label in option.labels.items()],
+            }
+            for option_id, option in self._options(configured).items()
+        ]
+
+    def _options(self, configured: Settings) -> dict[str, _Option]:
+        in_force = self.adjust(configured)
+        options = {"mode": _Option("Mode", "mode", self.mode, {m: name for m, (name, _) in _MODES.items()})}
+        if configured.model.name:
+            names = (configured.model.name, *configured.model.alternatives)
+            options["model"] = _Option("Model", "model", in_force.model.name, {name: name for name in names})
+        timeouts = sorted({*_TIMEOUTS, configured.approvals.timeout, in_force.approvals.timeout})
+        labels = {_seconds(timeout): f"Approvals wait {format_duration(timeout)}" for timeout in timeouts}
+        current = _seconds(in_force.approvals.timeout)
+        return options | {"approval_timeout": _Option("Approval timeout", None, current, labels)}
+
+
+def _seconds(timeout: float) -> str:
+    return str(timeout).removesuffix(".0")

@@ -1,0 +1,101 @@
+"""What the editor was shown of a session: saved as it is sent, and sent again on a load."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from acp_server.editor.client import Client
+from acp_server.editor.feed import Feed
+from acp_server.serve.content import Block
+from acp_server.wire.acp import Json, card_text, text_block
+from core.store.journal import Journal, Text
+
+Entry = Json | Text
+
+_STREAMED = ("agent_message_chunk", "agent_thought_chunk")
+_KEPT = ("tool_call", "tool_call_update", "plan", "usage_update")
+# Two entries that are not ACP's, around each turn.
+_BEGIN, _END = "turn_began", "turn_ended"
+_CUT_OFF = "\n\n**Interrupted:** Sayso stopped before this turn was over. Send a message to go on.\n\n"
+
+
+class SavedFeed(Feed):
+    def __init__(self, client: Client, journal: Journal) -> None:
+        super().__init__(client, journal.header.id)
+        self._journal = journal
+
+    def update(self, kind: str, /, **fields: Any) -> None:
+        super().update(kind, **fields)
+        if kind in _STREAMED:
+            self._journal.add_text("display", kind, fields["content"]["text"])
+        # Content alone is a countdown or output so far, which the card's last update replaces.
+        elif kind in _KEPT and fields.keys() != {"toolCallId", "content"}:
+            self._journal.add("display", {"sessionUpdate": kind, **fields})
+
+    def turn_began(self, prompt: Sequence[Block]) -> None:
+        self._journal.add("display", {"sessionUpdate": _BEGIN, "prompt": prompt})
+
+    def turn_ended(self, error: str = "") -> None:
+        """An error goes to the editor as the turn's reply, which a load does not repeat."""
+        if error:
+            self._journal.add_text("display", "agent_message_chunk", f"\n\n**Error:** {error}\n\n")
+        self._journal.add("display", {"sessionUpdate": _END})
+
+
+def replay(entries: Iterable[Entry]) -> Iterator[Json]:
+    """The updates that rebuild the session, with each tool call once and as it ended."""
+    turn = _Turn(ended=True)
+    for entry in entries:
+        if isinstance(entry, dict) and entry["sessionUpdate"] == _BEGIN:
+            yield from turn.updates()
+            turn = _Turn(ended=False)
+            yield from (
+                {"sessionUpdate": "user_message_chunk", "content": block} for block in entry["prompt"]
+            )
+        else:
+            turn.add(entry)
+    yield from turn.updates()
+
+
+class _Turn:
+    def __init__(self, *, ended: bool) -> None:
+        self._ended = ended
+        self._parts: list[Json | tuple[str, list[str]]] = []
+        self._cards: dict[str, Json] = {}
+
+    def add(self, entry: Entry) -> None:
+        if isinstance(entry, tuple):
+            kind, text = entry
+            if self._parts and isinstance(last := self._parts[-1], tuple) and last[0] == kind:
+                last[1].append(text)
+            else:
+                self._parts.append((kind, [text]))
+        elif (kind := entry["sessionUpdate"]) == _END:
+            self._ended = True
+        elif kind == "tool_call_update":
+            self._cards.get(entry["toolCallId"], {}).update(entry, sessionUpdate="tool_call")
+        else:
+            self._parts.append(entry)
+            if kind == "tool_call":
+                self._cards[entry["toolCallId"]] = entry
+
+    def updates(self) -> Iterator[Json]:
+        for card in self._cards.values():
+            card |= _as_left_open(card)
+        if not self._ended:
+            self.add(("agent_message_chunk", _CUT_OFF))
+        for part in self._parts:
+            if isinstance(part, tuple):
+                yield {"sessionUpdate": part[0], "content": text_block("".join(part[1]))}
+            else:
+                yield part
+
+
+def _as_left_open(card: Json) -> Json:
+    if card["status"] == "pending":
+        verdict, sentence = "Not run", "Sayso stopped before this had an answer. Nothing ran."
+    elif card["status"] == "in_progress":
+        verdict, sentence = "Interrupted", "Sayso stopped during this step. It may have run in part."
+    else:
+        return {}
+    title = f"{verdict}: {card['title']}"
+    return {"status": "failed", "kind": "other", "title": title, "content": [card_text(sentence)]}

@@ -1,0 +1,122 @@
+"""What the model remembers of a session.
+
+Every change is an entry that is saved and then applied, so a load is the same entries applied again. Wherever
+they stop, as after a crash, `mend` makes a history that a model accepts and that tells the truth.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from core.models.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from core.store.journal import Journal, Text
+
+_INTERRUPTED = "CANCELLED: the turn was stopped during this call. It had started, so it may have run in part."
+_DROPPED = "CANCELLED: the turn ended before this call was carried out, so it did not run."
+
+CHARACTERS_PER_TOKEN = 4
+_TOKENS_PER_IMAGE = 1600
+
+
+class Rewritten(Struct, frozen=True, tag="rewritten"):
+    """These messages stand for all that came before."""
+
+    messages: Sequence[Message]
+
+
+class Started(Struct, frozen=True, tag="started"):
+    """The first call that has no result yet got its yes."""
+
+
+class Expired(Struct, frozen=True, tag="expired"):
+    """What `/retry` asks about. With no call, there is nothing."""
+
+    call: ToolCall | None = None
+    by_model: bool = False
+
+
+Entry = Message | Rewritten | Started | Expired | Text
+
+
+class Conversation:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.restore(())
+
+    def restore(self, entries: Iterable[Entry]) -> None:
+        self.messages: list[Message] = []
+        self.expired = Expired()
+        self._unanswered: list[ToolCall] = []
+        self._started = False
+        # The reply so far. The person has read it, so the model should remember it even if it breaks off.
+        self._said: list[str] = []
+        self._estimate = 0
+        # By how much the server's last count was above the estimate.
+        self._correction = 0
+        for entry in entries:
+            self._apply(entry)
+
+    @property
+    def tokens(self) -> int:
+        return self._estimate + self._correction
+
+    def counted(self, tokens: int) -> None:
+        """A low count is not believed: some servers cut the conversation short, and count what is left."""
+        self._correction = max(0, tokens - self._estimate)
+
+    def add(self, entry: Message | Rewritten | Started | Expired) -> None:
+        self._journal.add("model", entry)
+        self._apply(entry)
+
+    def add_to_reply(self, text: str) -> None:
+        self._journal.add_text("model", "said", text)
+        self._said.append(text)
+
+    def call_started(self) -> None:
+        if self._unanswered:
+            self.add(Started())
+
+    def mend(self) -> None:
+        """Close whatever was left open. Call it before each turn, and when one ends."""
+        if self._said:
+            self.add(AssistantMessage("".join(self._said)))
+        while self._unanswered:
+            self.add(ToolResult(self._unanswered[0].id, _INTERRUPTED if self._started else _DROPPED, True))
+
+    async def save(self, *, claim: bool = True) -> None:
+        """Now and not with the next batch, because what follows may be a long wait or a real change."""
+        await self._journal.try_to_save(claim=claim)
+
+    def _apply(self, entry: Entry) -> None:
+        match entry:
+            case tuple():
+                self._said.append(entry[1])
+            case Started():
+                self._started = True
+            case Expired():
+                self.expired = entry
+            case Rewritten(messages):
+                self.messages = list(messages)
+                self._estimate, self._correction = sum(map(estimate_tokens, messages)), 0
+            case _:
+                self._append(entry)
+
+    def _append(self, message: Message) -> None:
+        self.messages.append(message)
+        self._estimate += estimate_tokens(message)
+        self._said, self._started = [], False
+        if isinstance(message, AssistantMessage):
+            self._unanswered = list(message.calls)
+        elif isinstance(message, ToolResult):
+            del self._unanswered[:1]
+
+
+def estimate_tokens(message: Message) -> int:
+    texts, images = [message.text], 0
+    if isinstance(message, AssistantMessage):
+        texts += (call.arguments for call in message.calls)
+    elif isinstance(message, UserMessage):
+        images = len(message.images)
+    # Scripts that take more bytes also take more tokens.
+    size = sum(len(text) if text.isascii() else len(text.encode(errors="replace")) for text in texts)
+    return 4 + size // CHARACTERS_PER_TOKEN + images * _TOKENS_PER_IMAGE

@@ -1,0 +1,89 @@
+"""A session's language servers. Each starts with the first edit of a file that it checks."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import anyio
+
+from core.agent.chores import Chores
+from core.agent.files.documents import Place
+from core.agent.lazily import preload
+from core.config.settings import LanguageServerSettings
+from core.errors import SaysoError
+from core.gate.session import SessionGate
+from core.processes.supervisor import Supervisor, environment_without
+
+if TYPE_CHECKING:
+    from core.agent.diagnostics.client import LanguageServer, Problem
+
+_PROBLEMS_SHOWN = 20
+# A server that has failed this often stays off until its settings change.
+_FAILURES = 2
+
+
+class Checkers:
+    def __init__(
+        self, gate: SessionGate, supervisor: Supervisor, chores: Chores, warn: Callable[[str], None]
+    ) -> None:
+        self._gate = gate
+        self._supervisor = supervisor
+        self._chores = chores
+        self._warn = warn
+        self._running: dict[LanguageServerSettings, tuple[LanguageServer, anyio.CancelScope]] = {}
+        self._failures: Counter[LanguageServerSettings] = Counter()
+
+    async def check(self, place: Place, old: str | None, new: str) -> str:
+        """What an edit broke, for the model. Empty if nothing, or if no server checks such files."""
+        configured = self._gate.settings.language_servers
+        for settings in self._running.keys() - configured.values():
+            self._stop(settings)
+        reports = []
+        for name, settings in configured.items():
+            endings = tuple(ending.lstrip("*") for ending in settings.extensions)
+            if place.name.endswith(endings) and self._failures[settings] < _FAILURES:
+                reports.append(await self._ask(name, settings, place, old, new))
+        return "\n\n".join(filter(None, reports))
+
+    async def _ask(
+        self, name: str, settings: LanguageServerSettings, place: Place, old: str | None, new: str
+    ) -> str:
+        try:
+            server = await self._server(settings)
+            before = await server.diagnose(place.real, old) if old else []
+            after = await server.diagnose(place.real, new, saved=True)
+        except SaysoError as error:
+            self._stop(settings)
+            self._failures[settings] += 1
+            self._warn(f"The language server `{name}` {error}. Check `language_servers.{name}`.")
+            return f"The edit was not checked: {name} {error}."
+        if after is None:
+            return f"{name} reported nothing in time, so the edit may not have been checked."
+        return _report(name, place, before or [], after)
+
+    async def _server(self, settings: LanguageServerSettings) -> "LanguageServer":
+        if settings not in self._running:
+            await preload("core.agent.diagnostics.client")
+            from core.agent.diagnostics.client import LanguageServer
+
+            env = environment_without(self._gate.settings.secret_variables)
+            server = LanguageServer(settings, self._gate.cwd)
+            self._running[settings] = server, self._chores.start(lambda: server.run(self._supervisor, env))
+        return self._running[settings][0]
+
+    def _stop(self, settings: LanguageServerSettings) -> None:
+        self._running.pop(settings)[1].cancel()
+
+
+def _report(name: str, place: Place, before: "list[Problem]", after: "list[Problem]") -> str:
+    """An edit moves lines, so a problem is known by its message and the text of its line."""
+    known = Counter((problem.message, problem.code) for problem in before)
+    fresh = []
+    for problem in after:
+        known[problem.message, problem.code] -= 1
+        if known[problem.message, problem.code] < 0:
+            fresh.append(problem)
+    lines = [f"{place.name}:{problem.line}: {problem.message}" for problem in fresh[:_PROBLEMS_SHOWN]]
+    if len(fresh) > len(lines):
+        lines.append(f"[and {len(fresh) - len(lines)} more]")
+    return "\n".join([f"New problems, according to {name}:", *lines]) if lines else ""

@@ -1,0 +1,148 @@
+"""A file as the person sees it: the editor's buffer where there is one, else what is on the disk."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import anyio
+
+from core.agent.files import disk
+from core.config.encoding import TextFile
+from core.errors import SaysoError
+
+LARGEST_BYTES = 8 * 2**20
+# A network drive can hang.
+_DISK_SECONDS = 30
+
+
+class Buffers(Protocol):
+    """The editor's open files. Both calls raise SaysoError if it fails to answer."""
+
+    async def read(self, path: str) -> str | None:
+        """None if the editor cannot or will not read it."""
+
+    async def write(self, path: str, text: str) -> bool:
+        """False if the editor does not write files."""
+
+
+class Place(NamedTuple):
+    # With every link followed. This is the file that is decided on, shown and changed.
+    real: Path
+    # For people and the model: relative, where it is inside the session's folder.
+    name: str
+    # Absolute, as the editor knows it. The session's folder may itself be a link.
+    in_editor: str
+
+
+class Document(NamedTuple):
+    place: Place
+    # None if there is no such file.
+    file: TextFile | None
+    # A fingerprint of the bytes on the disk.
+    on_disk: int
+    through_editor: bool = False
+    # Why it cannot be changed, if it cannot.
+    obstacle: str = ""
+    # `file` holds only its start.
+    is_huge: bool = False
+
+
+class _Sighting(NamedTuple):
+    """Fingerprints of a file's two texts, when they were last looked at."""
+
+    buffer: int
+    disk: int
+
+
+class Documents:
+    def __init__(self, cwd: str, buffers: Buffers | None = None) -> None:
+        self._cwd = cwd
+        self._buffers = buffers
+        self._sightings: dict[Path, _Sighting] = {}
+        self._known_to_model: dict[Path, int] = {}
+
+    def locate(self, path: str) -> Place:
+        if path.startswith("file://"):  # editors link to files this way
+            from urllib.parse import urlsplit
+            from urllib.request import url2pathname
+
+            path = url2pathname(urlsplit(path).path)
+        if "\0" in path:
+            raise SaysoError("A path cannot hold a NUL character.")
+        real = Path(os.path.realpath(Path(self._cwd, os.path.expanduser(path))))  # noqa: PTH111
+        if not real.is_relative_to(root := os.path.realpath(self._cwd)):
+            return Place(real, str(real), str(real))
+        name = str(real.relative_to(root))
+        return Place(real, f"./{name}" if name.startswith("~") else name, str(Path(self._cwd, name)))
+
+    async def open(self, place: Place) -> Document:
+        """Raises SaysoError for what is not a text file."""
+        data = await _read_disk(place)
+        if data is not None and len(data) > LARGEST_BYTES:
+            # The cut may have split a character.
+            start = _decode(place, data[:LARGEST_BYTES].decode(errors="replace").encode())
+            obstacle = f"{place.name} is over {LARGEST_BYTES >> 20} MiB, which is too large to edit."
+            return Document(place, start, hash(data), obstacle=obstacle, is_huge=True)
+        saved = Document(place, None if data is None else _decode(place, data), hash(data))
+        # Editors hand other encodings over with losses, and would write them back as UTF-8.
+        if not self._buffers or (saved.file and saved.file.encoding != "utf-8"):
+            return saved
+        buffer = await self._buffers.read(place.in_editor)
+        if saved.file is None and not buffer:  # some editors answer "" for a missing file
+            return saved._replace(through_editor=buffer is not None or place.name != str(place.real))
+        return saved if buffer is None else self._choose(saved, TextFile.decode(buffer.encode()))
+
+    async def save(self, document: Document, text: str) -> None:
+        """Write `text` in the document's own encoding and line ends, to where the document came from."""
+        place, data = document.place, (document.file or TextFile()).encode(text)
+        if self._buffers and document.through_editor:
+            disk.make_folder_for(place.real)
+            if await self._buffers.write(place.in_editor, data.decode()):
+                with suppress(SaysoError):  # the editor may have formatted it
+                    self.shown_to_model(await self.open(place))
+                return
+        await anyio.to_thread.run_sync(disk.write_bytes, place.real, data)
+        self._known_to_model[place.real] = _fingerprint(TextFile.decode(data))
+
+    def shown_to_model(self, document: Document) -> None:
+        self._known_to_model[document.place.real] = _fingerprint(document.file)
+
+    def changed_behind_model(self, document: Document) -> bool:
+        now = _fingerprint(document.file)
+        return document.file is not None and self._known_to_model.get(document.place.real, now) != now
+
+    def _choose(self, saved: Document, buffer: TextFile) -> Document:
+        place, now = saved.place, _Sighting(_fingerprint(buffer), _fingerprint(saved.file))
+        last = self._sightings.get(place.real, now)
+        if now.buffer != now.disk and now.buffer == last.buffer and now.disk != last.disk:
+            # Something wrote to the disk, and the editor has not caught up.
+            if last.buffer == last.disk:
+                return saved
+            obstacle = (
+                f"{place.name} has unsaved changes and has also changed on disk. Ask the user to save it."
+            )
+            return saved._replace(file=buffer, obstacle=obstacle)
+        self._sightings[place.real] = now
+        if now.buffer == now.disk and buffer != saved.file:
+            return saved  # the editor hides a BOM or the line ends, and may not put them back
+        return saved._replace(file=buffer, through_editor=True)
+
+
+async def _read_disk(place: Place) -> bytes | None:
+    with anyio.move_on_after(_DISK_SECONDS):
+        return await anyio.to_thread.run_sync(
+            disk.read_bytes, place.real, LARGEST_BYTES + 1, abandon_on_cancel=True
+        )
+    raise SaysoError(f"The disk did not deliver {place.name} within {_DISK_SECONDS} seconds.")
+
+
+def _decode(place: Place, data: bytes) -> TextFile:
+    file = TextFile.decode(data)
+    if "\0" in file.text:
+        raise SaysoError(f"{place.name} is a binary file, so it cannot be read or edited as text.")
+    return file
+
+
+def _fingerprint(file: TextFile | None) -> int:
+    return hash(file and file.text.replace("\r\n", "\n"))

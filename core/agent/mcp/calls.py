@@ -1,0 +1,109 @@
+"""One call of an MCP tool: through the gate, under its time limit, with its questions put to the person."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal
+
+import anyio
+from anyio.abc import TaskGroup
+
+from core.agent.compaction import clip
+from core.agent.step import Step, ToolError
+from core.agent.tools.clarify import in_chat
+from core.config.wording import format_duration
+from core.errors import SaysoError
+from core.gate.describe import presentable
+from core.gate.for_model import explain_silence
+from core.gate.forms import Form
+from core.policy.actions import McpCall
+from core.tasks import task_group
+
+if TYPE_CHECKING:
+    from core.agent.mcp.connection import Connection
+
+Filled = tuple[Literal["accept", "decline", "cancel"], dict[str, Any] | None]
+
+_RESULT_CHARACTERS = 50_000
+# A question takes its window and at most this much more off the clock.
+_GRACE_SECONDS = 60
+_TRIES_AT_A_FORM = 3
+
+
+async def call_tool(
+    server: str, connection: "Connection", tool: str, arguments: dict[str, Any], step: Step
+) -> str:
+    await step.permit(McpCall(server, tool, arguments))
+    timeout = connection.settings.timeout
+    text = f"{server} did not answer within {format_duration(timeout)}. The call may have had its effect."
+    failed = True
+    async with task_group() as asking:
+        with anyio.move_on_after(timeout) as limit:
+            questions = _Questions(server, step, asking, limit)
+            text, failed = await connection.call(tool, arguments, questions.fill_in)
+        asking.cancel_scope.cancel()
+    text = "\n\n".join([clip(text, _RESULT_CHARACTERS) or "(no output)", *questions.unanswered])
+    if failed:
+        raise ToolError(text)
+    return text
+
+
+class _Questions:
+    """They are asked in tasks of the call, so none stays open after it, however it ends."""
+
+    def __init__(self, server: str, step: Step, tasks: TaskGroup, limit: anyio.CancelScope) -> None:
+        # For the model: why a question got no answer. The server only hears that it did not.
+        self.unanswered: list[str] = []
+        self._server = server
+        self._step = step
+        self._tasks = tasks
+        self._limit = limit
+        self._one_at_a_time = anyio.Lock()
+
+    async def fill_in(self, message: str, schema: Mapping[str, Any]) -> Filled:
+        filled: Filled = "cancel", None
+        wanted, done = anyio.CancelScope(), anyio.Event()
+
+        async def ask() -> None:
+            nonlocal filled
+            try:
+                with wanted:
+                    async with self._one_at_a_time:
+                        filled = await self._ask(Form(f"{self._server} asks: {message}", schema))
+            except SaysoError as error:
+                self.unanswered.append(f"Its question could not be asked. {error}")
+            finally:
+                done.set()
+
+        self._tasks.start_soon(ask)
+        try:
+            await done.wait()
+        finally:
+            wanted.cancel()  # the server may withdraw its question
+        return filled
+
+    async def _ask(self, form: Form) -> Filled:
+        for _ in range(_TRIES_AT_A_FORM):
+            with self._off_the_clock():
+                outcome = await self._step.ask(form.questions)
+            if outcome.status != "answered":
+                if outcome.status == "deferred":
+                    self._step.view.note(presentable(in_chat(form.questions)))
+                self.unanswered.append(
+                    f"[{self._server} asked the user a question.] {explain_silence(outcome)}"
+                )
+                return "decline" if outcome.status == "denied" else "cancel", None
+            try:
+                return "accept", form.content(outcome.values)
+            except ValueError as error:
+                self._step.view.note(f"That answer was not sent: {presentable(str(error))}.")
+        self.unanswered.append(f"The user's answers did not fit the form of {self._server}.")
+        return "cancel", None
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        left = self._limit.deadline - anyio.current_time()
+        self._limit.deadline += self._step.gate.settings.timeout_for("clarify") + _GRACE_SECONDS
+        try:
+            yield
+        finally:
+            self._limit.deadline = min(self._limit.deadline, anyio.current_time() + left)

@@ -1,0 +1,125 @@
+"""A session's MCP servers. They start in the background, and one that fails leaves the others working."""
+
+import hashlib
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import anyio
+
+from core.agent.chores import Chores
+from core.agent.lazily import preload
+from core.agent.mcp.calls import call_tool
+from core.agent.mcp.secrets import explain
+from core.agent.step import Tool
+from core.config.settings import McpServerSettings
+from core.gate.session import SessionGate
+from core.models.messages import ToolSpec
+from core.processes.supervisor import Supervisor, environment_without
+from core.text import code_span
+
+if TYPE_CHECKING:
+    from core.agent.mcp.connection import Connection
+
+# How long a turn waits for servers that are starting. A slower one joins in when it is ready.
+_WAIT_SECONDS = 20
+_RESTARTS = 3
+# The longest tool name that every model server takes.
+_NAME_CHARACTERS = 64
+
+
+@dataclass
+class _Server:
+    settings: McpServerSettings
+    restarts: int = 0
+    connection: "Connection | None" = None
+    # Set once it is connected, has failed, or has been waited for long enough.
+    settled: anyio.Event = field(default_factory=anyio.Event)
+    running: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    # It worked and then stopped, so starting it again may help.
+    was_lost: bool = False
+
+
+class McpServers:
+    def __init__(
+        self,
+        gate: SessionGate,
+        from_editor: Mapping[str, McpServerSettings],
+        supervisor: Supervisor,
+        chores: Chores,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._gate = gate
+        self._from_editor = from_editor
+        self._supervisor = supervisor
+        self._chores = chores
+        self._warn = warn
+        self._servers: dict[str, _Server] = {}
+
+    def follow_settings(self) -> None:
+        """Start and stop servers to match. Where both name a server, the editor's counts."""
+        wanted = {**self._gate.settings.mcp_servers, **self._from_editor}
+        for name, server in list(self._servers.items()):
+            if wanted.get(name) != server.settings:
+                self._servers.pop(name).running.cancel()
+            elif server.was_lost and server.restarts < _RESTARTS:
+                self._start(name, _Server(server.settings, server.restarts + 1))
+        for name, settings in wanted.items():
+            if name not in self._servers:
+                self._start(name, _Server(settings))
+
+    async def tools(self) -> list[Tool[Any]]:
+        self.follow_settings()
+        if not self._servers:
+            return []
+        await preload("core.agent.mcp.connection")
+        give_up_at = anyio.current_time() + _WAIT_SECONDS
+        tools = []
+        for name, server in self._servers.items():
+            with anyio.CancelScope(deadline=give_up_at):
+                await server.settled.wait()
+            if not server.settled.is_set():
+                server.settled.set()
+                self._warn(
+                    f"The MCP server {code_span(name)} is still starting. Going on without it for now."
+                )
+            if connection := server.connection:
+                tools += [_tool(name, connection, spec) for spec in await connection.tools()]
+        return tools
+
+    def _start(self, name: str, server: _Server) -> None:
+        self._servers[name] = server
+        server.running = self._chores.start(partial(self._run, name, server))
+
+    async def _run(self, name: str, server: _Server) -> None:
+        try:
+            await preload("core.agent.mcp.connection")
+            from core.agent.mcp.connection import connect
+
+            env = environment_without(self._gate.settings.secret_variables)
+            async with connect(server.settings, self._supervisor, self._gate.cwd, env) as server.connection:
+                server.settled.set()
+                await anyio.sleep_forever()
+        except Exception as error:  # the SDK raises whatever its transports do
+            server.was_lost = server.connection is not None
+            ending = "has stopped" if server.was_lost else "could not be started"
+            self._warn(f"The MCP server {code_span(name)} {ending}: {explain(error, server.settings)}.")
+        finally:
+            server.connection = None
+            server.settled.set()
+
+
+def _tool(server: str, connection: "Connection", spec: ToolSpec) -> Tool[Any]:
+    name = f"mcp__{server}__{spec.name}"
+    if len(name) > _NAME_CHARACTERS or not re.fullmatch(r"[\w-]+", name, re.ASCII):
+        unique = hashlib.sha256(ascii((server, spec.name)).encode()).hexdigest()[:6]
+        name = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[: _NAME_CHARACTERS - 7] + f"_{unique}"
+    return Tool(
+        ToolSpec(name, spec.description, spec.parameters),
+        kind="other",
+        arguments=dict[str, Any],
+        title=lambda _: f"Call {spec.name} on {server}",
+        run=partial(call_tool, server, connection, spec.name),
+    )

@@ -1,0 +1,137 @@
+"""`edit_file` and `write_file`. They differ only in how they arrive at the new text."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from core.agent.files.changes import Change, replace
+from core.agent.files.documents import Document, Place
+from core.agent.step import Step, Tool, ToolError, parameters
+from core.agent.tools.read_file import permit_reading
+from core.config.encoding import TextFile
+from core.errors import SaysoError
+from core.models.messages import ToolSpec
+from core.policy.actions import Edit, Read
+
+_CONTEXT_LINES = 3
+# The card holds both versions of a file up to this size, and otherwise the part that changes.
+_WHOLE_ON_CARD = 50_000
+
+Filled = Annotated[str, Meta(min_length=1)]
+
+
+class EditArguments(Struct):
+    path: Filled
+    old_text: Filled
+    new_text: str
+    replace_all: bool | None = None
+
+
+class WriteArguments(Struct):
+    path: Filled
+    content: str
+
+
+async def _edit(arguments: EditArguments, step: Step) -> str:
+    def rewrite(document: Document) -> str:
+        if document.file is None:
+            raise ToolError(f"There is no file {document.place.name}. Use `write_file` to create it.")
+        everywhere = bool(arguments.replace_all)
+        return replace(document.file.text, arguments.old_text, arguments.new_text, everywhere=everywhere)
+
+    return await _change(step, arguments.path, rewrite)
+
+
+async def _write(arguments: WriteArguments, step: Step) -> str:
+    def rewrite(document: Document) -> str:
+        if step.workspace.documents.changed_behind_model(document):
+            raise ToolError(f"{document.place.name} has changed since you last saw it. Read it again first.")
+        has_crlf = document.file and document.file.newline != "\n"
+        return arguments.content.replace("\r\n", "\n") if has_crlf else arguments.content
+
+    return await _change(step, arguments.path, rewrite)
+
+
+async def _change(step: Step, path: str, rewrite: Callable[[Document], str]) -> str:
+    documents = step.workspace.documents
+    place = documents.locate(path)
+    is_private = step.gate.decide(Read(place.name)).verdict != "allow"
+    document, new = await _prepare(step, place, rewrite, is_private=is_private)
+    old = document.file and document.file.text
+
+    # The other lines of a file of secrets have no business in a prompt.
+    change = Change.between(old or "", new, 0 if is_private else _CONTEXT_LINES)
+    is_whole = old is None or (not is_private and len(old) + len(new) <= _WHOLE_ON_CARD)
+    on_card = (old, new) if is_whole else ("".join(change.old), "".join(change.new))
+    step.view.step_edits(step.id, place.in_editor, change.first_changed_line, *on_card)
+
+    async def recheck() -> None:
+        if documents.locate(path) != place or await documents.open(place) != document:
+            raise ToolError(f"{place.name} changed while the edit waited, so it was not made. Read it again.")
+
+    await step.permit(Edit((place.name,), change.diff(place.name, is_new=old is None)), recheck)
+    await documents.save(document, new)
+    done = f"{'Created' if old is None else 'Edited'} {place.name}."
+    # Diagnostics quote the file.
+    problems = "" if is_private else await step.workspace.checkers.check(place, old, new)
+    return f"{done}\n\n{problems}".strip()
+
+
+async def _prepare(
+    step: Step, place: Place, rewrite: Callable[[Document], str], *, is_private: bool
+) -> tuple[Document, str]:
+    """Whether an edit fits tells something of the file, so the model learns it only as it may read.
+
+    Where both would be asked about, one prompt serves: for the edit if it fits, and else for the read.
+    """
+    ask_if_unfit = False
+    if is_private:
+        read, edit = (step.gate.decide(action).verdict for action in (Read(place.name), Edit((place.name,))))
+        ask_if_unfit = read == edit == "ask-approval"
+        if edit not in ("allow", "ask-approval"):
+            await step.permit(Edit((place.name,)))
+        if not ask_if_unfit:
+            await permit_reading(step, place)
+    try:
+        document = await step.workspace.documents.open(place)
+        if document.obstacle:
+            raise ToolError(document.obstacle)
+        new = rewrite(document)
+        if document.file and new == document.file.text:
+            raise ToolError(f"{place.name} already has this text, so there is nothing to change.")
+        (document.file or TextFile()).encode(new)  # nobody should be asked about what cannot be written
+    except SaysoError:
+        if ask_if_unfit:
+            await permit_reading(step, place)
+        raise
+    return document, new
+
+
+EDIT_FILE = Tool(
+    ToolSpec(
+        "edit_file",
+        "Replace text in a file. old_text must match exactly, and only once unless replace_all is set. "
+        "The user may be asked to approve the diff.",
+        parameters(
+            {"path": {"type": "string"}, "old_text": {"type": "string"}, "new_text": {"type": "string"}},
+            replace_all={"type": "boolean"},
+        ),
+    ),
+    kind="edit",
+    arguments=EditArguments,
+    title=lambda arguments: f"Edit {arguments.path}",
+    run=_edit,
+)
+
+WRITE_FILE = Tool(
+    ToolSpec(
+        "write_file",
+        "Create a file and its folders, or replace all of a file. The user may be asked to approve it.",
+        parameters({"path": {"type": "string"}, "content": {"type": "string"}}),
+    ),
+    kind="edit",
+    arguments=WriteArguments,
+    title=lambda arguments: f"Write {arguments.path}",
+    run=_write,
+)

@@ -1,0 +1,44 @@
+"""`plan`: show the person the steps of the work. It does nothing else, so there is nothing to approve."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from core.agent.step import Step, Tool, parameters
+from core.agent.view import Task
+from core.models.messages import ToolSpec
+
+
+class Arguments(Struct):
+    entries: Annotated[list[Task | str], Meta(max_length=100)]
+
+
+async def _run(arguments: Arguments, step: Step) -> str:
+    tasks = [Task(entry) if isinstance(entry, str) else entry for entry in arguments.entries]
+    step.view.plan(tasks)
+    return f"{sum(task.status == 'completed' for task in tasks)} of {len(tasks)} steps are done."
+
+
+PLAN = Tool(
+    ToolSpec(
+        "plan",
+        "Show the user your plan. Send the whole list each time, and again as each step starts or ends.",
+        parameters(
+            {
+                "entries": {
+                    "type": "array",
+                    "items": parameters(
+                        {
+                            "content": {"type": "string"},
+                            "status": {"type": "string", "enum": ["pending", "in_progress", "completed"]},
+                        }
+                    ),
+                }
+            }
+        ),
+    ),
+    kind="think",
+    arguments=Arguments,
+    title=lambda _: "Update the plan",
+    run=_run,
+)

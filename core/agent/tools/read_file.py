@@ -1,0 +1,80 @@
+"""`read_file`: a text file, or a part of one."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from core.agent.files.changes import split_lines
+from core.agent.files.documents import LARGEST_BYTES, Place
+from core.agent.step import Step, Tool, ToolError, parameters
+from core.models.messages import ToolSpec
+from core.policy.actions import Read
+
+_LINES = 2000
+_CHARACTERS = 50_000
+
+
+class Arguments(Struct):
+    path: Annotated[str, Meta(min_length=1)]
+    offset: Annotated[int, Meta(ge=0, lt=2**32)] | None = None
+    limit: Annotated[int, Meta(ge=0)] | None = None
+
+
+async def permit_reading(step: Step, place: Place) -> None:
+    async def recheck() -> None:
+        if step.workspace.documents.locate(str(place.real)) != place:
+            raise ToolError(f"{place.name} became a link to somewhere else meanwhile, so it was not read.")
+
+    await step.permit(Read(place.name), recheck)
+
+
+async def _run(arguments: Arguments, step: Step) -> str:
+    documents = step.workspace.documents
+    place, first = documents.locate(arguments.path), arguments.offset or 1
+    step.view.step_reads(step.id, place.in_editor, first)
+    await permit_reading(step, place)
+    document = await documents.open(place)
+    if document.file is None:
+        raise ToolError(f"There is no file {place.name}.")
+    documents.shown_to_model(document)
+    text = _excerpt(split_lines(document.file.text), first, min(arguments.limit or _LINES, _LINES))
+    if document.is_huge:
+        text += f"\n[Only its first {LARGEST_BYTES >> 20} MiB can be read here. Use `terminal` for the rest.]"
+    return text
+
+
+def _excerpt(lines: list[str], first: int, limit: int) -> str:
+    if first > len(lines):
+        return f"[The file has only {len(lines):,} lines.]" if lines else "[The file is empty.]"
+    taken: list[str] = []
+    room = _CHARACTERS
+    for line in lines[first - 1 : first - 1 + limit]:
+        if len(line) > room:
+            break
+        taken.append(line)
+        room -= len(line)
+    if not taken:
+        line = lines[first - 1]
+        taken = [f"{line[:room]}\n[... {len(line) - room:,} more characters of this line left out ...]\n"]
+    last, text = first + len(taken) - 1, "".join(taken)
+    if len(taken) == len(lines):
+        return text
+    more = f" For more, set offset to {last + 1}." if last < len(lines) else ""
+    return f"{text}\n[Lines {first} to {last} of {len(lines):,}.{more}]"
+
+
+READ_FILE = Tool(
+    ToolSpec(
+        "read_file",
+        f"Read a text file as the user sees it, with unsaved changes. At most {_LINES} lines a call.",
+        parameters(
+            {"path": {"type": "string"}},
+            offset={"type": "integer", "description": "The first line to read, counting from 1."},
+            limit={"type": "integer", "description": "How many lines."},
+        ),
+    ),
+    kind="read",
+    arguments=Arguments,
+    title=lambda arguments: f"Read {arguments.path}",
+    run=_run,
+)

@@ -1,0 +1,89 @@
+"""`search`: find files by name, and lines by content."""
+
+import subprocess
+import sys
+from contextlib import suppress
+
+import anyio
+import msgspec
+from msgspec import Struct
+
+from core.agent.step import Step, Tool, ToolError, parameters
+from core.models.messages import ToolSpec
+from core.policy.actions import Read
+from core.policy.secrets import is_secret
+from core.processes.supervisor import environment_without
+
+_SECONDS = 30
+# The project's own `core` must not stand in for Sayso's.
+_FINDER = (sys.executable, "-E", "-P", "-m", "core.agent.files.finder")
+
+
+class Arguments(Struct, forbid_unknown_fields=True):
+    pattern: str | None = None
+    glob: str | None = None
+    path: str | None = None
+    ignore_case: bool | None = None
+
+
+async def _run(arguments: Arguments, step: Step) -> str:
+    documents, settings = step.workspace.documents, step.gate.settings
+    place = documents.locate(arguments.path or ".")
+    if is_secret(str(place.real)):
+        raise ToolError(f"{place.name} holds secrets, which search never shows. `read_file` asks the user.")
+    await step.permit(Read(place.name))
+    query = {
+        "root": str(place.real),
+        "cwd": str(documents.locate(".").real),
+        "pattern": arguments.pattern or "",
+        "glob": arguments.glob or "",
+        "ignore_case": bool(arguments.ignore_case),
+        "hidden": [str(folder) for folder in step.workspace.own_folders],
+    }
+    found, exit_code = bytearray(), None
+    env = environment_without(settings.secret_variables)
+    with anyio.move_on_after(min(_SECONDS, settings.terminal.timeout)):
+        async with step.workspace.supervisor.spawn(_FINDER, env=env, stderr=subprocess.STDOUT) as finder:
+            assert finder.stdin
+            assert finder.stdout
+            with suppress(anyio.BrokenResourceError):
+                await finder.stdin.send(msgspec.json.encode(query))
+                await finder.stdin.aclose()
+            async for data in finder.stdout:
+                found += data
+            exit_code = await finder.wait()
+    text = found.decode(errors="replace").rstrip()
+    if exit_code is None:
+        raise ToolError(
+            f"{text}\n[The search took too long. Narrow the path, or simplify the pattern.]".strip()
+        )
+    if exit_code:
+        raise ToolError(text or "The search failed.")
+    return text or "Nothing was found. Ignored files and files that hold secrets are left out."
+
+
+def _title(arguments: Arguments) -> str:
+    where = " ".join(filter(None, (arguments.path, arguments.glob)))
+    if not arguments.pattern:
+        return f"List {where or 'files'}"
+    return f"Search for {arguments.pattern}" + (f" in {where}" if where else "")
+
+
+SEARCH = Tool(
+    ToolSpec(
+        "search",
+        "Find lines (as path:line: text) and file names that match a pattern. With no pattern, list files. "
+        "It leaves out what .gitignore does, and files that hold secrets.",
+        parameters(
+            {},
+            pattern={"type": "string", "description": "A Python regular expression."},
+            glob={"type": "string", "description": "Only files like this, such as *.py or src/**/test_*."},
+            path={"type": "string", "description": "A folder or file. The default is the project folder."},
+            ignore_case={"type": "boolean"},
+        ),
+    ),
+    kind="search",
+    arguments=Arguments,
+    title=_title,
+    run=_run,
+)

@@ -1,0 +1,30 @@
+"""Where a session's tools do their work."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from core.agent.diagnostics.checkers import Checkers
+from core.agent.files.documents import Documents
+from core.processes.shell import Finished
+from core.processes.supervisor import Supervisor
+
+
+class Terminal(Protocol):
+    """A terminal that the person can watch."""
+
+    async def run(
+        self, call_id: str, command: str, secret_variables: Collection[str], timeout: float
+    ) -> Finished | None:
+        """None if nothing was started, because the command cannot run here as it would in a subprocess."""
+
+
+@dataclass(frozen=True)
+class Workspace:
+    supervisor: Supervisor
+    documents: Documents
+    checkers: Checkers
+    # Sayso's config and state, which can hold secrets and are never searched.
+    own_folders: Collection[Path]
+    terminal: Terminal | None = None
