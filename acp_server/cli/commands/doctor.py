@@ -1,0 +1,28 @@
+"""Check the config, the model, the transports and the editors, and say how to mend what fails.
+
+It sends the model one short request and no prompt to any transport. It exits 1 if a check fails.
+"""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import anyio
+
+    return anyio.run(_report)
+
+
+async def _report() -> int:
+    from acp_server.cli.first_run.checks import examine
+    from core.config.home import Home
+    from core.text import visible
+
+    failed = False
+    async for level, subject, text in examine(Home.find()):
+        print(f"{level:<5}{subject:<10} {visible(text)}", flush=True)
+        failed = failed or level == "FAIL"
+    return int(failed)

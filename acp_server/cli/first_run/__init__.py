@@ -1,0 +1,1 @@
+"""Getting Sayso to work, and finding out why it does not."""
