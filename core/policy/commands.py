@@ -32,7 +32,7 @@ def assess_command(command: Command, situation: Situation, disk: Disk) -> Assess
         analysis = analyse(command.text, folder, disk)
     except LimitError as error:
         return Assessment([Finding("", "unrecognised", error.rule.name, error.rule.reason, True, "none")])
-    findings = [finding for call in analysis.calls if (finding := _assess_call(call, disk))]
+    findings = [finding for call in _distinct(analysis.calls) if (finding := _assess_call(call, disk))]
     findings += filter(None, (_assess_access(access, disk) for access in analysis.accesses))
     if analysis.has_fork_bomb:
         findings += filter(None, [gravest(summary, [hardline.FORK_BOMB])])
@@ -50,6 +50,18 @@ def assess_command(command: Command, situation: Situation, disk: Disk) -> Assess
     )
 
 
+def _distinct(calls: list[Call]) -> list[Call]:
+    """Loops and long scripts repeat themselves, and a repeat adds nothing."""
+
+    def key(call: Call) -> object:
+        if call.wrapper or call.variables or call.role:
+            return call
+        args = tuple((a.text, a.known, a.glob, a.taints, a.stream, a.word and a.word.raw) for a in call.args)
+        return args, call.folders, call.stdin, call.remote, call.in_bulk
+
+    return list({key(call): call for call in calls}.values())
+
+
 def _assess_call(call: Call, disk: Disk) -> Finding | None:
     """None for a wrapper or runner: the call that it starts answers for both."""
     if not call.args:
@@ -58,15 +70,17 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
         return None
     text = _written(call)
     is_resolved = all(arg.known for arg in (*call.args, *call.variables.values())) and not call.args[0].glob
-    has_plain_setting = not _telling_variables(call)
     reading = as_reading(call, disk)
     if reading and reading.secret:
         finding = secret_read(text, code_span(reading.secret.text))
-    elif reading and has_plain_setting and not _has_runner(call):
+    elif reading and not _telling_variables(call) and not _has_runner(call):
         return read_only(text)
     else:
         rules = [] if reading else [*matching_rules(call), *effects.rules_for_call(call, disk)]
-        finding = gravest(text, rules, call.remote) or _ordinary(call, text, disk, has_plain_setting)
+        changed = (path for arg in effects.changed_paths(call) for path in disk.paths(arg, call.folders))
+        reaches_out = not all(_is_near(path, disk) for path in changed)
+        finding = gravest(text, rules, call.remote) or _ordinary(call, text, disk, reaches_out)
+        finding = replace(finding, reaches_out=reaches_out)
     if not call.args[0].known or call.args[0].glob or "environment" in call.taints:
         finding = replace(finding, needs_person=True)
     if is_resolved:
@@ -77,7 +91,7 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
     )
 
 
-def _ordinary(call: Call, text: str, disk: Disk, has_plain_setting: bool) -> Finding:
+def _ordinary(call: Call, text: str, disk: Disk, reaches_out: bool) -> Finding:
     if secret := disk.named_secret(call.args[1:], call.folders):
         reason = f"It is given {code_span(secret.text)}, which may hold secrets."
         return Finding(text, "unrecognised", "secret", reason, needs_person=True)
@@ -85,10 +99,9 @@ def _ordinary(call: Call, text: str, disk: Disk, has_plain_setting: bool) -> Fin
         reason = "It prints environment variables, which may hold secrets."
         return Finding(text, "unrecognised", "secret", reason, needs_person=True)
     finding = Finding(text, "unrecognised", "unrecognised", "It is not known to be read-only.")
-    changed = (path for arg in effects.changed_paths(call) for path in disk.paths(arg, call.folders))
     # Allowing `sort -o a` or `cp a b` is not meant to allow `sort --compress-program` or `cp a ~/b`.
     is_unusual = call.program in (*READERS, "find", "printf", "test", "[", "[[") or _has_output_flag(call)
-    if is_unusual or not has_plain_setting or not all(_is_near(path, disk) for path in changed):
+    if is_unusual or reaches_out or _telling_variables(call):
         return finding
     grant = grants.for_call(call)
     return replace(finding, cover="grant", grant=grant) if grant else finding

@@ -51,8 +51,10 @@ class Consent:
     def _allows(self, entry: str, finding: Finding) -> bool:
         if not any(fits(spelling, entry) for spelling in finding.spellings):
             return False
-        # A wildcard never stands for the danger: `git *` misses `git push -f`. `git push -f *` does.
-        return finding.risk != "dangerous" or finding.rule in self._rules_of(entry)
+        if finding.risk != "dangerous" or entry in finding.spellings:
+            return True
+        # A wildcard never stands for the danger: it takes `git push -f *`, not `git *`, to force a push.
+        return not finding.reaches_out and finding.rule in self._rules_of(entry)
 
     def _rules_of(self, entry: str) -> set[str]:
         if entry not in self._entry_rules:

@@ -67,6 +67,11 @@ def decide(action: Action, situation: Situation) -> Decision:
     )
 
 
+def warm_up(situation: Situation) -> None:
+    """Load what the first decision needs. Call it while waiting for something else, such as the model."""
+    decide(Command("ls | touch a; rm -r b"), situation)
+
+
 def _gravity(finding: "Finding") -> tuple[bool, int, bool]:
     return finding.is_hardline, _RISKS.index(finding.risk), finding.needs_person
 

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from core.policy import databases
 from core.policy.patterns import Shape
@@ -76,21 +77,24 @@ def _prose(call: Call) -> list[Arg]:
 
 
 def _denies_call(glob: str, call: Call, prose: set[int]) -> bool:
+    path = call.args[0].text.lower()
+    names = {path, path.rpartition("/")[2], call.program}
+    program, *words = _words(glob) or [""]
+    if program.isalnum() and program not in names and " " not in path:
+        return False
     # A glob such as `echo *secret*` or `git commit *wip*` is about the text, so that counts.
     head = re.split(r"[*?\[]", glob)[0].split()
     is_about_text = len(head) > (call.program in _MESSAGE_FLAGS)
     args = [arg if is_about_text or id(arg.word) not in prose else Arg("…") for arg in call.args]
     tail = [_folded(arg.text) for arg in args[1:]]
-    path = call.args[0].text.lower()
-    names = {path, path.rpartition("/")[2], call.program}
     if any(fits(" ".join([name, *tail]), glob) for name in names):
         return True
-    program, *words = _words(glob) or [""]
     if not words or not any(fnmatchcase(name, program) for name in names):
         return False
     return _fits_in_any_order(words, Call(args, {}, call.folders, call.stdin))
 
 
+@lru_cache(maxsize=256)
 def _words(glob: str) -> list[str]:
     try:
         return shlex.split(glob)

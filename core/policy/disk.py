@@ -1,8 +1,10 @@
 """Where paths lead, and what kind of place that is. One `Disk` serves one decision."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from core.policy.rules import places
 from core.policy.secrets import aims_at_secret, is_secret
@@ -12,10 +14,16 @@ from core.policy.verdicts import Situation
 # No system takes a longer path.
 _LONGEST_PATH = 4096
 _MOST_NAMES = 20_000
+_SYSTEM_FOLDERS = tuple(f"{folder}/" for folder in places.SYSTEM_FOLDERS)
 
 
 def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
+    """For `(path + "/").startswith(...)`, which is `is_within` for many folders at once."""
+    return tuple(path.rstrip("/") + "/" for path in paths)
 
 
 def normalise(path: str) -> str:
@@ -33,6 +41,10 @@ class Disk:
         self._homes = {normalise(self.home), self.resolve(self.home)}
         self._workspace = [self.resolve(folder) for folder in (situation.cwd, *situation.additional_dirs)]
         self._own = list(dict.fromkeys(self._own_paths()))
+        # Some file systems ignore case.
+        self._own_folders = _as_folders(map(str.lower, self._own))
+        self._private: dict[str, bool] = {}
+        self._paths: dict[tuple[str, str, tuple[str, ...]], list[str]] = {}
 
     @property
     def gave_up(self) -> bool:
@@ -70,8 +82,18 @@ class Disk:
 
     def paths(self, arg: Arg, folders: Iterable[str]) -> list[str]:
         """Each spelling, both as written and with its symlinks followed."""
-        spellings = self.spellings(arg, folders)
-        return list(dict.fromkeys([*map(normalise, spellings), *map(self.resolve, spellings)]))
+        key = (arg.text, arg.glob, tuple(folders))
+        if key not in self._paths:
+            spellings = self.spellings(arg, key[2])
+            self._paths[key] = list(
+                dict.fromkeys([*map(normalise, spellings), *map(self.resolve, spellings)])
+            )
+        return self._paths[key]
+
+    def entries(self, arg: Arg, folder: str) -> list[str]:
+        """Like `paths`, for what removes a symlink itself unless a slash follows its name."""
+        places_and_names = map(posixpath.split, self.spellings(arg, [folder]))
+        return [normalise(posixpath.join(self.resolve(place), name)) for place, name in places_and_names]
 
     def matches(self, arg: Arg, folder: str) -> list[str]:
         if not arg.glob or len(arg.glob) > _LONGEST_PATH:
@@ -111,17 +133,22 @@ class Disk:
 
     def is_private(self, path: str) -> bool:
         """Sayso's own files hold tokens and the ids of pending prompts. A device holds every file."""
-        return is_secret(path) or self.is_own(path) or (places.is_disk(path) or path == "/dev/mem")
+        if path not in self._private:
+            is_device = places.is_disk(path) or path == "/dev/mem"
+            self._private[path] = is_device or is_secret(path) or self.is_own(path)
+        return self._private[path]
 
     def reaches_secret(self, arg: Arg, folders: Iterable[str], recursive: bool = False) -> bool:
+        folders = tuple(folders)
         top, descends, _ = arg.glob.partition("/**")
         if descends and self.reaches_secret(Arg(top or "/"), folders, recursive=True):
             return True
         paths = self.paths(arg, folders)
         if any(self.is_private(path) or (recursive and self._holds_secrets(path)) for path in paths):
             return True
-        pattern = arg.glob[-_LONGEST_PATH:]
-        return bool(pattern) and any(aims_at_secret(posixpath.join(folder, pattern)) for folder in folders)
+        if len(arg.glob) > _LONGEST_PATH:
+            return True
+        return bool(arg.glob) and any(aims_at_secret(posixpath.join(folder, arg.glob)) for folder in folders)
 
     def named_secret(self, args: Iterable[Arg], folders: Iterable[str]) -> Arg | None:
         """The first argument that names a secret, for a program whose arguments are not understood."""
@@ -135,8 +162,7 @@ class Disk:
         return any(is_within(store, folder) for store in (*stores, *places.SECRET_STORES))
 
     def is_own(self, path: str) -> bool:
-        # Some file systems ignore case.
-        return any(is_within(path.lower(), own.lower()) for own in self._own)
+        return (path.lower() + "/").startswith(self._own_folders)
 
     def holds_own(self, folder: str) -> bool:
         return any(is_within(own, folder) for own in self._own)
@@ -153,34 +179,39 @@ class Disk:
         """Whether wiping `path` wipes the system or the home folder."""
         while posixpath.basename(path) in ("*", "**", ".*", ".[!.]*", "?*"):
             path = posixpath.dirname(path)
-        return path in places.VITAL_FOLDERS or any(is_within(home, path) for home in self._homes)
+        return path.removeprefix("/private") in places.VITAL_FOLDERS or any(
+            is_within(home, path) for home in self._homes
+        )
 
     def in_workspace(self, path: str) -> bool:
         return any(is_within(path, folder) for folder in self._workspace)
 
     def is_system(self, path: str) -> bool:
+        folder = path + "/"
+        return folder.startswith(_SYSTEM_FOLDERS) and not folder.startswith(self._users_folders)
+
+    @cached_property
+    def _users_folders(self) -> tuple[str, ...]:
         """A project in `/opt/app` or `/var/www` is not the system's, and nor is a home folder."""
-        mine = [
-            folder for folder in self._workspace if folder.count("/") > 1 and not is_within(folder, "/etc")
-        ]
-        mine += [home for home in self._homes if home != "/"]
-        if any(is_within(path, folder) for folder in (*mine, *places.SCRATCH_FOLDERS)):
-            return False
-        return any(is_within(path, folder) for folder in places.SYSTEM_FOLDERS)
+        projects = [path for path in self._workspace if path.count("/") > 1 and not is_within(path, "/etc")]
+        return _as_folders([*projects, *self._homes - {"/"}, *places.SCRATCH_FOLDERS])
 
     def is_startup(self, path: str) -> bool:
         """Whether a shell, git or the desktop runs what is in this file."""
-        in_home = (f"{home}/{name}" for home in self._homes for name in places.HOME_STARTUP)
-        return (
-            posixpath.basename(path) in places.STARTUP_NAMES
-            or any(each in path.lower() + "/" for each in ("/.git/hooks/", "/.git/config/"))
-            or any(is_within(path, each) for each in in_home)
-        )
+        folder = path.lower() + "/"
+        in_git = "/.git/hooks/" in folder or "/.git/config/" in folder
+        return in_git or posixpath.basename(path) in places.STARTUP_NAMES or folder.startswith(self._startup)
+
+    @cached_property
+    def _startup(self) -> tuple[str, ...]:
+        return _as_folders(f"{home}/{name}".lower() for home in self._homes for name in places.HOME_STARTUP)
 
 
 def mentions(arg: Arg) -> list[Arg]:
     """The paths that an argument may hold: itself, or the end of `--file=x`, `-fx`, `@x` or `HEAD:x`."""
     text = arg.text
+    if not re.search("^-|[=@:<]", text):
+        return [arg]
     tails = {text.partition(mark)[2] for mark in "=@:<"} | {text.rpartition("=")[2].partition(":")[0]}
     if text.startswith("-") and not text.startswith("--"):
         tails.add(text[2:])

@@ -121,7 +121,7 @@ def _deletion(call: Call, disk: Disk) -> Iterator[Rule]:
     elif call.program == "mv":
         trees = parse_options(args, WRITERS["mv"].flags).operands[:-1]
     for tree in trees:
-        paths = disk.paths(tree, call.folders[:1]) if tree.text else []
+        paths = disk.entries(tree, call.folders[0]) if tree.text else []
         if any(map(disk.is_vital, paths)):
             yield hardline.WIPE
         elif any(map(disk.holds_own, paths)):

@@ -28,6 +28,8 @@ class Finding(Struct, frozen=True):
     grant: Grant | None = None
     # The ways to write it that an entry of `command_allowlist` may match.
     spellings: tuple[str, ...] = ()
+    # It changes files outside the workspace.
+    reaches_out: bool = False
     # Only a person may judge it, never the reviewer.
     needs_person: bool = False
     # `accept_edits` covers it.

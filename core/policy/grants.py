@@ -74,12 +74,10 @@ def scope_of(call: Call) -> list[str] | None:
     return scope + subcommand
 
 
-def describe(grant: Grant) -> str:
-    """What a grant covers, for a list of them."""
+def scope_of_grant(grant: Grant) -> tuple[str, str]:
+    """Its kind (`command`, `exact`, `edit` or `mcp`), and what it covers."""
     kind, _, scope = grant.key.partition(":")
-    if kind == "exact":
-        return f"exactly: {scope.partition(':')[2]}"
-    return {"command": f"{scope} …", "edit": f"edits to {visible(scope)}"}.get(kind, grant.label)
+    return kind, scope.partition(":")[2] if kind == "exact" else scope
 
 
 def _plain(grant: Grant) -> Grant | None:

@@ -17,6 +17,8 @@ _VALUE = r"(?P<value>\w[\w+/=.@%^!#~:-]*+)(?![(\[])"
 _SECRET_NAME = (
     r"(?i:secret|token|passw(?:or)?d|passphrase|credentials?|[_-]pass|[_-]pwd|[_-]auth|[_-]key|apikey)"
 )
+# As in the name of a package.
+_PLAIN_WORDS = r"(?:[a-z]{1,12}+[_-]){2,9}+[a-z]{1,12}+(?![\w-])"
 _PREFIXES = (
     r"sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|AIza|ya29\.|npm_|pypi-|hf_"
     r"|gsk_|xai-|whsec_|dop_v1_|dckr_pat_|shpat_|tk_|SG\.|hvs\.|AKIA|ASIA|eyJ"
@@ -38,7 +40,7 @@ def _patterns() -> _Patterns:
         return tuple(re.compile(source, re.ASCII) for source in sources)
 
     certain = build(
-        rf"(?<![\w-])(?:{_PREFIXES})(?P<value>[\w-]{{16,}}+(?:\.[\w-]{{8,}}+){{0,2}})(?![(\[])",
+        rf"(?<![\w-])(?:{_PREFIXES})(?!{_PLAIN_WORDS})(?P<value>[\w-]{{16,}}+(?:\.[\w-]{{8,}}+){{0,2}})(?![(\[])",
         r"://[\w.%+-]{0,100}+:(?P<value>[\w.%+=!^~-]++)@",
         r"(?i:authorization[\"']?: ?[\"']?(?:bearer|basic|token|bot)) " + _VALUE,
         r"(?<![0-9])[0-9]{8,12}:(?P<value>AA[\w-]{30,}+)",

@@ -12,6 +12,7 @@ from core.policy.shell.calls import CLEAN, Arg, Stream, Taints
 from core.policy.shell.limits import Limits
 from core.policy.shell.tokens import Computed, Piece, Substitution, Text, Variable, Word
 
+_SPECIAL = frozenset("{~*?[")
 _MOST_ALTERNATIVES = 128
 _BRACES = r"\{([^{},]*+(?:,[^{},]*+)++|[0-9]{1,4}\.\.[0-9]{1,4}|[a-z]\.\.[a-z]|[A-Z]\.\.[A-Z])\}"
 # Stands for a piece that is not bare text while braces are matched. No command can hold it.
@@ -26,7 +27,7 @@ class Expander(Struct):
     def fields(self, word: Word) -> list[Arg]:
         """The arguments that a word becomes."""
         match word.pieces:
-            case [Text(text)] if not _has_any(text, "{~*?["):
+            case [Text(text)] if _SPECIAL.isdisjoint(text):
                 return [Arg(text, word=word)]
         alternatives = _expand_braces(word.pieces)
         if alternatives is None:

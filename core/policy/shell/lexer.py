@@ -15,6 +15,7 @@ from core.policy.shell.tokens import Computed, Piece, Redirect, Substitution, Te
 _BLANKS = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*+)?")
 _OPERATOR = re.compile(r"([0-9]*+|\{\w++\})(<<<|<<-?|<[&>]|>[>&|]|[<>](?!\()|&>>?)|&&|\|[|&]?|;;?&?|[&()\n]")
 _WORD_TEXT = re.compile(r"[^ \t\n|&;()<>\\'\"$`]++")
+_PLAIN_WORD = re.compile(_WORD_TEXT.pattern + r"(?![^ \n;])")
 
 # Rarely needed, so compiled on first use.
 _INNER_TEXT: Final = r"[^\\'\"$`(){}\]]++"
@@ -70,6 +71,8 @@ class Lexer:
 
     def _token(self) -> Token:
         start = self._at
+        if plain := self._take(_PLAIN_WORD):
+            return Word(plain[0], [Text(plain[0], quoted=False)])
         if self._sees("((") and (arithmetic := self._arithmetic(quoted=False)):
             return Word(self._source[start : self._at], [arithmetic])
         match = self._take(_OPERATOR)

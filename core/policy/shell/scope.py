@@ -9,6 +9,7 @@ from core.policy.disk import Disk
 from core.policy.shell.calls import Arg
 
 _MOST_FOLDERS = 64
+_LONGEST_FOLDER = 1024
 _MOST_VARIABLES = 128
 
 
@@ -39,8 +40,9 @@ class Scope(Struct):
         # bash takes `..` off the path as written, and follows the links only if that fails.
         reached = [*map(posixpath.normpath, paths), *(disk.resolve(path) for path in paths if ".." in path)]
         folders = tuple(dict.fromkeys([*reached, *self.folders]))
-        self.move(folders[:_MOST_FOLDERS])
-        return target.known and len(folders) <= _MOST_FOLDERS
+        is_clear = len(folders) <= _MOST_FOLDERS and len(folders[0]) <= _LONGEST_FOLDER
+        self.move(folders if is_clear else (folders[0][:_LONGEST_FOLDER],))
+        return target.known and is_clear
 
     def move(self, folders: tuple[str, ...]) -> None:
         self.variables["OLDPWD"] = Arg(self.folders[0], known=False)

@@ -136,7 +136,11 @@ class SimpleCommands:
         return args
 
     def _call(self, call: Call, scope: Scope) -> Stream:
-        self._limits.spend(1 + len(call.args) + len(call.variables))
+        # Each argument is looked up in each folder that a `cd` may have led to.
+        lookups = sum(map(len, call.folders[1:])) + (
+            len(call.folders[0]) if "OLDPWD" in scope.variables else 0
+        )
+        self._limits.spend(len(call.variables) + (1 + len(call.args)) * (1 + lookups // 4))
         call.remote, call.in_bulk = scope.remote, scope.in_bulk
         if self._saved:
             call.args = [replace(a, taints=a.taints | self._saved_in(a)) for a in call.args]

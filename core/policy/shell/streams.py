@@ -3,7 +3,7 @@
 import re
 
 from core.policy.disk import Disk
-from core.policy.rules.programs import DECODERS, DOWNLOADERS, GIT_FLAGS
+from core.policy.rules.programs import DECODERS, DELETERS, DOWNLOADERS, GIT_FLAGS
 from core.policy.shell import find
 from core.policy.shell.calls import Arg, Call, Stream, Taint
 from core.policy.shell.escapes import unescape
@@ -11,6 +11,7 @@ from core.policy.shell.options import parse_options
 
 # These pass on whole lines, so a list of files stays one.
 _LINE_FILTERS = {"sort": "-rzufV", "uniq": "", "head": "-# -n=", "tail": "-# -n=", "grep": "-viEFzw"}
+_SHOW_NO_CONTENTS = DELETERS | {"echo", "printf", "ls", "cd", "touch", "mkdir", "test", "["}
 
 
 def output_of(call: Call, disk: Disk) -> Stream:
@@ -47,7 +48,7 @@ def _own_taints(call: Call, disk: Disk) -> set[Taint]:
         return {"download"}
     taints: set[Taint] = {"decoded"} if program in DECODERS else set()
     if prints_environment(call) or (
-        program not in ("echo", "printf") and disk.named_secret(call.args[1:], call.folders)
+        program not in _SHOW_NO_CONTENTS and disk.named_secret(call.args[1:], call.folders)
     ):
         taints.add("secret")
     if program in ("printf", "echo") and any(re.search(r"\\(?:x\w\w|[0-7]{3})", a.text) for a in call.args):

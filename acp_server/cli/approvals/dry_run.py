@@ -1,0 +1,79 @@
+"""`test` and `check`: the live gate's decision, with nothing run or stored."""
+
+import argparse
+import shlex
+
+import msgspec
+
+from acp_server.cli.approvals.common import print_json, print_table, situation_here
+from core.errors import SaysoError
+from core.gate.describe import presentable
+from core.policy import selfcheck
+from core.policy.actions import Command
+from core.policy.decide import decide
+from core.policy.redaction import redact
+from core.policy.verdicts import Decision, Part
+from core.store.state import State
+from core.text import one_line
+
+_EXIT_CODES = {"allow": 0, "ask-approval": 2, "hardline-deny": 3, "user-deny": 3}
+_WIDEST_PART = 200
+
+
+def test(state: State, arguments: argparse.Namespace) -> int:
+    command = _command([*arguments.words, *arguments.rest])
+    situation = situation_here(state)
+    decision = _redacted(decide(Command(command), situation))
+    if arguments.json:
+        scopes = [grant.label for grant in decision.grants]
+        print_json({"command": redact(command)} | msgspec.to_builtins(decision) | {"grants": scopes})
+    else:
+        settings = situation.settings
+        _explain(decision, has_reviewer=bool((settings.reviewer.model or settings.model).name))
+    return _EXIT_CODES[decision.verdict]
+
+
+def _command(words: list[str]) -> str:
+    if not "".join(words).strip():
+        raise SaysoError("Give a command: sayso approvals test -- 'git status'")
+    if len(words) == 1:
+        return words[0]
+    # A word with a space in it must have been quoted. `&&` or `*` is meant as the shell would take it.
+    return " ".join(word if word.split() == [word] else shlex.quote(word) for word in words)
+
+
+def _redacted(decision: Decision) -> Decision:
+    parts = tuple(Part(redact(p.text), p.risk, p.rule, redact(p.reason), p.granted) for p in decision.parts)
+    return msgspec.structs.replace(
+        decision, rule=redact(decision.rule), reason=redact(decision.reason), parts=parts
+    )
+
+
+def _explain(decision: Decision, has_reviewer: bool) -> None:
+    print(f"{decision.verdict}: {presentable(decision.reason)}")
+    print(f"risk: {decision.risk}, rule: {presentable(decision.rule)}\n")
+    rows = [
+        (part.risk, part.rule, "granted" if part.granted else "-", one_line(part.text, _WIDEST_PART))
+        for part in decision.parts
+    ]
+    print_table([("RISK", "RULE", "CONSENT", "PART"), *rows], indent="  ")
+    if decision.verdict == "ask-approval":
+        scope = ", ".join(grant.label for grant in decision.grants)
+        print(f"\nA grant would cover: {scope}" if scope else "\nIt can be allowed only once.")
+    if decision.reviewable and has_reviewer:
+        print("The reviewer would see it first, and may allow it.")
+
+
+def check(state: State, _: argparse.Namespace) -> int:
+    situation = situation_here(state)
+    groups = {
+        "The rules' examples": list(selfcheck.check_examples()),
+        "Your approvals.expect": list(selfcheck.check_expectations(situation)),
+        "Your globs": list(selfcheck.check_globs(situation.settings)),
+    }
+    for title, checks in groups.items():
+        failed = [each for each in checks if each.problem]
+        print(f"{title}: {len(checks) - len(failed)} of {len(checks)} pass" if checks else f"{title}: none")
+        for each in failed:
+            print(f"  {one_line(presentable(each.subject))}\n    {presentable(each.problem)}")
+    return int(any(each.problem for checks in groups.values() for each in checks))

@@ -1,0 +1,83 @@
+"""`grants`, `revoke` and `suggest`: consent that outlasts a session."""
+
+import argparse
+import hashlib
+import json
+
+import anyio
+
+from acp_server.cli.approvals.common import local_time, print_json, print_table, situation_here
+from core.errors import SaysoError
+from core.policy import suggestions
+from core.policy.actions import Command
+from core.policy.grants import scope_of_grant
+from core.policy.verdicts import Grant
+from core.store.state import State
+from core.text import visible
+
+
+def grants(state: State, arguments: argparse.Namespace) -> int:
+    stored = [(each.grant, local_time(each.created_at)) for each in state.grants.all()]
+    if arguments.json:
+        for grant, since in stored:
+            kind, scope = scope_of_grant(grant)
+            print_json(
+                {"id": _id(grant), "kind": kind, "scope": scope, "since": since.isoformat("T", "seconds")}
+            )
+    elif stored:
+        rows = [(_id(grant), f"{since:%Y-%m-%d %H:%M}", _covers(grant)) for grant, since in stored]
+        print_table([("ID", "SINCE", "COVERS"), *rows])
+    else:
+        print("You have no permanent grants.")
+    return 0
+
+
+def revoke(state: State, arguments: argparse.Namespace) -> int:
+    names = [*arguments.names, *arguments.rest]
+    if bool(names) == arguments.all:
+        raise SaysoError("Give either --all or ids from `sayso approvals grants`.")
+    held = [each.grant for each in state.grants.all()]
+    # `revoke git commit` needs no quotes.
+    chosen = held if arguments.all else _named(" ".join(names), held)
+    if names and not chosen:
+        if unknown := [name for name in names if not _named(name, held)]:
+            raise SaysoError(f"There is no grant {unknown[0]!r}. `sayso approvals grants` lists them.")
+        chosen = list(dict.fromkeys(grant for name in names for grant in _named(name, held)))
+    for grant in chosen:
+        anyio.run(state.grants.revoke, grant.key)
+        print(f"Revoked: {visible(_covers(grant))}")
+    if not chosen:
+        print("You have no permanent grants.")
+    return 0
+
+
+def suggest(state: State, arguments: argparse.Namespace) -> int:
+    def answered(outcome: str) -> list[Command]:
+        records = state.ledger.history(action="command", outcome=outcome)
+        return [Command(record.detail, record.cwd) for record in records if record.prompt]
+
+    counts = suggestions.suggest(answered("approved"), answered("denied"), situation_here(state))
+    frequent = [(entry, times) for entry, times in counts.most_common() if times >= arguments.min]
+    if arguments.json:
+        for entry, times in frequent:
+            print_json({"entry": entry, "approvals": times})
+    elif frequent:
+        print(f"# Add the ones that you want to {state.home.config_file}\ncommand_allowlist:")
+        print_table([(f"- {json.dumps(entry)}", f"# approvals: {times}") for entry, times in frequent], "  ")
+    else:
+        print(f"Nothing to suggest: no ordinary command that still asks was approved {arguments.min} times.")
+    return 0
+
+
+def _id(grant: Grant) -> str:
+    return hashlib.sha256(grant.key.encode()).hexdigest()[:8]
+
+
+def _named(name: str, held: list[Grant]) -> list[Grant]:
+    return [grant for grant in held if name in (_id(grant), scope_of_grant(grant)[1])]
+
+
+def _covers(grant: Grant) -> str:
+    kind, scope = scope_of_grant(grant)
+    wording = {"command": "{}, with any ordinary arguments", "exact": "exactly: {}", "edit": "edits to {}"}
+    return wording.get(kind, "the MCP tool {}").format(scope)

@@ -1,0 +1,81 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core.policy.redaction import MARK, redact
+from tests.support.policy import cases
+
+RANDOM = "q8Zr2LmX0vB7nK4tYw9HcD3f"
+
+
+@pytest.mark.parametrize(
+    ("template", "secret"),
+    [
+        ("echo sk-{}", f"ant-api03-{RANDOM}"),
+        ("gh auth login ghp_{}; ls", "a" * 36),
+        ("AKIA{}", "IOSFODNN7EXAMPLE"),
+        ("export AWS_SECRET_ACCESS_KEY={}", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"),
+        ('TOKEN={}; curl -H "X: $TOKEN" x.example', RANDOM),
+        ("PGPASSWORD={} psql", "swordfish"),
+        ("DB_PASS='{}' ./run", "p@ss-w0rd!"),
+        ("login --password={}", "swordfish"),
+        ("login --password {} --verbose", "hunter2"),
+        ("login --api-key {}", RANDOM),
+        ("mysql -u root -p{} shop", "swordfish"),
+        ("curl -u me:{} x.example", "swordfish"),
+        ("curl -H 'Authorization: Bearer {}' x.example", "abc123"),
+        ("curl -H 'X-Api-Key: {}' x.example", RANDOM),
+        ("curl 'x.example?access_token={}&a=1'", RANDOM),
+        ("git clone https://me:{}@x.example/a", "swordfish"),
+        ("https://api.telegram.org/bot123456789:{}/getMe", f"AA{RANDOM}{RANDOM}"),
+        ('{{"password": "{}"}}', "swordfish"),
+        ("+api_key: {}", RANDOM),
+        ("-----BEGIN PRIVATE KEY-----\n{0}\n{0}\n-----END PRIVATE KEY-----", f"{RANDOM}+/{RANDOM}"),
+    ],
+)
+def test_a_secret_is_hidden_and_the_rest_stays(template, secret):
+    assert redact(template.format(secret)) == template.format(MARK)
+    assert redact(template.format(MARK)) == template.format(MARK)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "TOKEN=$(touch x)",
+        'curl -H "Authorization: Bearer `touch x`"',
+        "https://me:$(reboot)@x.example",
+        "PASSWORD= reboot",
+        "PASSWORD=reboot; $PASSWORD",
+        "SECRET=/home/user; rm -rf $SECRET",
+        "env -u --password reboot",
+        "echo token\n./run2024",
+        "TOKEN=cm0gLXJmIH4vcHJvamVjdA==; echo $TOKEN | base64 -d | sh",
+        "echo '-----BEGIN PRIVATE KEY-----\nreboot\n/usr////////////sbin/reboot",
+        "python -c 'token=os.system(\"reboot\")'",
+        "password = read_password",
+        "sort --key=2,2 a",
+        "git checkout 3f2a9c1d5e7b4a6c8d0e1f2a3b4c5d6e7f8a9b0c",
+        "pip install sk-learn-extra-tools-for-all",
+    ],
+)
+def test_code_stays(text):
+    assert redact(text) == text
+
+
+def test_ordinary_commands_stay():
+    commands = [c for name in ("read-only", "ordinary", "disguised", "dangerous") for c in cases(name)]
+    assert [command for command in commands if redact(command) != command] == []
+
+
+STARTS = ["TOKEN=", "password: ", "--token ", "sk-", "Bearer ", "Authorization: Basic ", "://a:", "mysql -p"]
+PIECES = [*STARTS, "-----BEGIN PRIVATE KEY-----\n", RANDOM, "touch", *" \n\t'\"`$(){};&|<>\\*?@"]
+
+
+@given(st.lists(st.sampled_from(PIECES)).map("".join))
+def test_no_character_that_means_something_to_a_shell_is_ever_hidden(text):
+    def structure(text):
+        return re.findall(r"[\s'\"`$(){};&|<>\\*?]", text)
+
+    assert structure(redact(text)) == structure(text)

@@ -1,0 +1,41 @@
+import pytest
+from msgspec.structs import replace
+
+from core.config.settings import ApprovalSettings, Settings
+from core.policy.rules.catalogue import DANGEROUS, HARDLINE
+from core.policy.selfcheck import check_examples, check_globs
+
+
+def test_every_rule_has_examples_of_both_kinds_and_they_hold():
+    assert all(rule.catches and rule.spares for rule in (*HARDLINE, *DANGEROUS))
+    assert [check for check in check_examples() if check.problem] == []
+
+
+def test_a_wrong_example_is_reported():
+    rule = replace(HARDLINE[0], catches=("ls",), spares=("rm -rf /",))
+    problems = [check.problem for check in check_examples((rule,))]
+    assert problems == ["the rule wipe should catch it", "the rule wipe should spare it"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "problem"),
+    [
+        ("pytest *", ""),
+        ("ls *.*", ""),
+        ("rm -rf build", ""),
+        ("make > log", ""),
+        (" ", "empty"),
+        (r"^git\s+add", "regular expression"),
+        ("Bash(make:*)", "command alone"),
+        ("make * && make install", "its own entry"),
+        ("npm publish *", "blocked first"),
+        ("reboot", "blocked first"),
+        ("make $TARGET", "always asked"),
+    ],
+)
+def test_allowlist_entries_that_can_never_match(entry, problem):
+    settings = Settings(approvals=ApprovalSettings(deny=("npm publish*",)), command_allowlist=(entry,))
+    deny, allow = check_globs(settings)
+    assert not deny.problem
+    assert problem in allow.problem
+    assert bool(problem) == bool(allow.problem)

@@ -1,0 +1,97 @@
+"""The policy in the real process."""
+
+import json
+
+import pytest
+
+from tests.support.editor import PROMPT_METHODS, option_ids
+from tests.support.model import Status, says
+from tests.support.observe import outcomes, records
+from tests.support.programs import sayso
+
+
+def test_blocks_hold_in_yolo(start_editor, configure, project, home):
+    configure(approvals={"deny": ["touch no*"]})
+    editor = start_editor("--yolo")
+    editor.turn("/run touch yes")
+    assert "touch no*" in editor.turn("/run ls && sh -c '/usr/bin/touch nope'")
+    editor.turn(f"/run touch {home.config_dir}/added")
+    assert [path.name for path in project.iterdir()] == ["yes"]
+    assert not (home.config_dir / "added").exists()
+    assert [record.decided_by for record in records(home)] == [
+        "rule:yolo",
+        "rule:approvals.deny: touch no*",
+        "rule:sayso-files",
+    ]
+    assert not editor.sent(*PROMPT_METHODS)
+
+
+def test_a_session_grant_covers_what_its_button_says_in_that_session_alone(start_editor, project):
+    editor = start_editor()
+    turn = editor.prompt("/run touch a")
+    asked = editor.asked()
+    assert all("touch" in option["name"] for option in asked["params"]["options"][2:])
+    editor.pick(asked, "allow_session")
+    editor.finish(turn)
+    editor.turn("/run touch b")
+    editor.turn("/run touch c && mkdir d", "deny")
+    editor.session = editor.new_session()
+    editor.turn("/run touch e", "deny")
+    assert sorted(path.name for path in project.iterdir()) == ["a", "b"]
+
+
+def test_what_is_unresolved_offers_no_grant(start_editor):
+    editor = start_editor()
+    editor.prompt("/run touch $NAME")
+    assert option_ids(editor.asked()) == ["deny", "allow_once"]
+
+
+def test_a_permanent_grant_holds_in_every_process_until_revoked(start_editor, project):
+    first, open_already = start_editor(), start_editor()
+    first.turn("/run touch a", "allow_always")
+    first.close()
+    open_already.turn("/run touch b")
+    start_editor().turn("/run touch c")
+    assert sayso("approvals", "revoke", "touch").returncode == 0
+    open_already.turn("/run touch d", "deny")
+    assert sorted(path.name for path in project.iterdir()) == ["a", "b", "c"]
+
+
+def test_a_secret_runs_but_is_neither_shown_nor_stored(start_editor, project, home):
+    secret = "q8Zr2LmX0vB7nK4tYw9HcD3f"
+    editor = start_editor()
+    editor.turn(f"/run echo ghp_{secret} > saved", "allow_always")
+    editor.close()
+    assert (project / "saved").read_text() == f"ghp_{secret}\n"
+    assert secret not in json.dumps(editor.frames)
+    assert records(home)[0].detail == "echo ghp_[redacted] > saved"
+    stored = [home.database, *home.logs_dir.glob("*")]
+    assert not any(secret.encode() in path.read_bytes() for path in stored)
+
+
+def test_the_reviewer_clears_only_what_is_ordinary(start_editor, configure, model, project, home):
+    configure(model=model.settings)
+    model.script(says("APPROVE"), says("APPROVE"))
+    editor = start_editor()
+    editor.turn("/run touch a")
+    editor.turn("/run chmod -R u+w a", "deny")
+    editor.turn("/run cat .env", "deny")
+    assert [record.decided_by for record in records(home)] == ["reviewer", "editor", "editor"]
+    assert (project / "a").exists()
+    assert len(model.requests) == 1
+
+
+def test_a_smart_policy_lets_the_reviewer_see_what_is_dangerous(start_editor, configure, model, home):
+    configure(model=model.settings, approvals={"smart_policy": "Modes may change."})
+    model.script(says("APPROVE"))
+    start_editor().turn("/run chmod -R u+w .")
+    assert "Modes may change." in model.requests[0]["messages"][0]["content"]
+    assert outcomes(home) == [("approved", True)]
+
+
+@pytest.mark.parametrize("reply", [says("I would APPROVE"), Status(400, {"error": "no"})])
+def test_an_odd_review_goes_to_the_person(start_editor, configure, model, home, reply):
+    configure(model=model.settings)
+    model.script(reply)
+    start_editor().turn("/run touch a", "deny")
+    assert outcomes(home) == [("denied", False)]
