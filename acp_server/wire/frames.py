@@ -12,6 +12,9 @@ from core.lines import Oversized
 
 T = TypeVar("T")
 RequestId = int | float | str | None
+Line = bytes | bytearray | Oversized
+# The top-level fields of a message, known or not. Those that came off the wire are `Raw`.
+Fields = dict[str, Any]
 
 MAX_FRAME_BYTES = 64 * 2**20
 
@@ -27,6 +30,7 @@ _ABSENT = Raw()
 _NULL = Raw(b"null")
 # A request's id, if it comes before anything nested.
 _LEADING_ID = re.compile(rb'\s*\{[^{\[]*?"id"\s*:\s*(0|-?[1-9]\d{0,17}|"[ !#-\[\]-~]*")\s*,')
+_TRAILING_ID = re.compile(rb'"id"\s*:\s*(\d{1,18})\s*\}\s*$')
 
 
 class RpcError(SaysoError):
@@ -81,7 +85,7 @@ _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 _encoder = msgspec.json.Encoder()
 
 
-def decode(line: bytes | bytearray | Oversized) -> Frame:
+def decode(line: Line) -> Frame:
     if isinstance(line, Oversized):
         return _malformed(
             line.head, INVALID_REQUEST, f"The frame is over the limit of {MAX_FRAME_BYTES >> 20} MiB."
@@ -122,6 +126,28 @@ def encode_response(request_id: RequestId, result: object) -> bytes:
         data = {} if result.data is None else {"data": result.data}
         body = {"error": {"code": result.code, "message": str(result), **data}}
     return _encoder.encode({"jsonrpc": "2.0", "id": request_id, **body}) + b"\n"
+
+
+def split_fields(line: bytes | bytearray) -> Fields:
+    """For passing on a line that `decode` accepted, with some fields changed and the rest as they came."""
+    try:
+        return msgspec.json.decode(line.removeprefix(codecs.BOM_UTF8), type=dict[str, Raw])
+    except msgspec.DecodeError:  # half a surrogate pair
+        import json
+
+        return {name: Raw(json.dumps(value)) for name, value in json.loads(line).items()}
+
+
+def encode_fields(fields: Fields) -> bytes:
+    return _encoder.encode(fields) + b"\n"
+
+
+def answered_id(line: Line) -> RequestId:
+    """The request that a line which cannot be read was probably meant to answer."""
+    head, tail = (line.head, b"") if isinstance(line, Oversized) else (bytes(line[:256]), bytes(line[-64:]))
+    found = _LEADING_ID.match(head) or _TRAILING_ID.search(tail)
+    is_reply = re.match(rb'[^{]*\{[^{\[]*"(result|error)"\s*:', head)
+    return msgspec.json.decode(found[1]) if found and is_reply else None
 
 
 def _read_envelope(line: bytes | bytearray) -> _Envelope:

@@ -12,7 +12,16 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup, TaskStatus
 from msgspec import Raw, Struct
 
 from acp_server.wire import frames
-from acp_server.wire.frames import Frame, Malformed, Notification, Request, RequestId, Response, RpcError
+from acp_server.wire.frames import (
+    Frame,
+    Line,
+    Malformed,
+    Notification,
+    Request,
+    RequestId,
+    Response,
+    RpcError,
+)
 from acp_server.wire.outbox import Outbox
 from core.errors import SaysoError
 from core.lines import LineSplitter
@@ -46,6 +55,11 @@ class Handler(Protocol):
         """The next frame is not read until this returns."""
 
 
+# Sees each frame first, with its line, and returns True to keep it. The next frame is not read until it
+# returns. Tasks that it starts in the group end with the connection.
+Tap = Callable[[Frame, Line, TaskGroup], Awaitable[bool]]
+
+
 class _CancelRequest(Struct, rename="camel"):
     request_id: RequestId
 
@@ -67,14 +81,14 @@ class Peer:
         self._serving = anyio.CancelScope()
         self._closed = False
 
-    async def serve(self, handler: Handler) -> None:
+    async def serve(self, handler: Handler, tap: Tap | None = None) -> None:
         """Handle frames until either end closes. Requests still in hand are then cancelled."""
         async with anyio.create_task_group() as writing:
             writing.start_soon(self._write)
             try:
                 with self._serving:
                     async with anyio.create_task_group() as handlers:
-                        await self._read(handler, handlers)
+                        await self._read(handler, handlers, tap)
                         self.close()
             finally:
                 self._closed = True
@@ -88,6 +102,9 @@ class Peer:
     def close(self) -> None:
         self._serving.cancel()
 
+    def new_id(self) -> int:
+        return next(self._ids)
+
     def notify(self, method: str, params: object) -> None:
         self.outbox.add(frames.encode_call(method, params))
 
@@ -99,7 +116,7 @@ class Peer:
         """
         if self._closed:
             raise ConnectionClosedError
-        request_id = next(self._ids)
+        request_id = self.new_id()
         awaited = self._awaited[request_id] = _Awaited()
         self.outbox.add(frames.encode_call(method, params, request_id))
         try:
@@ -129,7 +146,7 @@ class Peer:
         await self.outbox.run()
         self.close()
 
-    async def _read(self, handler: Handler, handlers: TaskGroup) -> None:
+    async def _read(self, handler: Handler, handlers: TaskGroup, tap: Tap | None) -> None:
         lines = LineSplitter(frames.MAX_FRAME_BYTES)
         ended = False
         while not ended:
@@ -138,8 +155,11 @@ class Peer:
             except (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
                 data, ended = b"\n", True  # the last frame may lack its newline
             for line in lines.feed(data):
-                if line not in (b"", b"\r"):
-                    await self._receive(frames.decode(line), handler, handlers)
+                if line in (b"", b"\r"):
+                    continue
+                frame = frames.decode(line)
+                if not (tap and await tap(frame, line, handlers)):
+                    await self._receive(frame, handler, handlers)
 
     async def _receive(self, frame: Frame, handler: Handler, handlers: TaskGroup) -> None:
         match frame:
@@ -147,7 +167,7 @@ class Peer:
                 with suppress(RpcError, KeyError):
                     self._handling[frames.parse(params, _CancelRequest).request_id].cancel()
             case Notification():
-                await _guarded(handler.notification(frame), frame.method)
+                await guarded(handler.notification(frame), frame.method)
             case Request():
                 await handlers.start(self._handle, handler, frame)
             case Response(request_id, result):
@@ -168,7 +188,7 @@ class Peer:
         task_status.started()
         try:
             with scope:
-                result = await _guarded(handler.request(request), request.method)
+                result = await guarded(handler.request(request), request.method)
         finally:
             self._handling.pop(request.id, None)
             self.outbox.add(
@@ -178,7 +198,7 @@ class Peer:
             result.then()
 
 
-async def _guarded(work: Awaitable[object], method: str) -> object:
+async def guarded(work: Awaitable[object], method: str) -> object:
     """The result of `work`, or its failure as an RpcError. One bad message never ends the connection."""
     try:
         return await work
