@@ -1,14 +1,23 @@
-"""Serve ACP on stdin and stdout. This is what an editor starts."""
+"""Serve ACP on stdin and stdout. This is what an editor starts.
+
+It runs the built-in agent. To put Sayso in front of another ACP agent, use --agent, or end with:
+-- AGENT ARGS...
+"""
 
 import argparse
+import importlib
 import os
 import sys
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from core.config.settings import Surface
 
+if TYPE_CHECKING:
+    from acp_server.wrap.presets import Launch
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--yolo] [--surface S] [--agent NAME] [--agent-timeout T] [-- AGENT ARGS...]"
     parser.add_argument("--yolo", action="store_true", help="ask about nothing; deny rules still hold")
     parser.add_argument(
         "--surface",
@@ -16,20 +25,60 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="interactive",
         help="anything but `interactive` means that nobody is present, so nothing waits",
     )
+    parser.add_argument(
+        "--agent",
+        metavar="NAME",
+        help="wrap claude, codex, gemini, opencode or hermes, with its own settings turned to ask",
+    )
+    parser.add_argument(
+        "--agent-timeout",
+        metavar="T",
+        help="how long a wrapped agent may be silent while it owes a reply "
+        "(default: 30s to start, 2m to open a session, 1h in a turn)",
+    )
+    # For terminal authentication, an editor adds this to the command that it starts Sayso with.
+    parser.add_argument("--setup", action="store_true", help=argparse.SUPPRESS)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    launch, silence = None, None
+    if arguments.agent is not None or arguments.rest:
+        from acp_server.wrap.handshake import login_words
+        from acp_server.wrap.presets import launch_for
+        from core.config.durations import parse_duration
+
+        if (words := login_words(arguments.rest)) is not None:
+            return _log_in(launch_for(arguments.agent, words))
+        launch = launch_for(arguments.agent, arguments.rest)
+        silence = arguments.agent_timeout and parse_duration(arguments.agent_timeout)
+    elif arguments.setup:
+        return int(importlib.import_module("acp_server.cli.commands.setup").run_wizard())
+
     import anyio
 
-    anyio.run(_serve, arguments)
+    anyio.run(_serve, arguments, launch, silence)
     # Everything is closed. A normal exit would wait for the thread that is blocked on stdin.
     sys.stderr.flush()
     os._exit(0)
 
 
-async def _serve(arguments: argparse.Namespace) -> None:
+def _log_in(launch: "Launch") -> int:
+    from acp_server.wrap.process import run_login
+    from core.config.file import ConfigFile
+    from core.config.home import Home
+
+    return run_login(launch, ConfigFile(Home.find().config_file))
+
+
+async def _serve(arguments: argparse.Namespace, launch: "Launch | None", silence: float | None) -> None:
     from acp_server.runtime import open_runtime
-    from acp_server.serve.server import serve
 
     async with open_runtime(arguments.surface, yolo=arguments.yolo) as runtime:
-        await serve(runtime)
+        if launch:
+            from acp_server.wrap.server import serve_wrapped
+
+            await serve_wrapped(runtime, launch, silence)
+        else:
+            from acp_server.serve.server import serve
+
+            await serve(runtime)

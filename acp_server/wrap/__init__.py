@@ -1,0 +1,1 @@
+"""The relay that puts the gate in front of another ACP agent."""

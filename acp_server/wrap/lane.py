@@ -1,0 +1,154 @@
+"""One direction of the relay. Frames keep their order and every field; only request ids change.
+
+Each request is a `Passage` with a task of its own. While that task works on a reply, no later frame is read,
+so nothing overtakes the reply.
+"""
+
+import codecs
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from acp_server.wire import frames
+from acp_server.wire.acp import Json
+from acp_server.wire.frames import Fields, Notification, Request, RequestId, Response, RpcError
+from acp_server.wire.peer import Peer, guarded
+
+
+class Passage:
+    """A request on its way through."""
+
+    def __init__(self, lane: "Lane", request: Request, line: bytes | bytearray) -> None:
+        self.request = request
+        self.finished = anyio.Event()
+        # What else to do when the sender withdraws the request, and right after it has been answered.
+        self.on_withdrawal: Callable[[], None] = lambda: None
+        self.afterwards: Callable[[], None] = lambda: None
+        # How long the other side has been silent while it owed the reply.
+        self.silent_seconds = 0.0
+        self._lane = lane
+        self._fields = frames.split_fields(line)
+        self._scope = anyio.CancelScope()
+        self._sent_as: int | None = None
+        self._replied = anyio.Event()
+        self._reply: tuple[Response, Fields] | RpcError | None = None
+
+    @cached_property
+    def params(self) -> Json:
+        return frames.parse(self.request.params, Json)
+
+    async def forward(self, params: object = None) -> "Reply":
+        """Send it on, with other `params` if given. Raises RpcError if no reply can come."""
+        lane = self._lane
+        if lane.failure:
+            raise lane.failure
+        self._sent_as = sent_as = lane.target.new_id()
+        changes = {"id": sent_as} if params is None else {"id": sent_as, "params": params}
+        lane.target.outbox.add(frames.encode_fields(self._fields | changes))
+        lane.awaited[sent_as] = self
+        try:
+            await self._replied.wait()
+        finally:
+            del lane.awaited[sent_as]
+        if isinstance(self._reply, RpcError):
+            raise self._reply
+        assert self._reply
+        return Reply(*self._reply)
+
+    def settle(self, reply: tuple[Response, Fields] | RpcError) -> None:
+        self._reply = self._reply or reply
+        self._replied.set()
+
+    def withdraw(self, notice: Fields, params: Json) -> None:
+        """Once the request has gone on, whether to give up is for the other side to say."""
+        if self._sent_as is None:
+            self._scope.cancel()
+        elif self._reply is None:
+            notice["params"] = params | {"requestId": self._sent_as}
+            self._lane.target.outbox.add(frames.encode_fields(notice))
+        self.on_withdrawal()
+
+    async def run(self, handle: "Handle", task_status: TaskStatus[None]) -> None:
+        lane, request = self._lane, self.request
+        reply: object = RpcError(frames.REQUEST_CANCELLED, "Request cancelled")
+        lane.open[request.id] = self
+        task_status.started()
+        try:
+            with self._scope:
+                reply = await guarded(handle(self), request.method)
+        finally:
+            lane.open.pop(request.id, None)
+            lane.source.outbox.add(
+                frames.encode_fields(reply.fields | {"id": self._fields["id"]})
+                if isinstance(reply, Reply)
+                else frames.encode_response(request.id, reply)
+            )
+            self.finished.set()
+        self.afterwards()
+
+
+class Reply:
+    """The other side's reply, which goes back as it came unless its result is replaced."""
+
+    def __init__(self, response: Response, fields: Fields) -> None:
+        self.fields = fields
+        self._response = response
+
+    @cached_property
+    def result(self) -> Json | None:
+        """None if the reply is an error."""
+        result = self._response.result
+        return None if isinstance(result, RpcError) else frames.parse(result, Json)
+
+    def with_result(self, result: Json) -> "Reply":
+        return Reply(self._response, self.fields | {"result": result})
+
+
+# Returns a `Reply`, or a result of Sayso's own.
+Handle = Callable[[Passage], Awaitable[object]]
+
+
+class Lane:
+    def __init__(self, source: Peer, target: Peer) -> None:
+        self.source = source
+        self.target = target
+        # The requests in hand by the source's ids, and those that were sent on by the target's.
+        self.open: dict[RequestId, Passage] = {}
+        self.awaited: dict[RequestId, Passage] = {}
+        self.failure: RpcError | None = None
+
+    def pass_on(self, line: bytes | bytearray) -> None:
+        self.target.outbox.add(b"".join((line.removeprefix(codecs.BOM_UTF8).rstrip(), b"\n")))
+
+    async def carry(
+        self, request: Request, line: bytes | bytearray, handle: Handle, tasks: TaskGroup
+    ) -> None:
+        """`handle` runs up to its first wait before this returns."""
+        await tasks.start(Passage(self, request, line).run, handle)
+
+    async def bring_back(self, response: Response, line: bytes | bytearray) -> bool:
+        """False if it answers no request that came this way."""
+        if passage := self.awaited.get(response.id):
+            passage.settle((response, frames.split_fields(line)))
+            await passage.finished.wait()
+        return passage is not None
+
+    def withdraw(self, notice: Notification, line: bytes | bytearray) -> None:
+        params = frames.parse(notice.params, Json)
+        request_id = params.get("requestId")
+        if isinstance(request_id, RequestId) and (passage := self.open.get(request_id)):
+            passage.withdraw(frames.split_fields(line), params)
+
+    def lose_reply(self, line: frames.Line, error: RpcError) -> bool:
+        """If this unreadable line was a reply, fail the request that would wait for it for ever."""
+        if passage := self.awaited.get(frames.answered_id(line)):
+            passage.settle(RpcError(frames.INTERNAL_ERROR, f"The reply could not be passed on. {error}"))
+        return passage is not None
+
+    def fail(self, error: RpcError) -> None:
+        """The target has gone. This is the answer to every request, now and later."""
+        self.failure = error
+        for passage in self.awaited.values():
+            passage.settle(error)

@@ -1,0 +1,62 @@
+"""Follows the agent's mode, and warns when it is one in which the agent stops asking."""
+
+import re
+
+from acp_server.editor.cards import Cards
+from acp_server.wire.acp import Json
+from acp_server.wrap.loose import list_at, text_at
+from core.text import code_span, visible
+
+# Matched against a mode's id, in lower case and with only its letters.
+_SKIPS_EDITS = re.compile(r"(accept|auto)edits?")
+_SKIPS_MORE = re.compile(r"bypass|yolo|auto|dontask|fullaccess|never|danger|skip|allowall|acceptall|^agent$")
+
+
+class Modes:
+    def __init__(self, cards: Cards) -> None:
+        self._cards = cards
+        self._current = ""
+        self._picked_by_person = ""
+
+    @property
+    def person_accepts_edits(self) -> bool:
+        """An agent cannot give itself this by announcing a mode."""
+        return self._current == self._picked_by_person and bool(_unasked_in(self._current))
+
+    def learn(self, news: Json) -> None:
+        """From an update, or from the result of a request that opens or changes the session."""
+        if mode := _mode_in(news):
+            self._enter(mode)
+
+    def picked(self, params: Json, result: Json) -> None:
+        """From the editor's `session/set_mode` or `session/set_config_option`."""
+        mode = text_at(params, "modeId") or _mode_in(result)
+        if mode and mode in (params.get("modeId"), params.get("value")):
+            self._picked_by_person = mode
+        self._enter(mode or self._current)
+
+    def _enter(self, mode: str) -> None:
+        if mode != self._current and (unasked := _unasked_in(mode)):
+            self._cards.warn(
+                f"The agent is now in {code_span(visible(mode))} mode, where it may {unasked} without "
+                "asking. Sayso cannot stop what it is not asked about, and can only record it afterwards."
+            )
+        self._current = mode
+
+
+def _mode_in(news: Json) -> str:
+    options = (
+        o for o in list_at(news, "configOptions") if "mode" in (text_at(o, "category"), text_at(o, "id"))
+    )
+    return (
+        text_at(news, "currentModeId")
+        or text_at(news, "modes", "currentModeId")
+        or text_at(next(options, None), "currentValue")
+    )
+
+
+def _unasked_in(mode: str) -> str:
+    letters = re.sub(r"[^a-z]", "", mode.rpartition("#")[2].lower())
+    if _SKIPS_EDITS.fullmatch(letters):
+        return "edit files"
+    return "run commands or edit files" if _SKIPS_MORE.search(letters) else ""

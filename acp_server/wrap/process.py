@@ -1,0 +1,140 @@
+"""The agent's process: what it inherits, and what to tell the person when it fails."""
+
+import logging
+import shutil
+import signal
+import subprocess
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import Process
+
+from acp_server.wire.frames import INTERNAL_ERROR, RpcError
+from acp_server.wire.peer import Peer
+from acp_server.wrap.presets import Launch
+from core.config import tree, variables
+from core.config.encoding import TextFile
+from core.config.file import ConfigFile, read_bytes
+from core.errors import SaysoError
+from core.gate.describe import presentable
+from core.processes.output import CappedOutput
+from core.processes.supervisor import Supervisor, environment_without
+from core.tasks import task_group
+
+log = logging.getLogger(__name__)
+
+# How long an agent gets to exit by itself, and so to save its session, once its input has closed.
+_EXIT_SECONDS = 0.5
+_TAIL_BYTES = 2000
+
+
+class AgentProcess:
+    def __init__(self, name: str, process: Process) -> None:
+        assert process.stdout
+        assert process.stdin
+        self.name = name
+        self.peer = Peer(process.stdout, process.stdin)
+        self._process = process
+        # Enough to redact a secret that begins before the part that is shown.
+        self._printed = CappedOutput(head=0, tail=4 * _TAIL_BYTES)
+        self._stderr_ended = anyio.Event()
+
+    @property
+    def has_exited(self) -> bool:
+        return self._process.returncode is not None
+
+    def printed(self, data: bytes) -> None:
+        """Keep output that is no ACP message. Editors rarely show stderr, and some never read it."""
+        self._printed.add(data)
+        log.info("%s: %s", self.name, data.decode(errors="replace").rstrip())
+
+    def error(self, what_happened: str, advice: str) -> RpcError:
+        tail = presentable(self._printed.text()).strip()[-_TAIL_BYTES:]
+        ending = f" Its last output:\n{tail}" if tail else ""
+        return RpcError(INTERNAL_ERROR, f"The agent `{self.name}` {what_happened}. {advice}{ending}")
+
+    async def cause_of_end(self) -> str:
+        with anyio.move_on_after(_EXIT_SECONDS):
+            await self._process.wait()
+            await self._stderr_ended.wait()
+        match self._process.returncode:
+            case None:
+                return "closed its connection"
+            case code if code < 0:
+                return f"was ended by signal {-code} ({signal.strsignal(-code)})"
+            case code:
+                return f"exited with code {code}"
+
+    async def read_stderr(self) -> None:
+        assert self._process.stderr
+        with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+            async for data in self._process.stderr:
+                self.printed(data)
+        self._stderr_ended.set()
+
+    async def let_exit(self) -> None:
+        assert self._process.stdin
+        with anyio.move_on_after(_EXIT_SECONDS, shield=True), suppress(OSError):
+            await self._process.stdin.aclose()
+            await self._process.wait()
+
+
+@asynccontextmanager
+async def start_agent(
+    launch: Launch, config: ConfigFile, supervisor: Supervisor
+) -> AsyncIterator[AgentProcess]:
+    """Its whole process group ends with the block. Raises SaysoError if it or the config is unusable."""
+    config.current()
+    env = environment_without(_transport_secrets(config.path)) | launch.env
+    async with AsyncExitStack() as stack:
+        try:
+            process = await stack.enter_async_context(supervisor.spawn(_argv(launch), env=env))
+        except OSError as error:
+            raise _unstartable(launch, error) from error
+        agent = AgentProcess(Path(launch.command[0]).name, process)
+        async with task_group() as reading:
+            reading.start_soon(agent.read_stderr)
+            try:
+                yield agent
+            finally:
+                await agent.let_exit()
+            reading.cancel_scope.cancel()
+
+
+def run_login(launch: Launch, config: ConfigFile) -> int:
+    """Hand the terminal to the agent's own login, and return its exit code."""
+    config.current()
+    env = environment_without(_transport_secrets(config.path)) | launch.env
+    try:
+        return subprocess.call(_argv(launch), env=env)
+    except OSError as error:
+        raise _unstartable(launch, error) from error
+
+
+def _transport_secrets(config_file: Path) -> set[str]:
+    """With these the agent could answer its own prompts. The other secrets may be keys that it needs."""
+    document = tree.parse(TextFile.decode(read_bytes(config_file)).text)
+    return variables.secrets_in(repr(tree.find(document, ("transports",))))
+
+
+def _argv(launch: Launch) -> list[str]:
+    """Windows finds npm's `.cmd` launchers only by their full name."""
+    program, *arguments = launch.command
+    return [shutil.which(program) or program, *arguments]
+
+
+def _unstartable(launch: Launch, error: OSError) -> SaysoError:
+    program = launch.command[0]
+    if not isinstance(error, FileNotFoundError):
+        return SaysoError(f"The agent `{program}` cannot be started: {error.strerror}.")
+    if shutil.which(program):
+        return SaysoError(
+            f"The agent `{program}` cannot be started: the program on its `#!` line is missing."
+        )
+    install = f"Install it with `{launch.install}`" if launch.install else "Install it"
+    return SaysoError(
+        f"The agent `{program}` was not found. {install}, or give its full path after `--`: "
+        "an editor may not have your shell's PATH."
+    )

@@ -1,0 +1,161 @@
+"""Sorts the frames between an editor and a running agent: most pass, and a few go to the gate."""
+
+from contextlib import suppress
+
+import msgspec
+from anyio.abc import TaskGroup
+
+from acp_server.editor.client import Client
+from acp_server.runtime import Runtime
+from acp_server.wire import frames
+from acp_server.wire.acp import PROTOCOL_VERSION, InSession, Json, Message
+from acp_server.wire.frames import Frame, Line, Malformed, Notification, Request, Response, RpcError, parse
+from acp_server.wire.peer import CANCEL_REQUEST
+from acp_server.wrap import editor_tools, handshake, slash
+from acp_server.wrap.lane import Handle, Lane, Passage, Reply
+from acp_server.wrap.loose import list_at, text_at
+from acp_server.wrap.process import AgentProcess
+from acp_server.wrap.requests import ElicitationRequest, PermissionRequest
+from acp_server.wrap.session import Session
+from acp_server.wrap.sessions import Sessions
+from core.lines import Oversized
+
+OPENS_SESSION = ("session/new", "session/load", "session/resume", "session/fork")
+CHANGES_MODE = ("session/set_mode", "session/set_config_option")
+ENDS_SESSION = ("session/close", "session/delete")
+_CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
+
+
+class _Kind(Message, frozen=True):
+    session_update: str
+
+
+class _Update(InSession, frozen=True):
+    update: _Kind
+
+
+_decode_update = msgspec.json.Decoder(_Update).decode
+
+
+class Relay:
+    def __init__(self, runtime: Runtime, client: Client, agent: AgentProcess, session_meta: Json) -> None:
+        self.to_agent = Lane(runtime.editor, agent.peer)
+        self.to_editor = Lane(agent.peer, runtime.editor)
+        # Set by each frame from the agent, and cleared by whoever watches for silence.
+        self.heard_agent = False
+        self._agent = agent
+        self._sessions = sessions = Sessions(runtime, client, agent.peer, session_meta)
+        self._editors_requests: dict[str, Handle] = {
+            "initialize": self._initialize,
+            "session/prompt": sessions.prompt,
+            **dict.fromkeys(OPENS_SESSION, sessions.open),
+            **dict.fromkeys(CHANGES_MODE, sessions.set_mode),
+            **dict.fromkeys(ENDS_SESSION, sessions.close),
+        }
+        self._agents_requests: dict[str, Handle] = {
+            "session/request_permission": lambda p: PermissionRequest(self._session_of(p), p).answer(),
+            "elicitation/create": self._elicit,
+            "terminal/create": lambda p: editor_tools.create_terminal(self._session_of(p), p),
+            "fs/write_text_file": lambda p: editor_tools.write_file(self._session_of(p), p),
+        }
+
+    async def from_editor(self, frame: Frame, line: Line, tasks: TaskGroup) -> bool:
+        """Never waits for the agent to read, so that a stuck agent cannot hold up a cancel or an answer."""
+        if isinstance(frame, Malformed):
+            return self.to_editor.lose_reply(line, frame.error)
+        assert not isinstance(line, Oversized)
+        if isinstance(frame, Response):
+            return await self.to_editor.bring_back(frame, line)
+        if isinstance(frame, Request):
+            handle = self._editors_requests.get(frame.method, Passage.forward)
+            await self.to_agent.carry(frame, line, handle, tasks)
+            return True
+        with suppress(RpcError):
+            if frame.method == CANCEL_REQUEST:
+                self.to_agent.withdraw(frame, line)
+                return True
+            self.to_agent.pass_on(line)
+            if frame.method == "session/cancel":
+                self._sessions.cancel(parse(frame.params, InSession).session_id)
+        return True
+
+    async def from_agent(self, frame: Frame, line: Line, tasks: TaskGroup) -> bool:
+        """Waits while the editor reads slowly, which in turn makes the agent wait."""
+        if isinstance(frame, Malformed):
+            return await self._from_agent_unreadable(frame, line, tasks)
+        assert not isinstance(line, Oversized)
+        self.heard_agent = True
+        if isinstance(frame, Notification):
+            await self._notified(frame, line, tasks)
+        elif isinstance(frame, Request):
+            handle = self._agents_requests.get(frame.method, Passage.forward)
+            await self.to_editor.carry(frame, line, handle, tasks)
+        else:
+            await self.to_agent.bring_back(frame, line)
+        if self.to_editor.target.outbox.is_backed_up:
+            await self.to_editor.target.outbox.drain()
+        return True
+
+    async def _from_agent_unreadable(self, frame: Malformed, line: Line, tasks: TaskGroup) -> bool:
+        """A banner gets no reply, since some agents exit on one."""
+        if not isinstance(line, Oversized) and (start := line.find(b'{"jsonrpc"')) > 0:  # it had no newline
+            self._agent.printed(bytes(line[:start]) + b"\n")
+            return await self.from_agent(frames.decode(line[start:]), line[start:], tasks)
+        self._agent.printed(bytes(line.head if isinstance(line, Oversized) else line[:1000]) + b"\n")
+        return self.to_agent.lose_reply(line, frame.error) or frame.id is None
+
+    async def _notified(self, notification: Notification, line: bytes | bytearray, tasks: TaskGroup) -> None:
+        if notification.method == "session/update":
+            await self._updated(notification, line, tasks)
+        elif notification.method == CANCEL_REQUEST:
+            with suppress(RpcError):
+                self.to_editor.withdraw(notification, line)
+        elif notification.method not in self._agents_requests:  # a lax editor would act on it, id or no id
+            self.to_editor.pass_on(line)
+
+    async def _updated(self, notification: Notification, line: bytes | bytearray, tasks: TaskGroup) -> None:
+        try:
+            head = _decode_update(notification.params)
+            session_id, kind = head.session_id, head.update.session_update
+            params = {} if kind in _CHUNKS else parse(notification.params, Json)
+        except (ValueError, RecursionError, RpcError):
+            self.to_editor.pass_on(line)
+            return
+        session = self._sessions.by_id.get(session_id)
+        if kind in _CHUNKS:
+            if session and kind == "agent_message_chunk":
+                session.desk.feed.agent_spoke()
+            if not (session and session.turns.abandoned):  # ACP allows none after the turn's reply
+                self.to_editor.pass_on(line)
+            return
+        update = params["update"]
+        if kind == "available_commands_update":
+            self._sessions.have_commands.add(session_id)
+            update["availableCommands"] = slash.with_ours(list_at(update, "availableCommands"))
+            line = frames.encode_fields(frames.split_fields(line) | {"params": params})
+        self.to_editor.pass_on(line)
+        if kind in ("tool_call", "tool_call_update"):
+            await self._sessions.responsible_for(session_id).call_updated(session_id, update, tasks)
+        elif session and kind == "subagent_update":
+            self._sessions.by_id.setdefault(text_at(update, "sessionId") or session_id, session)
+        elif session and kind in ("current_mode_update", "config_option_update"):
+            session.modes.learn(update)
+
+    async def _initialize(self, passage: Passage) -> Reply:
+        reply = await passage.forward(handshake.hello_for_agent(passage.params))
+        if reply.result is None:
+            return reply
+        if (version := reply.result.get("protocolVersion")) != PROTOCOL_VERSION:
+            advice = f"Sayso can guard only version {PROTOCOL_VERSION}, so use a release that speaks it."
+            self.to_agent.fail(error := self._agent.error(f"speaks ACP version {version}", advice))
+            raise error
+        return reply.with_result(handshake.welcome_for_editor(reply.result))
+
+    async def _elicit(self, passage: Passage) -> Json:
+        params = passage.params
+        if isinstance(about := params.get("requestId"), int) and about in self.to_agent.awaited:
+            params = params | {"requestId": self.to_agent.awaited[about].request.id}
+        return await ElicitationRequest(self._session_of(passage), passage, params).answer()
+
+    def _session_of(self, passage: Passage) -> Session:
+        return self._sessions.responsible_for(text_at(passage.params, "sessionId"))

@@ -1,0 +1,88 @@
+"""The life of a wrapped agent: it starts at `initialize`, and is watched until it or the editor ends."""
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from acp_server.editor.client import Client
+from acp_server.runtime import Runtime
+from acp_server.wire import frames
+from acp_server.wire.acp import Initialize
+from acp_server.wire.dispatch import Dispatcher
+from acp_server.wire.frames import Frame, Line, Request, RpcError
+from acp_server.wrap.presets import Launch
+from acp_server.wrap.process import AgentProcess, start_agent
+from acp_server.wrap.relay import CHANGES_MODE, ENDS_SESSION, OPENS_SESSION, Relay
+from core.config.wording import format_duration
+from core.errors import SaysoError
+from core.tasks import task_group
+
+_TICK_SECONDS = 0.5
+# How long the agent may be silent while it owes a reply. A turn may hold a long build, and a login a person.
+_SILENCE_SECONDS = {
+    "initialize": 30,
+    **dict.fromkeys((*OPENS_SESSION, *CHANGES_MODE, *ENDS_SESSION, "session/list"), 120),
+}
+_LONGEST_SILENCE_SECONDS = 3600
+
+
+async def serve_wrapped(runtime: Runtime, launch: Launch, silence: float | None = None) -> None:
+    """`silence` replaces all the limits on how long the agent may say nothing."""
+    await runtime.editor.serve(Dispatcher(), _Server(runtime, launch, silence).from_editor)
+
+
+class _Server:
+    """It outlives a failed agent, because editors show an error reply but not why a process exited."""
+
+    def __init__(self, runtime: Runtime, launch: Launch, silence: float | None) -> None:
+        self._runtime = runtime
+        self._launch = launch
+        self._silence = silence
+        self._relay: Relay | None = None
+        self._not_started = RpcError(frames.INVALID_REQUEST, "Send `initialize` first.")
+
+    async def from_editor(self, frame: Frame, line: Line, tasks: TaskGroup) -> bool:
+        if self._relay is None and isinstance(frame, Request):
+            if frame.method == "initialize":
+                await self._start(frame, tasks)
+            if self._relay is None:
+                self._runtime.editor.outbox.add(frames.encode_response(frame.id, self._not_started))
+                return True
+        return self._relay is not None and await self._relay.from_editor(frame, line, tasks)
+
+    async def _start(self, request: Request, tasks: TaskGroup) -> None:
+        try:
+            client = Client(self._runtime.editor, frames.parse(request.params, Initialize))
+            self._relay = await tasks.start(self._run_agent, client)
+        except RpcError as error:
+            self._not_started = error
+        except SaysoError as error:
+            self._not_started = RpcError(frames.INTERNAL_ERROR, str(error))
+
+    async def _run_agent(self, client: Client, task_status: TaskStatus[Relay]) -> None:
+        async with start_agent(self._launch, self._runtime.config, self._runtime.supervisor) as agent:
+            relay = Relay(self._runtime, client, agent, self._launch.session_meta)
+            task_status.started(relay)
+            async with task_group() as watching:
+                watching.start_soon(self._watch, relay, agent)
+                await agent.peer.serve(Dispatcher(), relay.from_agent)
+                watching.cancel_scope.cancel()
+            relay.to_agent.fail(agent.error(await agent.cause_of_end(), "Restart it from your editor."))
+
+    async def _watch(self, relay: Relay, agent: AgentProcess) -> None:
+        """Time is counted in ticks, so that a laptop's sleep is not held against the agent."""
+        while True:
+            relay.heard_agent, had_exited = False, agent.has_exited
+            await anyio.sleep(_TICK_SECONDS)
+            is_silent = not (relay.heard_agent or self._runtime.editor.outbox.is_backed_up)
+            if is_silent and had_exited:  # a child of its holds the pipe open
+                agent.peer.close()
+            is_its_move = is_silent and not relay.to_editor.open
+            for passage in relay.to_agent.awaited.values():
+                method = passage.request.method
+                limit = self._silence or _SILENCE_SECONDS.get(method, _LONGEST_SILENCE_SECONDS)
+                passage.silent_seconds = passage.silent_seconds + _TICK_SECONDS if is_its_move else 0
+                if passage.silent_seconds >= limit:
+                    advice = "Check that this command speaks ACP, or give it longer with `--agent-timeout`."
+                    passage.settle(
+                        agent.error(f"did not answer `{method}` within {format_duration(limit)}", advice)
+                    )

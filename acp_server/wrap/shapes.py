@@ -1,0 +1,149 @@
+"""Reads a tool call as an action for the policy. Every agent has its own shape, and doubt means `Unknown`."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Iterator
+
+import msgspec
+
+from acp_server.wire.acp import Json
+from acp_server.wrap.calls import Call
+from acp_server.wrap.loose import list_at, object_at, text_at
+from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
+
+_CHANGES_FILES = ("edit", "delete", "move")
+_READS_FILES = ("read", "search")
+_PATH_KEYS = ("file_path", "filePath", "filepath", "path", "absolute_path", "notebook_path", "dir_path")
+_CWD_KEYS = ("workdir", "directory", "dir_path", "cwd")
+# What may come with a command and give it no more power. Anything else does, for all that Sayso knows.
+_HARMLESS_KEYS = {
+    *("command", "description", "reason", "justification", *_CWD_KEYS),
+    *("timeout", "timeout_ms", "timeoutMs", "is_background", "run_in_background"),
+    *("call_id", "turn_id", "approval_id", "process_id", "started_at_ms", "source", "parsed_cmd"),
+    *("available_decisions", "proposed_execpolicy_amendment"),
+}
+_SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew)?/bin/)?(ba|z|da)?sh")
+_SCRIPT_FLAGS = (["-c"], ["-lc"], ["-l", "-c"])
+_TITLE_TRIMMINGS = re.compile(
+    r"^([\w -]{1,40}: |\$ |Run(ning)? |Execut(e|ing) )| \[(current working directory|in) .*", re.DOTALL
+)
+
+
+def action_of(call: Call, cwd: str) -> Action:
+    command, paths = command_of(call), paths_of(call)
+    if command and _is_shell_call(call):
+        if _HARMLESS_KEYS.issuperset(key for key, value in call.input.items() if value):
+            return Command(command, _cwd_of(call, cwd))
+    elif mcp_call := _mcp_call(call):
+        return mcp_call
+    elif call.kind == "edit" and paths and not command:
+        return Edit(paths, "\n".join(map(_unified, diffs_of(call))))
+    elif call.kind in _READS_FILES and len(paths) == 1 and not command:
+        return Read(paths[0])
+    elif call.kind == "search" and call.input.get("pattern") and not (paths or command):
+        return Read(cwd)
+    return unknown(call, cwd)
+
+
+def unknown(call: Call, cwd: str) -> Unknown:
+    """It shows all that the agent revealed."""
+    raw_input = call.fields.get("rawInput")
+    shown = [
+        call.title,
+        *(path for path in paths_of(call) if path not in call.title),
+        *_texts(call),
+        *map(_unified, diffs_of(call)),
+        as_json(raw_input) if raw_input else "",
+    ]
+    title = command_of(call) or call.title or text_at(call.fields, "name") or "A step with no description"
+    if command_of(call):
+        title = f"{title} (and more: see the details)"
+    return Unknown(title, "\n".join(dict.fromkeys(filter(None, shown))), suspects_of(call, cwd))
+
+
+def suspects_of(call: Call, cwd: str) -> tuple[Command | Read | Edit, ...]:
+    """Everything that the call may be."""
+    found: list[Command | Read | Edit] = [Command(text, _cwd_of(call, cwd)) for text in _commands(call)]
+    if call.kind in _READS_FILES:
+        found += map(Read, paths_of(call))
+    elif call.kind != "execute" and (paths := paths_of(call)):
+        found.append(Edit(paths))
+    return tuple(found)
+
+
+def command_of(call: Call) -> str | None:
+    """The command that the call's input states, as a line for the shell."""
+    match call.input.get("command"):
+        case str(text) if text.strip():
+            return text
+        case list(argv) if argv and all(isinstance(word, str) for word in argv):
+            return script_in(argv) or shlex.join(argv)
+    return None
+
+
+def script_in(argv: list[str]) -> str | None:
+    """The script of `bash -lc SCRIPT`. A program of that name in the project is no shell."""
+    return argv[-1] if argv and _SHELL.fullmatch(argv[0]) and argv[1:-1] in _SCRIPT_FLAGS else None
+
+
+def paths_of(call: Call) -> tuple[str, ...]:
+    changes = object_at(call.input, "changes")
+    found = [
+        *(text_at(place, "path") for place in (*diffs_of(call), *list_at(call.fields, "locations"))),
+        *(text_at(call.input, key) for key in _PATH_KEYS),
+        *changes,
+        *(text_at(change, "move_path") for change in changes.values()),
+    ]
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+def diffs_of(call: Call) -> list[Json]:
+    return [item for item in list_at(call.fields, "content") if text_at(item, "type") == "diff"]
+
+
+def is_same_step(one: Call, other: Call, cwd: str) -> bool:
+    """Hermes asks under an id of its own making, and `terminal/create` names no call at all."""
+    if one.kind != other.kind:
+        return False
+    return not set(suspects_of(one, cwd)).isdisjoint(suspects_of(other, cwd))
+
+
+def as_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def _is_shell_call(call: Call) -> bool:
+    """Any tool may have an argument named `command`. codex calls its `ls` a search, but parses it too."""
+    return (call.kind == "execute" or "parsed_cmd" in call.input) and not _mcp_call(call)
+
+
+def _commands(call: Call) -> Iterator[str]:
+    if stated := command_of(call) or text_at(call.input, "cmd") or text_at(call.fields, "rawInput"):
+        yield stated
+    elif call.kind not in (*_CHANGES_FILES, *_READS_FILES, "think", "fetch", "switch_mode"):
+        echoed = [text[2:] for text in _texts(call) if text.startswith("$ ")]
+        yield from filter(None, dict.fromkeys([*echoed, call.title, _TITLE_TRIMMINGS.sub("", call.title)]))
+
+
+def _cwd_of(call: Call, session_cwd: str) -> str | None:
+    stated = next(filter(None, (text_at(call.input, key) for key in _CWD_KEYS)), session_cwd)
+    return None if stated == session_cwd else stated
+
+
+def _mcp_call(call: Call) -> McpCall | None:
+    if named := re.fullmatch(r"mcp__(.+?)__(.+)", text_at(call.fields, "name")):
+        return McpCall(named[1], named[2], call.input)
+    server, tool = text_at(call.input, "server"), text_at(call.input, "tool")
+    if server and tool and call.input.keys() == {"server", "tool", "arguments"}:
+        return McpCall(server, tool, object_at(call.input, "arguments"))
+    return None
+
+
+def _texts(call: Call) -> list[str]:
+    return [text_at(item, "content", "text") for item in list_at(call.fields, "content")]
+
+
+def _unified(diff: Json) -> str:
+    before, after, path = (text_at(diff, key) for key in ("oldText", "newText", "path"))
+    return "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm=""))

@@ -1,0 +1,97 @@
+"""Puts on record what the agent did without asking, and stops the turn if that was forbidden."""
+
+import anyio
+from anyio.abc import TaskGroup
+
+from acp_server.wrap.calls import Call, Calls
+from acp_server.wrap.consent import Consent
+from acp_server.wrap.desk import SharedDesk
+from acp_server.wrap.shapes import action_of, command_of
+from acp_server.wrap.turns import Turns
+from core.gate.describe import describe, presentable
+from core.policy.actions import Action, Unknown
+from core.store.database import StoreError
+from core.text import code_span
+
+# Several agents report a call as in progress just before they ask about it.
+_TIME_TO_ASK_SECONDS = 1
+_NO_EFFECT = ("think", "switch_mode")
+
+
+class Witness:
+    def __init__(self, desk: SharedDesk, consent: Consent, turns: Turns, calls: Calls) -> None:
+        self._desk = desk
+        self._consent = consent
+        self._turns = turns
+        self._calls = calls
+        self._suspected: set[Call] = set()
+
+    async def saw(self, call: Call, tasks: TaskGroup) -> None:
+        """After each of the agent's updates to a call."""
+        if not self._lacks_consent(call):
+            return
+        if call.has_ended:
+            await self._record(call)
+        elif call.status == "in_progress" and call not in self._suspected and self._is_forbidden(call):
+            self._suspected.add(call)
+            tasks.start_soon(self._record_unless_asked, call)
+
+    async def turn_ended(self, *, finished: bool) -> None:
+        """Record what never reported an end. Hermes gives an edit no status at all."""
+        started = ("in_progress", "") if finished else ("in_progress",)
+        for call in self._calls.all():
+            if call.status in started and self._lacks_consent(call):
+                await self._record(call)
+
+    def _lacks_consent(self, call: Call) -> bool:
+        match call.standing:
+            case None:
+                return call.kind not in _NO_EFFECT and bool(call.title or call.input)
+            case "refused":
+                return call.status == "completed"
+            case "allowed":
+                return call.asked_command not in (None, command_of(call))
+        return False
+
+    def _is_forbidden(self, call: Call) -> bool:
+        try:
+            return self._consent.is_forbidden(self._action(call))
+        except StoreError:
+            return False  # the person hears of this when the call ends and cannot be recorded
+
+    def _action(self, call: Call) -> Action:
+        action = action_of(call, self._desk.gate.cwd)
+        if isinstance(action, Unknown) and call.kind == "other" and not command_of(call):
+            return Unknown(action.title, action.detail)  # a guess is reason to ask, but not to accuse
+        return action
+
+    async def _record_unless_asked(self, call: Call) -> None:
+        while True:
+            was_waiting = self._turns.is_waiting
+            await anyio.sleep(_TIME_TO_ASK_SECONDS)
+            if not (was_waiting or self._turns.is_waiting):  # it may ask about one call at a time
+                break
+        self._suspected.remove(call)
+        if self._lacks_consent(call):
+            await self._record(call)
+
+    async def _record(self, call: Call) -> None:
+        was_asked, call.standing = call.standing is not None, "unasked"
+        action = self._action(call)
+        shown = code_span(describe(action).title)
+        with self._desk.feed.speaking():
+            if self._is_forbidden(call):
+                self._turns.stop("forbidden")
+                reason = presentable(self._desk.gate.decide(action).reason)
+                self._desk.feed.note(
+                    f"**Stopped:** the agent ran {shown} without asking, and a rule forbids it. {reason} "
+                    "Sayso could not prevent it, and has cancelled the turn."
+                )
+            elif was_asked:
+                self._desk.cards.warn(f"The agent reports {shown} as done, although it was not allowed.")
+            try:
+                await self._desk.gate.record_unasked(action, call.id)
+            except StoreError as error:
+                self._desk.cards.warn(
+                    f"The agent ran {shown} without asking, and it is not on record. {error}"
+                )

@@ -1,0 +1,90 @@
+"""`terminal/create` and `fs/write_text_file`. The editor here only says that it did them."""
+
+import pytest
+
+from tests.support.editor import PROMPT_METHODS, title_of
+from tests.support.observe import outcomes
+from tests.support.puppet import shell
+
+HANDLERS = {"terminal/create": lambda _: {"terminalId": "t"}, "fs/write_text_file": lambda _: {}}
+
+
+def allow(editor, agent, call):
+    request = agent.ask(call)
+    editor.pick(editor.asked(), "allow_once")
+    assert agent.told(request) == "once"
+
+
+def is_asked_and_refused(editor, agent, request):
+    editor.pick(editor.asked(), "deny")
+    return agent.reply_to(request)["error"]["message"].startswith("DENIED")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"command": 'touch "a b"', "env": [{"name": "PAGER", "value": "cat"}]},
+        {"command": "touch", "args": ["a b"]},
+        {"command": "/bin/sh", "args": ["-c", 'touch "a b"']},
+    ],
+)
+def test_a_command_that_was_just_allowed_runs_once_with_no_second_prompt(wrap, project, form):
+    editor, agent = wrap(handlers=HANDLERS).begin()
+    allow(editor, agent, shell('touch "a b"'))
+    assert is_asked_and_refused(editor, agent, agent.request("terminal/create", **form, cwd="/elsewhere"))
+    request = agent.request("terminal/create", **form, cwd=str(project))
+    assert agent.reply_to(request)["result"] == {"terminalId": "t"}
+    assert is_asked_and_refused(editor, agent, agent.request("terminal/create", **form))
+    assert [frame["params"] for frame in editor.sent("terminal/create")] == [
+        {"sessionId": "s", **form, "cwd": str(project)}
+    ]
+
+
+def test_a_write_is_covered_only_by_an_edit_that_showed_it(wrap, project):
+    editor, agent = wrap(handlers=HANDLERS).begin()
+    path = str(project / "a")
+    diff = {"type": "diff", "path": path, "oldText": "old", "newText": "new"}
+    allow(editor, agent, {"toolCallId": "c", "kind": "edit", "title": "Edit", "content": [diff]})
+    for other in [{"path": path + "2", "content": "new"}, {"path": path, "content": "other"}]:
+        assert is_asked_and_refused(editor, agent, agent.request("fs/write_text_file", **other))
+    assert "result" in agent.reply_to(agent.request("fs/write_text_file", path=path, content="top\nnew\n"))
+    assert len(editor.sent("fs/write_text_file")) == 1
+
+
+def test_what_was_not_asked_about_is_asked_now_and_recorded_once(wrap, home):
+    pair = wrap(handlers=HANDLERS)
+    editor, agent = pair.begin()
+    agent.update("tool_call", **shell("touch x"), status="in_progress")
+    request = agent.request("terminal/create", command="touch", args=["x"])
+    asked = editor.asked()
+    assert title_of(asked).startswith("touch x")
+    editor.pick(asked, "allow_once")
+    assert "result" in agent.reply_to(request)
+    agent.update("tool_call_update", toolCallId="c1", status="completed")
+    pair.end()
+    assert outcomes(home) == [("approved", True)]
+
+
+def test_deny_and_hardline_rules_hold_under_yolo_and_after_a_yes(wrap, configure, home):
+    editor, agent = wrap("--yolo", handlers=HANDLERS).begin()
+    assert agent.told(agent.ask(shell("touch x"))) == "once"
+    configure(approvals={"deny": ["touch *"]})
+    for request in [
+        agent.request("terminal/create", command="touch x"),
+        agent.request("terminal/create", command="bash", args=["-c", "true && touch y"]),
+        agent.request("fs/write_text_file", path=str(home.config_file), content=""),
+    ]:
+        assert agent.reply_to(request)["error"]["message"].startswith("BLOCKED")
+    assert agent.reply_to(agent.request("terminal/create", command=["touch"]))["error"]["code"] == -32602
+    assert not editor.sent(*HANDLERS, *PROMPT_METHODS)
+
+
+def test_edits_are_accepted_only_in_a_mode_that_the_person_picked(wrap, project, home):
+    pair = wrap(handlers=HANDLERS)
+    editor, agent = pair.begin()
+    write = {"path": str(project / "a"), "content": "new"}
+    agent.update("current_mode_update", currentModeId="acceptEdits")
+    assert is_asked_and_refused(editor, agent, agent.request("fs/write_text_file", **write))
+    pair.exchange("session/set_mode", {}, sessionId="s", modeId="acceptEdits")
+    assert "result" in agent.reply_to(agent.request("fs/write_text_file", **write))
+    assert outcomes(home) == [("denied", False), ("unasked", True)]
