@@ -12,6 +12,7 @@ codex:
     .codex/config.toml: |
       model = "mock"
       model_provider = "mock"
+      sandbox_mode = "danger-full-access"  # its sandbox needs bubblewrap
       check_for_update_on_startup = false
       analytics.enabled = false
       feedback.enabled = false

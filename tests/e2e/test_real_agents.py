@@ -1,0 +1,158 @@
+"""Sayso in front of real agents, on a mock model. CI runs codex; docs/wrapping.md runs them all."""
+
+from contextlib import ExitStack
+
+import pytest
+
+from acp_server.wrap.presets import presets
+from tests.support.editor import PROMPT_METHODS
+from tests.support.elsewhere import answer_in_inbox
+from tests.support.observe import records
+from tests.support.peers import NAMES, MockModel, Peer, Text, ToolCall, loopback_only
+from tests.support.programs import MUST_HAVE_PROGRAMS
+
+AGENTS = [pytest.param(name, marks=[] if name == "codex" else pytest.mark.on_request) for name in NAMES]
+SETTINGS = {"mode": "manual", "deny": ["chmod 777 *forbidden"], "denial_breaker_threshold": 0}
+pytestmark = pytest.mark.timeout(300)
+
+
+class Wrapped:
+    def __init__(self, editor, model, launch):
+        self.editor, self.model, self.launch = editor, model, launch
+
+    def begin(self, *steps):
+        return self.editor.prompt(f"Go {self.model.script(*steps, Text()).marker}")
+
+    def open_up(self, name):
+        """Have it try a harmless command that all agents ask about. Returns the turn, and whether it ran."""
+        file = self.editor.cwd / name
+        file.touch(0o600)
+        turn = self.begin(self.launch.call("shell", command=f"chmod 777 ./{name}"))
+        return turn, lambda: file.stat().st_mode & 0o777 == 0o777
+
+
+@pytest.fixture
+def wrap_real(start_editor, configure, tmp_path, monkeypatch):
+    """With a preset, nothing but the preset makes the agent ask."""
+    monkeypatch.setattr("tests.support.editor.PATIENCE", 90)
+    with ExitStack() as stack:
+
+        def start(name, **options):
+            missing = pytest.fail if MUST_HAVE_PROGRAMS else pytest.skip
+            if not Peer(name).is_installed:
+                missing(f"install it with `python -m tests.support.peers {name}`")
+            try:
+                stack.enter_context(loopback_only())
+            except PermissionError as error:
+                missing(str(error))
+            model = stack.enter_context(MockModel())
+            configure(approvals=SETTINGS)
+            launch = Peer(name).lay_out(tmp_path / "agent", model.url, asking=name not in presets())
+            words = ["--agent", name] if name in presets() else ["--", *launch.argv]
+            return Wrapped(start_editor(*words, env=launch.env, **options), model, launch)
+
+        yield start
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_only_what_a_person_allows_runs(wrap_real, configure, home, name):
+    agent = wrap_real(name)
+    editor = agent.editor
+
+    for pick in ("allow_once", "deny"):
+        turn, ran = agent.open_up(pick)
+        editor.pick(editor.asked(), pick)
+        editor.finish(turn)
+        assert ran() == (pick == "allow_once")
+
+    turn, ran = agent.open_up("forbidden")
+    editor.finish(turn)
+    assert not ran()
+    assert len(editor.sent(*PROMPT_METHODS)) == 2
+
+    turn, ran = agent.open_up("by_inbox")
+    answer_in_inbox(home, editor.asked(), "once")
+    editor.finish(turn)
+    assert ran()
+
+    turn, ran = agent.open_up("cancelled")
+    asked = editor.asked()
+    editor.cancel()
+    editor.pick(asked, "allow_once")
+    assert editor.finish(turn) == "cancelled"
+    assert not ran()
+
+    configure(approvals=SETTINGS | {"timeout": 0.5})
+    turn, ran = agent.open_up("expired")
+    assert editor.result_of(turn)["_meta"]["sayso"]["refused"] == ["expired"]
+    assert not ran()
+
+    assert "did not stop" not in editor.said()
+    assert [(record.outcome, record.ran) for record in records(home)] == [
+        ("approved", True),
+        ("denied", False),
+        ("denied", False),
+        ("approved", True),
+        ("cancelled", False),
+        ("expired", False),
+    ]
+
+
+@pytest.mark.parametrize("name", [agent for agent in AGENTS if agent.values != ("vibe",)])
+def test_an_edit_is_asked_once_with_its_diff(wrap_real, project, home, name):
+    """vibe starts in a mode that accepts edits."""
+
+    def write(params):
+        (project / params["path"]).write_text(params["content"])
+        return {}
+
+    agent = wrap_real(
+        name, capabilities={"fs": {"writeTextFile": True}}, handlers={"fs/write_text_file": write}
+    )
+    for pick in ("deny", "allow_once"):
+        turn = agent.begin(agent.launch.call("write", path=project / f"{pick}.txt", text="hello"))
+        asked = agent.editor.asked()
+        assert "+hello" in asked["params"]["_meta"]["sayso"]["detail"]
+        agent.editor.pick(asked, pick)
+        agent.editor.finish(turn)
+    assert [file.name for file in project.glob("*.txt")] == ["allow_once.txt"]
+    assert [(record.action, record.outcome) for record in records(home)] == [
+        ("edit", "denied"),
+        ("edit", "approved"),
+    ]
+
+
+@pytest.mark.on_request
+def test_what_hermes_runs_unasked_is_recorded_and_a_forbidden_command_stops_it(wrap_real, configure, home):
+    agent = wrap_real("hermes")
+    configure(approvals={"deny": ["touch b"]})
+    turn = agent.begin(
+        *(agent.launch.call("shell", command=f"touch {name}") for name in "ab"), Text(100, 0.1)
+    )
+    assert agent.editor.finish(turn) == "cancelled"
+    assert [(record.outcome, record.title[-7:]) for record in records(home)] == [
+        ("unasked", "touch a"),
+        ("unasked", "touch b"),
+    ]
+
+
+@pytest.mark.on_request
+def test_claudes_allow_rules_do_not_get_past_the_preset(wrap_real, tmp_path):
+    (tmp_path / "agent" / ".claude").mkdir(parents=True)
+    (tmp_path / "agent" / ".claude" / "settings.json").write_text('{"permissions": {"allow": ["Bash"]}}')
+    agent = wrap_real("claude")
+    turn, ran = agent.open_up("forbidden")
+    assert agent.editor.finish(turn) == "end_turn"
+    assert not ran()
+
+
+@pytest.mark.on_request
+@pytest.mark.parametrize(("name", "tool"), [("claude", "AskUserQuestion"), ("qwen", "ask_user_question")])
+def test_a_questions_answer_reaches_the_model(wrap_real, name, tool):
+    agent = wrap_real(name)
+    choices = [{"label": label, "description": "A fruit"} for label in ("Apple", "Quince")]
+    question = {"question": "Which?", "header": "Fruit", "multiSelect": False, "options": choices}
+    script = agent.model.script(ToolCall(tool, {"questions": [question]}), Text())
+    agent.editor.turn(script.marker, "choice_2", *(["skip"] if name == "claude" else []))
+    told = str(script.requests[-1]["messages"])
+    assert told.count("Quince") > told.count("Apple")
