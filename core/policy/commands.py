@@ -16,7 +16,7 @@ from core.policy.rules import hardline, places
 from core.policy.rules.variables import is_harmless_to_export, is_harmless_to_set
 from core.policy.shell.calls import Access, Arg, Call
 from core.policy.shell.limits import LimitError
-from core.policy.shell.streams import prints_environment
+from core.policy.shell.streams import prints_secrets
 from core.policy.shell.walker import analyse
 from core.policy.verdicts import Situation
 from core.text import code_span, one_line
@@ -95,8 +95,8 @@ def _ordinary(call: Call, text: str, disk: Disk, reaches_out: bool) -> Finding:
     if secret := disk.named_secret(call.args[1:], call.folders):
         reason = f"It is given {code_span(secret.text)}, which may hold secrets."
         return Finding(text, "unrecognised", "secret", reason, needs_person=True)
-    if prints_environment(call):
-        reason = "It prints environment variables, which may hold secrets."
+    if prints_secrets(call):
+        reason = "What it prints may hold secrets."
         return Finding(text, "unrecognised", "secret", reason, needs_person=True)
     finding = Finding(text, "unrecognised", "unrecognised", "It is not known to be read-only.")
     # Allowing `sort -o a` or `cp a b` is not meant to allow `sort --compress-program` or `cp a ~/b`.

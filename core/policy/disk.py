@@ -54,8 +54,8 @@ class Disk:
     def _own_paths(self) -> Iterator[str]:
         usual = (f"{home}/{folder}" for home in self._homes for folder in places.USUAL_OWN_FOLDERS)
         for path in (*self._situation.protected, *usual):
-            if is_within(self._workspace[0], path):
-                # Someone works in Sayso's folder. Their files are not Sayso's.
+            if any(is_within(folder, path) for folder in (self._workspace[0], *self._homes)):
+                # Someone works or lives in Sayso's folder. Their files are not Sayso's.
                 yield from (f"{path}/{name}" for name in places.OWN_ENTRIES)
                 if path.endswith("/plugins"):
                     yield path

@@ -12,10 +12,14 @@ from core.policy.rules.rule import Rule
 from core.policy.rules.writers import WRITERS
 from core.policy.secrets import is_secret
 from core.policy.shell import find
-from core.policy.shell.calls import Arg, Call
+from core.policy.shell.calls import Arg, Call, Taint
 from core.policy.shell.options import parse_options, part_of
 
 _DELETING_CODE = r"\brmtree\b|\brm_rf?\b|\bremove_tree\b|\brm(?:dir)?(?:Sync)?\([^)]{0,200}recursive"
+_SOURCES: dict[Taint, str] = {
+    "download": r"urlopen|requests\.get|\bfetch\(",
+    "decoded": r"base64|b64decode|\batob\(|fromhex",
+}
 # Their values serve to log in or to save the reply.
 _LOCAL_FILE_FLAGS = {
     "curl": "-oEHu< --header< --user< --output< --cert< --key< --cacert< --netrc-file<",
@@ -33,12 +37,17 @@ def rules_for_call(call: Call, disk: Disk) -> Iterator[Rule]:
         yield from rules_for_write(disk.paths(target, call.folders), disk, call.program)
     if _touches_own_files(call, disk):
         yield hardline.OWN_FILES
-    taints = call.args[0].taints | (call.code.taints if call.code else frozenset())
+    code = call.code or Arg("")
+    taints = call.args[0].taints | code.taints
+    if call.program in INTERPRETERS and re.search(r"(?<!\.)\b(?:exec|eval)\b", code.text):
+        taints |= call.stdin.taints | {
+            taint for taint, signs in _SOURCES.items() if re.search(signs, code.text)
+        }
     if "download" in taints:
         yield dangerous.RUN_DOWNLOAD
     if "decoded" in taints:
         yield dangerous.RUN_DECODED
-    if call.code and call.code.text and re.search(_DELETING_CODE, call.code.text):
+    if call.program in INTERPRETERS and re.search(_DELETING_CODE, code.text):
         yield dangerous.RECURSIVE_DELETE
     if any(map(databases.loses_data, databases.statements(call))):
         yield dangerous.DROP_DATA

@@ -31,6 +31,18 @@ DOWNLOADERS = names("curl wget fetch http https xh aria2c nc ncat netcat socat")
 SENDERS = DOWNLOADERS | names("ssh scp sftp rsync ftp telnet mail mailx sendmail rclone dig nslookup ping")
 # Of these, only some subcommands send files.
 UPLOADERS = {"aws": "cp sync mv", "gsutil": "cp rsync", "gcloud": "cp scp", "gh": "gist upload"}
+SECRET_PRINTERS = (
+    "printenv ",
+    "gh auth token ",
+    "git credential ",
+    "gcloud auth print-",
+    "aws configure get ",
+    "aws secretsmanager get-",
+    "az account get-access-token ",
+    "kubectl get secret",
+    "security find-",
+    "gpg --export-secret-",
+)
 DECODERS = names("base64 base32 basenc xxd openssl uudecode rev tr gunzip gzip zcat bzcat xzcat gpg")
 
 # Their arguments are code, or pick any code to run. A grant covers only the exact command.

@@ -6,7 +6,7 @@ from core.policy.rules.reader import Reader
 _PRINTERS = names(
     "echo true false : pwd whoami id groups uname arch nproc uptime basename dirname seq sleep expr tr which "
     "whereis type locale tty logname who w users getconf free vm_stat sw_vers lscpu lsb_release cal exit "
-    "break continue dirs"
+    "break continue dirs jobs clear"
 )
 _LISTERS = names("ls dir stat du df realpath readlink")
 _FILTERS = names(
@@ -52,7 +52,7 @@ READERS = {
     **dict.fromkeys(_PRINTERS, Reader(any_flag=True)),
     **dict.fromkeys(_LISTERS, Reader(shows="names", any_flag=True)),
     **dict.fromkeys(_FILTERS, Reader(shows="contents", any_flag=True)),
-    **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "b2sum", "shasum"), _CHECKSUM),
+    **dict.fromkeys(("md5sum", "sha1sum", "sha256sum", "sha512sum", "shasum", "md5"), _CHECKSUM),
     **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
     **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), Reader("-Fv=", "contents", script_flags="")),
     **dict.fromkeys(("fd", "fdfind"), _FD),
@@ -117,6 +117,12 @@ READERS = {
     "ss": Reader("-aelnpstuwx46H"),
     "netstat": Reader("-aeilnprstuv"),
     "lsblk": Reader("-abdflmp -o="),
+    "ip": Reader("-46", operands="a|addr|address|link|route|show"),
+    "ifconfig": Reader("-a", most=1),
+    "getent": Reader(operands=r"(?!g?shadow)[\w.-]+"),
+    "ulimit": Reader("-aHnSsu", most=0),
+    "umask": Reader("-S", most=0),
+    "wait": Reader(most=0),
     "mount": Reader(most=0),
     "top": Reader("-b -nl=", most=0, needs="-n -l"),
     "man": Reader("-kfw", operands=r"[\w.+-]+"),

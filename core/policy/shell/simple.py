@@ -142,6 +142,8 @@ class SimpleCommands:
         )
         self._limits.spend(len(call.variables) + (1 + len(call.args)) * (1 + lookups // 4))
         call.remote, call.in_bulk = scope.remote, scope.in_bulk
+        if call.args and (programs := self._disk.matches(call.args[0], call.folders[0])):
+            call.args[0] = replace(call.args[0], text=programs[0], known=False)
         if self._saved:
             call.args = [replace(a, taints=a.taints | self._saved_in(a)) for a in call.args]
         self._found.calls.append(call)

@@ -3,7 +3,7 @@
 import re
 
 from core.policy.disk import Disk
-from core.policy.rules.programs import DECODERS, DELETERS, DOWNLOADERS, GIT_FLAGS
+from core.policy.rules.programs import DECODERS, DELETERS, DOWNLOADERS, GIT_FLAGS, SECRET_PRINTERS
 from core.policy.shell import find
 from core.policy.shell.calls import Arg, Call, Stream, Taint
 from core.policy.shell.escapes import unescape
@@ -37,9 +37,12 @@ def saved_files(call: Call) -> list[str]:
     return [arg.text.partition("?")[0] for arg in named or options.operands]
 
 
-def prints_environment(call: Call) -> bool:
-    is_bare = all(arg.text in ("-p", "-x", "-0") for arg in call.args[1:])
-    return call.program == "printenv" or (is_bare and call.program in ("env", "set", "export", "declare"))
+def prints_secrets(call: Call) -> bool:
+    """Whether it prints the environment or a stored token."""
+    words = [call.program, *(arg.text for arg in call.args[1:4])]
+    if words[0] in ("env", "set", "export", "declare"):
+        return all(word in ("-p", "-x", "-0") for word in words[1:])
+    return f"{' '.join(words)} ".startswith(SECRET_PRINTERS)
 
 
 def _own_taints(call: Call, disk: Disk) -> set[Taint]:
@@ -47,7 +50,7 @@ def _own_taints(call: Call, disk: Disk) -> set[Taint]:
     if program in DOWNLOADERS:
         return {"download"}
     taints: set[Taint] = {"decoded"} if program in DECODERS else set()
-    if prints_environment(call) or (
+    if prints_secrets(call) or (
         program not in _SHOW_NO_CONTENTS and disk.named_secret(call.args[1:], call.folders)
     ):
         taints.add("secret")
@@ -92,12 +95,19 @@ def _files(call: Call) -> tuple[Arg, ...]:
         search = find.parse(args)
         is_plain = not (search.unlisted or search.commands or {"-printf", "-ls"} & {*search.terms})
         return search.results() if is_plain else ()
+    if program == "git" and [arg.text for arg in args[:2]] == ["diff", "--name-only"]:
+        return (Arg("." + find.ANY_FILE, glob="." + find.ANY_FILE),)
     if program == "git":
         options = parse_options(args, GIT_FLAGS + " -z")
         match options.operands:
             case [Arg("ls-files"), *patterns] if all(name == "-z" for name, _ in options.flags):
                 globs = [p.text if "*" in p.text else p.text + find.ANY_FILE for p in patterns or [Arg(".")]]
                 return tuple(Arg(f"./{glob}", glob=f"./{glob}") for glob in globs)
+    if program in ("grep", "rg"):
+        options = parse_options(args, "-rRlLiEFwsIZ0 --include= --exclude= --exclude-dir=")
+        if options.has("-l", "-L") and not options.unlisted:
+            roots = [root.text + find.ANY_FILE for root in options.operands[1:] or [Arg(".")]]
+            return tuple(Arg(root, glob=root) for root in roots)
     if program in _LINE_FILTERS:
         options = parse_options(args, _LINE_FILTERS[program])
         if not options.unlisted and len(options.operands) == (program == "grep"):

@@ -66,6 +66,17 @@ def test_removing_a_link_is_not_wiping_what_it_points_to(project, verdict):
     assert verdict("rm -rf link/") == verdict("rm -rf link/*") == "hardline-deny"
 
 
+def test_a_program_named_by_a_glob_is_still_blocked(project, verdict):
+    (project / "reboot").touch()
+    assert verdict("./reb??t", yolo=True) == "hardline-deny"
+
+
+def test_a_home_that_is_also_sayso_s_folder_is_not_all_blocked(home, verdict):
+    shared = {"user_home": str(home.config_dir)}
+    assert verdict("echo a >> ~/.bashrc", **shared) == "ask-approval"
+    assert verdict("echo a >> ~/config.yaml", **shared) == "hardline-deny"
+
+
 def test_a_project_inside_sayso_s_folder_can_be_worked_on(home, verdict):
     inside = {"cwd": str(home.config_dir / "project"), "yolo": True}
     assert verdict("touch a", **inside) == "allow"
