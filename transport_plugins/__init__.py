@@ -10,6 +10,7 @@ A plugin defines `create(settings)`, which returns its transport:
 from core.gate.inbox import Receipt
 from core.prompts import Answer, Choice, Outcome, Prompt, Question, Value
 from transport_plugins.api import Host, TransportError, UnavailableError
+from transport_plugins.typed import interpret
 
 __all__ = [
     "Answer",
@@ -22,4 +23,5 @@ __all__ = [
     "TransportError",
     "UnavailableError",
     "Value",
+    "interpret",
 ]

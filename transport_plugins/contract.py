@@ -113,13 +113,12 @@ def wait_until(check: Callable[[], T | None], what: str) -> T:
     return value
 
 
-class TransportContract:
+class WithSayso:
+    """Gives a class of tests the `sayso` fixture, from its own `settings` and `person`."""
+
     # The transport's name in the config. Sayso must be able to find it, unless `plugin_file` is set.
     name: ClassVar[str]
     plugin_file: ClassVar[Path | None] = None
-    # Turn off what the transport does not do.
-    takes_questions: ClassVar[bool] = True
-    shows_outcomes: ClassVar[bool] = True
 
     @pytest.fixture
     def sayso(self, tmp_path: Path, settings: Mapping[str, Any], person: Person) -> Iterator[Sayso]:
@@ -132,6 +131,12 @@ class TransportContract:
             sayso = Sayso(self.name, portal, trial, person)
             yield sayso
             sayso.cancel_all()
+
+
+class TransportContract(WithSayso):
+    # Turn off what the transport does not do.
+    takes_questions: ClassVar[bool] = True
+    shows_outcomes: ClassVar[bool] = True
 
     def test_each_choice_on_offer_decides(self, sayso: Sayso, person: Person) -> None:
         asked = sayso.approval()

@@ -33,7 +33,7 @@ async def open_transports(
 
 class Transports:
     def __init__(self, inbox: Inbox, plugin: Callable[[str], Transport]) -> None:
-        self._inbox = inbox
+        self.inbox = inbox
         self.plugin = plugin
 
     def routes(self, settings: Settings) -> list[Route]:
@@ -43,4 +43,4 @@ class Transports:
             for name, chosen in settings.transports.items()
             if chosen.enabled and name not in (EDITOR, INBOX)
         ]
-        return [*routes, self._inbox.as_route()] if settings.transport(INBOX).enabled else routes
+        return [*routes, self.inbox.as_route()] if settings.transport(INBOX).enabled else routes

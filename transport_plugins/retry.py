@@ -21,7 +21,6 @@ patience: ContextVar[float] = ContextVar("patience", default=math.inf)
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
-# A prompt that never arrived is reported as that, just before it would expire.
 _MARGIN_SECONDS = 0.25
 _FINISH_SECONDS = 8
 
@@ -46,6 +45,11 @@ async def retry(attempt: Callable[[], Awaitable[T]], *, until: float = math.inf)
         pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
 
+def last_chance(prompt: Prompt) -> float:
+    """When to give up on sending it: just before it would expire, so that it is reported as undelivered."""
+    return prompt.expires_at - _MARGIN_SECONDS
+
+
 async def deliver(prompt: Prompt, send: Callable[[], Awaitable[T]]) -> T:
     """Retry `send` within the prompt's deadline.
 
@@ -60,4 +64,4 @@ async def deliver(prompt: Prompt, send: Callable[[], Awaitable[T]]) -> T:
             await asyncio.wait_for(asyncio.gather(sending, return_exceptions=True), _FINISH_SECONDS)
             raise
 
-    return await retry(attempt, until=prompt.expires_at - _MARGIN_SECONDS)
+    return await retry(attempt, until=last_chance(prompt))

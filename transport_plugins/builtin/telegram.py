@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
@@ -37,6 +37,7 @@ _LIMITS = Limits(
     typing_hint="To answer in your own words, reply to this message.",
 )
 _DENIAL = re.compile(r"(?:no|deny)\b[\s,.:;!-]*(.*)", re.IGNORECASE | re.DOTALL)
+_LINK_LIKE = re.compile(r"(?<!\S)\S*(?:[@/#$]|\.\w)\S*")
 _FIXES = {
     "unauthorized": "Check `transports.telegram.token`.",
     "chat not found": "Send the bot a message first, and check `transports.telegram.chat_id`.",
@@ -121,9 +122,11 @@ class Telegram(ChatTransport[_Message]):
         offset = 0
         async with asyncio.TaskGroup() as handlers:
             while True:
-                for update in await retry(partial(self._api.updates, offset)):
+                updates = await retry(partial(self._api.updates, offset))
+                for update in updates:
                     offset = update["update_id"] + 1
                     handlers.create_task(self._handle(host, update))
+                await asyncio.sleep(0 if updates else 0.1)  # in case a proxy cuts long polls short
 
     async def _handle(self, host: Host, raw: object) -> None:
         try:
@@ -157,6 +160,8 @@ class Telegram(ChatTransport[_Message]):
             return  # talk in a group
         elif user not in self.allowed_users:
             reaction = Reaction(f"Your user id is {user}. It is not in allowed_users.")
+        elif message.text.startswith("/start"):
+            reaction = Reaction("You can answer Sayso's prompts through this bot.")
         else:
             reaction = Reaction("That changed nothing. To answer, reply to a message that still has buttons.")
         if reaction.notice and not reaction.counted:
@@ -172,17 +177,27 @@ class Telegram(ChatTransport[_Message]):
 
 
 def _content(card: Card) -> dict[str, Any]:
-    """With no `parse_mode`, nothing is markup. Inside `pre`, nothing becomes a link or a mention either."""
-    start = utf16_length(card.heading) + 2
-    body = {"type": "pre", "offset": start, "length": utf16_length(card.body)}
     keys = [{"text": button.label, "callback_data": button.payload} for button in card.buttons]
     width = 2 if card.is_code else 1
     return {
         "text": card.text,
-        "entities": [body] if card.body else [],
+        "entities": list(_verbatim_spans(card)),
         "link_preview_options": {"is_disabled": True},
         "reply_markup": {"inline_keyboard": [keys[at : at + width] for at in range(0, len(keys), width)]},
     }
+
+
+def _verbatim_spans(card: Card) -> Iterator[dict[str, Any]]:
+    """With no `parse_mode` nothing is markup, but outside code Telegram still finds links and mentions."""
+
+    def span(kind: str, start: int, text: str) -> dict[str, Any]:
+        return {"type": kind, "offset": utf16_length(card.text[:start]), "length": utf16_length(text)}
+
+    if card.body:
+        yield span("pre", len(card.heading) + 2, card.body)
+    for start, part in ((0, card.heading), (len(card.text) - len(card.footer), card.footer)):
+        for word in _LINK_LIKE.finditer(part):
+            yield span("code", start + word.start(), word[0])
 
 
 class _BotApi(Service):

@@ -82,6 +82,10 @@ class ChatTransport(ABC, Generic[MessageId]):
         if user not in self.allowed_users:
             log.warning("ignored an answer from %r, who is not in `allowed_users`", user)
             return Reaction(f"You may not answer Sayso's prompts: {user} is not in allowed_users."[:200])
+        return await self.move(host, payload, text, by=user)
+
+    async def move(self, host: Host, payload: str, text: str = "", by: str = "") -> Reaction:
+        """`react`, for a sender who is known to be allowed."""
         if not (prompt := await host.prompt(prompt_id_of(payload))):
             return Reaction("Sayso does not know that prompt, so nothing changed.")
         async with self._one_move_at_a_time:
@@ -91,7 +95,7 @@ class ChatTransport(ABC, Generic[MessageId]):
             draft = await _draft(host, prompt)
             card = asking_card(prompt, draft, self.limits)
             try:
-                moved = make_move(prompt, draft, card, payload, text, by=user)
+                moved = make_move(prompt, draft, card, payload, text, by)
             except MoveError as error:
                 return Reaction(str(error), card)
             if not isinstance(moved, Answer):

@@ -56,14 +56,13 @@ class _Call:
 
 class Child:
     def __init__(self, start: Start, conceal: Callable[[str], str]) -> None:
-        self.options = start.options
         self.stopped = False
         self._start = start
         self._conceal = conceal
         # From `ask` to the end of `settled`, oldest first.
         self._calls: dict[str, _Call] = {}
-        self._orders, self._unsent = anyio.create_memory_object_stream[Order | Start](math.inf)
-        self._orders.send_nowait(start)
+        self._orders, self._unsent = anyio.create_memory_object_stream[bytes](math.inf)
+        self._send(start)
         self._running = anyio.CancelScope()
         self._is_fresh = True
         self._strays = self._logged = 0
@@ -87,8 +86,9 @@ class Child:
                     cause = await self._read(process)
                     await anyio.sleep(0.05)  # its last words reach the log
                     self.stop(TransportError(cause))
-        except OSError as error:
-            self.stop(TransportError(f"Its process could not be started ({error})."))
+        except Exception as error:  # the server's other work must go on
+            log.exception("the process of %s failed", self._start.name)
+            self.stop(TransportError(f"Its process could not be run ({error})."))
         finally:
             self.stop()
 
@@ -144,14 +144,18 @@ class Child:
     def _oldest_open(self) -> _Call | None:
         return next((call for call in self._calls.values() if not call.ended.is_set()), None)
 
-    def _send(self, order: Order) -> None:
+    def _send(self, order: Order | Start) -> None:
+        try:
+            line = msgspec.json.encode(order) + b"\n"
+        except UnicodeError:
+            raise TransportError("One of its settings is not UTF-8. Set it again.") from None
         if not self.stopped:
-            self._orders.send_nowait(order)
+            self._orders.send_nowait(line)
 
     async def _write(self, pipe: ByteSendStream) -> None:
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
-            async for order in self._unsent:
-                await pipe.send(msgspec.json.encode(order) + b"\n")
+            async for line in self._unsent:
+                await pipe.send(line)
 
     async def _read(self, process: Process) -> str:
         """Take reports until the process is of no more use, and say why it is not."""

@@ -38,6 +38,7 @@ class Hosted:
         self._tasks = tasks
         self._patience = patience
         self._child: Child | None = None
+        self._child_made_from: object = None
         self._asked_in: dict[str, Child] = {}
         self._last_used = anyio.current_time()
 
@@ -60,12 +61,19 @@ class Hosted:
     def _is_on(self, settings: Settings) -> bool:
         return self._name in settings.transports and settings.transport(self._name).enabled
 
+    def _makings(self, settings: Settings) -> object:
+        """What a process has to be replaced for: its settings, and a drop-in plugin's code."""
+        code = b""
+        with suppress(OSError):
+            code = (self._home.plugins_dir / f"{self._name}.py").read_bytes()
+        return settings.transport(self._name).options, code
+
     def _child_for(self, settings: Settings) -> Child:
-        options = settings.transport(self._name).options
-        if self._child is None or self._child.stopped or self._child.options != options:
+        options, makings = settings.transport(self._name).options, self._makings(settings)
+        if self._child is None or self._child.stopped or self._child_made_from != makings:
             config_dir, state_dir = map(str, self._home)
             start = Start(self._name, options, config_dir, state_dir, self._patience)
-            self._child = Child(start, concealer(settings, self._name))
+            self._child, self._child_made_from = Child(start, concealer(settings, self._name)), makings
             self._tasks.start_soon(self._child.run, self._supervisor)
             self._tasks.start_soon(self._retire_in_time, self._child)
         return self._child
@@ -80,13 +88,14 @@ class Hosted:
             self._child = None
         settings = self._config.current()
         if self._asked_in and self._is_on(settings) and not settings.transport(self._name).problem:
-            self._child_for(settings)  # to listen in its place
+            with suppress(TransportError):  # the next prompt reports it
+                self._child_for(settings)  # to listen in its place
         await _wait_until(lambda: child.stopped or not child.is_busy)
         child.stop()
 
     def _is_wanted(self, child: Child) -> bool:
         settings = self._config.current()
-        is_current = self._is_on(settings) and settings.transport(self._name).options == child.options
+        is_current = self._is_on(settings) and self._makings(settings) == self._child_made_from
         in_use = bool(self._asked_in) or anyio.current_time() < self._last_used + _IDLE_SECONDS
         return is_current and in_use and child is self._child
 

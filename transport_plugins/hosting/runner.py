@@ -120,18 +120,21 @@ class _Runner:
             log.warning("stopped listening: %s", cause)
             # No answer can come, and the person should know.
             for prompt_id in self._asking:
-                self._report(messages.Ended(prompt_id, error=cause))
-                self._withdraw(prompt_id)
+                if self._withdraw(prompt_id):
+                    self._report(messages.Ended(prompt_id, error=cause))
 
-    def _withdraw(self, prompt_id: str) -> None:
-        if (task := self._asking.get(prompt_id)) and not task.cancelling():
-            task.cancel()
+    def _withdraw(self, prompt_id: str) -> bool:
+        """False if its `ask` was already over."""
+        task = self._asking.get(prompt_id)
+        return bool(task and not task.cancelling() and task.cancel())
 
     async def _ask(self, prompt: Prompt) -> None:
         self._report(messages.Began(prompt.id))
         try:
             ended = messages.Ended(prompt.id, _as_answer(await _call(self._transport.ask, prompt)))
         except asyncio.CancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             ended = messages.Ended(prompt.id, error="Its `ask` was cancelled.")
         except Exception as error:
             ended = messages.Ended(prompt.id, error=_explain(error))
@@ -162,7 +165,8 @@ def _as_answer(result: object) -> Answer | None:
         return None if result is None else checked(result)
     except TypeError:
         wanted = "`prompt.answer(...)`, `prompt.decline()` or None"
-        raise TransportError(f"Its `ask` returned a {type(result).__name__}, not {wanted}.") from None
+        found = "malformed Answer" if isinstance(result, Answer) else type(result).__name__
+        raise TransportError(f"Its `ask` returned a {found}, not {wanted}.") from None
 
 
 def _explain(error: BaseException) -> str:

@@ -1,0 +1,102 @@
+"""Against the real server."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.support.ntfy import NtfyServer, Phone, buttons
+from tests.support.observe import eventually
+from transport_plugins import Question
+from transport_plugins.contract import TransportContract, WithSayso
+from transport_plugins.trial import sample_approval
+
+TOKEN = "tk_" + "0" * 29
+
+
+@pytest.fixture
+def server(tmp_path):
+    with NtfyServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def settings(server):
+    return {"url": server.url, "topic": f"sayso-{os.urandom(8).hex()}"}
+
+
+@pytest.fixture
+def person(settings):
+    return Phone(settings["url"], settings["topic"], settings.get("token"))
+
+
+class TestNtfy(TransportContract):
+    name = "ntfy"
+
+    def test_a_token_is_good_for_its_own_button_only_and_a_late_tap_is_told(self, sayso, person):
+        asked = sayso.approval()
+        deny, once, _ = buttons(person.versions(asked.prompt)[0]).values()
+        token, payload = deny["body"].split()[0], once["body"].split()[1]
+        for body in (payload, f"{token} {payload}", f"{'0' * 32} {payload}", "once", "é 😀"):
+            person.tap(once | {"body": body})
+        person.tap(deny)
+        assert asked.outcome.status == "denied"
+        eventually(lambda: "Denied" in person.sees(asked.prompt).text)
+        person.tap(once)
+        eventually(lambda: "Too late" in person.sees(asked.prompt).text)
+
+    def test_text_cannot_become_a_header_and_a_fourth_choice_can_be_typed(self, sayso, person):
+        choices = ("=?UTF-8?Q?=22?=", 'a", "b; c=\\n', "three", "four")
+        asked = sayso.questions(Question("Which \\n one?", choices, own_words=False))
+        [message] = person.versions(asked.prompt)
+        assert list(buttons(message)) == ["1. = ?UTF-8?Q?=22?=", '2. a", "b; c=\\n', "3. three"]
+        assert "Which \\n one?\n1. =?UTF-8?Q?=22?=" in message["message"]
+        person.step(asked.prompt, "five")
+        assert "not one of the choices" in person.sees(asked.prompt).text
+        person.step(asked.prompt, "FOUR")
+        assert asked.outcome.values == ("four",)
+
+    def test_it_sits_through_outages_before_and_after_delivery(self, sayso, person, server, caplog):
+        server.__exit__()
+        asked = sayso.send(sample_approval("make deploy", 60))
+        eventually(lambda: "Cannot reach" in caplog.text)
+        server.__enter__()
+        eventually(lambda: person.sees(asked.prompt))
+        server.__exit__()
+        server.__enter__()
+        person.picks(asked.prompt, "once")
+        assert asked.outcome.approved
+
+
+class TestWithAccessControl(WithSayso):
+    name = "ntfy"
+
+    @pytest.fixture
+    def server(self, tmp_path):
+        server = NtfyServer(tmp_path, f"--auth-file={tmp_path}/users.db", "--auth-default-access=deny-all")
+        hashed = subprocess.run(
+            [server.command[0], "user", "hash"], input="pw\npw\n", text=True, capture_output=True
+        )
+        server.command += [f"--auth-users=me:{hashed.stdout.split()[-1]}:user", f"--auth-tokens=me:{TOKEN}"]
+        server.command += [
+            "--auth-access=me:sayso*:read-write",
+            "--auth-access=everyone:sayso-reply:write-only",
+        ]
+        with server:
+            yield server
+
+    @pytest.fixture
+    def settings(self, server, request):
+        return {"url": server.url, "topic": "sayso", "token": getattr(request, "param", TOKEN)}
+
+    def test_buttons_work_without_the_access_token_in_them(self, sayso, person):
+        asked = sayso.approval()
+        assert TOKEN not in json.dumps(person.versions(asked.prompt))
+        person.picks(asked.prompt, "once")
+        assert asked.outcome.approved
+
+    @pytest.mark.parametrize("settings", [TOKEN.replace("0", "1")], indirect=True)
+    def test_a_wrong_token_is_named_at_once(self, sayso):
+        assert sayso.send(sample_approval("make deploy", 60)).outcome.status == "undelivered"
+        assert "401 Unauthorized. Check `transports.ntfy.token`" in sayso.warnings[0]
