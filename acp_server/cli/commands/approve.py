@@ -1,0 +1,19 @@
+"""Allow an action that waits in the inbox."""
+
+import argparse
+from functools import partial
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="from `sayso inbox`; its first four characters may do")
+    scope = parser.add_mutually_exclusive_group()
+    for choice, lasts in (("session", "for the rest of that session"), ("always", "from now on")):
+        scope.add_argument(
+            f"--{choice}", dest="choice", action="store_const", const=choice, help=f"allow its like {lasts}"
+        )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from acp_server.cli.inbox.answering import approval, settle
+
+    return settle(arguments.id, partial(approval, arguments.choice or "once"))

@@ -1,0 +1,47 @@
+"""List the prompts that wait for you, in every Sayso process.
+
+Answer them with `sayso approve`, `deny` and `answer`, or right here with --watch.
+"""
+
+import argparse
+import sys
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="one JSON object a line")
+    parser.add_argument(
+        "--watch", "-w", action="store_true", help="stay, and show prompts as they come and go"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import anyio
+
+    anyio.run(_show, arguments.json, arguments.watch)
+    return 0
+
+
+async def _show(as_json: bool, watch: bool) -> None:
+    from acp_server.cli.inbox import listing
+    from core.config.home import Home
+    from core.gate.inbox import Inbox
+    from core.store.state import State
+
+    render = listing.as_json if as_json else listing.as_text
+    with State(Home.find()) as state:
+        inbox = Inbox(state)
+        if not watch:
+            prompts = await inbox.pending()
+            for prompt in prompts:
+                print(render(prompt))
+            if not (prompts or as_json):
+                print("Nothing is waiting for you.")
+            return
+        with inbox.watching():
+            if sys.stdin.isatty() and sys.stdout.isatty() and not as_json:
+                from acp_server.cli.inbox.watch import Watch
+
+                await Watch(state).run()
+                return
+            async for prompt, outcome in listing.comings_and_goings(state):
+                print(render(prompt, outcome), flush=True)

@@ -1,0 +1,24 @@
+"""See where prompts can go, and try a transport."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", dest="action", required=True)
+    actions.add_parser("list", help="show every transport, and whether it is on")
+    test = actions.add_parser("test", help="send a real prompt that guards nothing, and wait for your answer")
+    test.add_argument("name", metavar="NAME")
+    test.add_argument("--question", action="store_true", help="send a question instead of an approval")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import anyio
+
+    from acp_server.cli.inbox import transports
+    from core.config.home import Home
+
+    if arguments.action == "list":
+        transports.print_list(Home.find())
+    else:
+        anyio.run(transports.send_test, Home.find(), arguments.name, arguments.question)
+    return 0

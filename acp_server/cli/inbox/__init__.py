@@ -1,0 +1,1 @@
+"""The parts of `sayso inbox`, `approve`, `deny` and `answer`."""

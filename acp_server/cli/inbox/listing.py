@@ -1,0 +1,70 @@
+"""Pending prompts as text or JSON Lines, once or as they come and go."""
+
+import json
+import textwrap
+import time
+from collections.abc import AsyncIterator
+
+import anyio
+
+from core.config.wording import format_countdown
+from core.gate.inbox import Inbox
+from core.prompts import Outcome, Prompt
+from core.store.state import State
+from core.text import one_line
+from transport_plugins.plain import outcome_as_json, prompt_as_json
+
+SHORT_ID = 8
+_POLL_SECONDS = 0.2
+
+
+async def comings_and_goings(state: State) -> AsyncIterator[tuple[Prompt, Outcome | None]]:
+    """Each prompt as it arrives, and again with its outcome."""
+    known: dict[str, Prompt] = {}
+    while True:
+        pending = await Inbox(state).pending()
+        for prompt in list(known.values()):
+            if (record := state.ledger.get(prompt.id)) and (outcome := record.to_outcome()):
+                yield known.pop(prompt.id), outcome
+        for prompt in pending:
+            if prompt.id not in known:
+                yield known.setdefault(prompt.id, prompt), None
+        await anyio.sleep(_POLL_SECONDS)
+
+
+def as_json(prompt: Prompt, outcome: Outcome | None = None) -> str:
+    ending = outcome_as_json(outcome) if outcome else {"status": "pending"}
+    return json.dumps(prompt_as_json(prompt) | ending)
+
+
+def as_text(prompt: Prompt, outcome: Outcome | None = None) -> str:
+    short_id = prompt.id[:SHORT_ID]
+    if outcome:
+        return f"{short_id}  {outcome.summary}: {prompt.title}\n"
+    how = f"sayso approve {short_id}" if prompt.choices else f"sayso answer {short_id}"
+    how += " TEXT" * len(prompt.questions)
+    notes = [*notes_on(prompt), f"{how}  |  sayso deny {short_id} [REASON]"]
+    # A bar marks every line of the action, so that none can pass for a prompt of its own.
+    detail = textwrap.indent(prompt.detail, "  │ ", lambda line: True)
+    heading = f"{short_id}  {kind_of(prompt)}  {time_left(prompt)} left"
+    return "\n".join([heading, detail, *(f"  {note}" for note in notes), ""])
+
+
+def kind_of(prompt: Prompt) -> str:
+    if prompt.kind != "approval":
+        return "Question"
+    subject = "" if prompt.syntax == "bash" or prompt.title == prompt.detail else f": {prompt.title}"
+    return f"Approval{' (dangerous)' if prompt.risk == 'dangerous' else ''}{subject}"
+
+
+def notes_on(prompt: Prompt) -> list[str]:
+    notes = (
+        prompt.reason,
+        prompt.cwd and f"In {prompt.cwd}",
+        prompt.scope and f"A lasting approval covers: {prompt.scope}",
+    )
+    return [one_line(note) for note in notes if note]
+
+
+def time_left(prompt: Prompt) -> str:
+    return format_countdown(prompt.expires_at - time.time())

@@ -1,0 +1,104 @@
+"""`sayso transports list` and `test`."""
+
+import logging
+from contextlib import nullcontext
+
+from acp_server.cli.inbox.listing import SHORT_ID
+from core.config.file import ConfigFile
+from core.config.home import Home
+from core.config.settings import Settings
+from core.config.wording import format_duration
+from core.errors import SaysoError
+from core.gate.inbox import INBOX
+from core.gate.session import EDITOR
+from core.gate.transport import Route
+from core.prompts import Question, format_value
+from core.text import visible
+from transport_plugins import discovery
+from transport_plugins.trial import open_trial, sample_approval, sample_questions
+
+_ALWAYS_THERE = {
+    EDITOR: "Permission cards and forms in the editor.",
+    INBOX: "`sayso inbox`, `sayso web` and `sayso lsp`.",
+}
+# Long enough for a hiccup, short enough to wait for at a terminal.
+_PATIENCE_SECONDS = 3
+
+
+def print_list(home: Home) -> None:
+    """No plugin is run for this."""
+    settings, plugins = ConfigFile(home.config_file).current(), discovery.available(home)
+    rows = [("NAME", "STATE", "ABOUT")]
+    for name in dict.fromkeys([*_ALWAYS_THERE, *settings.transports, *plugins]):
+        state = _state(settings, name)
+        about = _ALWAYS_THERE.get(name) or (plugins[name].summary if name in plugins else "")
+        if state.startswith("on") and (problem := find_problem(home, settings, name)):
+            state, about = "broken", problem
+        rows.append((visible(name), state, visible(about)))
+    names, states, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for name, state, about in rows:
+        print(f"{name:{names}}  {state:{states}}  {about}".rstrip())
+
+
+def find_problem(home: Home, settings: Settings, name: str) -> str:
+    """What can be told to be wrong with a transport without running it."""
+    try:
+        if name not in _ALWAYS_THERE:
+            discovery.find(home, name)
+    except SaysoError as error:
+        return str(error)
+    return settings.transport(name).problem
+
+
+def _state(settings: Settings, name: str) -> str:
+    chosen = settings.transport(name)
+    if name not in (*_ALWAYS_THERE, *settings.transports):
+        return "not set up"
+    if not chosen.enabled:
+        return "off"
+    return f"on, after {format_duration(chosen.after)}" if chosen.after else "on"
+
+
+async def send_test(home: Home, name: str, as_question: bool) -> None:
+    """Raises SaysoError unless an answer comes back."""
+    settings = ConfigFile(home.config_file).current()
+    _require_usable(home, settings, name)
+    logging.basicConfig(format="  %(message)s")  # the plugin's retries and prints
+    timeout = settings.timeout_for("clarify" if as_question else "approval")
+    if as_question:
+        prompt = sample_questions(
+            [Question("This is a test of Sayso. Did it arrive?", ("Yes", "No"))], timeout
+        )
+    else:
+        prompt = sample_approval("echo 'This is a test of Sayso'", timeout)
+    sending = f"Sending test prompt {prompt.id[:SHORT_ID]} through {name}."
+    print(f"{sending} Answer it there within {format_duration(timeout)}.", flush=True)
+
+    failures: list[str] = []
+    async with open_trial(home, patience=_PATIENCE_SECONDS) as trial:
+        inbox = trial.transports.inbox
+        route = inbox.as_route() if name == INBOX else Route(name, trial.transports.plugin(name))
+        with inbox.watching() if name == INBOX else nullcontext():
+            outcome = await trial.hold(prompt, [route], failures.append)
+
+    if outcome.status == "undelivered":
+        other = "Try without --question." if as_question else "Try --question."
+        raise SaysoError(failures[0] if failures else f"{name} passed this kind of prompt over. {other}")
+    if outcome.status == "expired":
+        raise SaysoError(f"{outcome.summary}. If you did answer, check who may: see docs/transports.md.")
+    got = outcome.choice or visible("; ".join(map(format_value, outcome.values))) or "nothing"
+    print(f"{name} works. {outcome.summary} ({got}). Nothing ran.")
+
+
+def _require_usable(home: Home, settings: Settings, name: str) -> None:
+    if name == EDITOR:
+        raise SaysoError(
+            "Only an editor can show that one. Send `/ask Does it work? | Yes | No` in its chat."
+        )
+    if problem := find_problem(home, settings, name):
+        raise SaysoError(problem)
+    state = _state(settings, name)
+    if state == "not set up":
+        raise SaysoError(f"{name} is not set up. Add `transports.{name}` to {home.config_file}.")
+    if state == "off":
+        raise SaysoError(f"{name} is off. Run `sayso config set transports.{name}.enabled true`.")

@@ -1,0 +1,137 @@
+"""The inbox in a terminal: live countdowns, and a line to answer on."""
+
+import time
+from contextlib import suppress
+
+import anyio
+from prompt_toolkit import PromptSession
+from prompt_toolkit.application import in_terminal, set_app
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from rich.console import Console, Group, RenderableType
+from rich.panel import Panel
+from rich.text import Text
+
+from acp_server.cli.inbox.listing import SHORT_ID, as_text, comings_and_goings, kind_of, notes_on, time_left
+from acp_server.cli.inbox.replies import Reply
+from core.gate.inbox import Inbox
+from core.prompts import Answer, Prompt
+from core.store.state import State
+from core.tasks import task_group
+from core.text import one_line
+
+# Keys that come this soon after a prompt appeared were meant for the one before it.
+REACTION_SECONDS = 0.7
+_LISTED = 5
+
+
+class Watch:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._console = Console(highlight=False)
+        # The first is the one being answered.
+        self._queue: list[Reply] = []
+        self._on_screen: Reply | None = None
+        self._shown_at = 0.0
+        self._hint = ""
+        self._tasks = anyio.create_task_group()
+        keys = KeyBindings()
+        keys.add("enter")(self._on_enter)
+        keys.add("tab")(self._on_tab)
+        self._session = PromptSession[str](
+            self._live_text,
+            key_bindings=keys,
+            refresh_interval=0.5,
+            erase_when_done=True,
+            interrupt_exception=EOFError,
+        )
+
+    async def run(self) -> None:
+        """Until Ctrl-C or Ctrl-D."""
+        async with task_group() as self._tasks:
+            self._tasks.start_soon(self._follow)
+            with suppress(EOFError):
+                await self._session.prompt_async()
+            self._tasks.cancel_scope.cancel()
+
+    async def _follow(self) -> None:
+        async for prompt, outcome in comings_and_goings(self._state):
+            if outcome:
+                self._queue = [reply for reply in self._queue if reply.prompt.id != prompt.id]
+                await self._print(
+                    Text(as_text(prompt, outcome).rstrip(), "green" if outcome.approved else "")
+                )
+            else:
+                self._queue.append(Reply(prompt))
+                self._session.output.bell()
+            await self._show_first()
+
+    async def _show_first(self) -> None:
+        first = self._queue[0] if self._queue else None
+        if first is not self._on_screen:
+            self._on_screen, self._shown_at, self._hint = first, time.monotonic(), ""
+            self._line.reset()
+            if first:
+                await self._print(_panel(first.prompt))
+        self._session.app.invalidate()
+
+    @property
+    def _line(self) -> Buffer:
+        return self._session.default_buffer
+
+    def _on_tab(self, event: KeyPressEvent) -> None:
+        self._queue = self._queue[1:] + self._queue[:1]
+        self._tasks.start_soon(self._show_first)
+
+    def _on_enter(self, event: KeyPressEvent) -> None:
+        reply, line, self._hint = self._on_screen, self._line.text, ""
+        if not self._queue or reply is not self._queue[0]:
+            self._line.reset()
+        elif time.monotonic() < self._shown_at + REACTION_SECONDS:
+            self._line.reset()
+            self._hint = "This prompt has only just appeared. Read it, then answer."
+        else:
+            try:
+                answer = reply.take(line)
+            except ValueError as error:
+                self._hint = str(error)
+                return
+            self._line.reset()
+            if answer:
+                self._tasks.start_soon(self._submit, answer)
+
+    async def _submit(self, answer: Answer) -> None:
+        receipt = await Inbox(self._state).submit(answer)
+        if receipt.status != "accepted":
+            await self._print(Text(receipt.message, "red"))
+
+    async def _print(self, renderable: RenderableType) -> None:
+        with set_app(self._session.app):
+            async with in_terminal():
+                self._console.print(renderable)
+
+    def _live_text(self) -> StyleAndTextTuples:
+        if not self._queue or not (reply := self._on_screen):
+            return [("italic", "Waiting for prompts. Ctrl-C leaves.\n")]
+        others = [other.prompt for other in self._queue if other is not reply]
+        width = max(20, self._console.width - 22)
+        lines = [
+            f"  {p.id[:SHORT_ID]} {time_left(p):>7}  {one_line(p.title, width)}\n" for p in others[:_LISTED]
+        ]
+        waiting = f"{len(others)} more waiting; Tab goes to the next.\n" if others else ""
+        return [
+            ("ansicyan", waiting + "".join(lines)),
+            ("", "\n".join(reply.menu) + "\n"),
+            ("ansired", self._hint and f"{self._hint}\n"),
+            ("bold ansiyellow", f"{reply.prompt.id[:SHORT_ID]} {time_left(reply.prompt)} left > "),
+        ]
+
+
+def _panel(prompt: Prompt) -> Panel:
+    """Printed above the live part, so that the terminal can scroll through an action of any length."""
+    parts = Text(kind_of(prompt), "bold"), Text(prompt.detail), Text("\n".join(notes_on(prompt)), "dim")
+    border = "red" if prompt.risk == "dangerous" else "yellow"
+    return Panel(
+        Group(*filter(None, parts)), title=prompt.id[:SHORT_ID], title_align="left", border_style=border
+    )
