@@ -48,7 +48,8 @@ class Search(Struct):
         """Globs that stand for what is found."""
         shape = " ".join(self.terms).replace("-iname", "-name")
         shape = re.sub("-name(?: -o -name)+", "-name", shape)
-        by_name = self.names and not re.search(r"-o\b|-or|(?:!|-not) (?:-name|\()|-print.*-name", shape)
+        is_wider = re.search(r"-o\b|-or|(?:!|-not) (?:-name|\()", shape)
+        by_name = self.names and not is_wider and "-name" in re.split("-print|-exec", shape)[0]
         tails = [f"{ANY_FILE}/{name.text}" for name in self.names[:16]]
         if not by_name or len(self.names) > 16 or f"{ANY_FILE}/*" in tails:
             tails.append(ANY_FILE)

@@ -30,6 +30,8 @@ class Phrase(Struct):
 
     words: list[Word] = []
     redirects: list[Redirect] = []
+    # Set as it is followed, so that none can be overlooked.
+    followed: bool = False
 
 
 class Script(Struct):
@@ -39,8 +41,8 @@ class Script(Struct):
     tree: "Node | None" = None
     # By their offset in the outline.
     phrases: dict[int, Phrase] = {}
-    # Those that follow a compound command, by the offset at which it ends.
-    redirects: dict[int, list[Redirect]] = {}
+    # The redirections that follow a compound command, by the offset at which it ends.
+    redirects: dict[int, Phrase] = {}
 
 
 def parse(tokens: list[Token], limits: Limits, doubts: list[str]) -> Script:
@@ -137,7 +139,7 @@ def _outline(script: Script, limits: Limits) -> bytes:
             elif after_compound and unclosed:
                 unclosed.pop()
         elif after_compound and not item.words:
-            script.redirects[len(outline) - 1] = item.redirects
+            script.redirects[len(outline) - 1] = item
         else:
             script.phrases[len(outline)] = item
             outline += b"c "

@@ -38,6 +38,7 @@ class SimpleCommands:
         self._saved: dict[str, Taints] = {}
 
     def run(self, phrase: Phrase, scope: Scope, stdin: Stream) -> Stream:
+        phrase.followed = True
         expander = self._expander(scope, stdin)
         count = next((n for n, word in enumerate(phrase.words) if not _assignment(word)), len(phrase.words))
         args = self._arguments(phrase.words[count:], expander)
@@ -64,12 +65,14 @@ class SimpleCommands:
 
     def mention(self, phrase: Phrase, scope: Scope) -> None:
         """Expand the subject or a pattern of a `case`, for the substitutions in it."""
+        phrase.followed = True
         if phrase.redirects or len(phrase.words) != 1:
             self._found.doubts.append("it is not valid bash")
         self._arguments(phrase.words, self._expander(scope, Stream()))
 
     def loop_head(self, phrase: Phrase, scope: Scope) -> tuple[str, list[Arg]]:
         """The variable of a `for` and its values."""
+        phrase.followed = True
         head = [word.raw for word in phrase.words[:2]] or [""]
         if phrase.redirects or head[1:] not in ([], ["in"]) or not re.fullmatch(_NAME, head[0]):
             self._found.doubts.append("a loop's head is not understood")

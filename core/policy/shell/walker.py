@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from core.policy.disk import Disk
+from core.policy.rules.hardline import TOO_DEEP
 from core.policy.shell.calls import CLEAN, Analysis, Arg, Stream
 from core.policy.shell.grammar import Phrase, Script, parse
 from core.policy.shell.lexer import Lexer
-from core.policy.shell.limits import Limits
+from core.policy.shell.limits import LimitError, Limits
 from core.policy.shell.scope import Scope
 from core.policy.shell.simple import SimpleCommands
 from core.policy.shell.tokens import Token
@@ -26,7 +27,11 @@ def analyse(text: str, folder: str, disk: Disk) -> Analysis:
     if disk.sayso_home:
         variables["SAYSO_HOME"] = Arg(disk.sayso_home, known=False)
     walker = _Walker(Limits(text), disk, _MOST_ROUNDS if len(text) <= _LONGEST_UNROLLED else 1)
-    walker.run_text(text, Scope((folder,), variables), Stream())
+    try:
+        walker.run_text(text, Scope((folder,), variables), Stream())
+    except RecursionError:
+        # Lists and pipelines at every level can fill Python's stack just short of the limit.
+        raise LimitError(TOO_DEEP) from None
     return walker.found
 
 
@@ -48,11 +53,14 @@ class _Walker:
         self.found.scripts.append(tokens)
         script = parse(tokens, self._limits, self.found.doubts)
         if script.tree:
-            return self._sequence(script, script.tree, scope, stdin)
+            output = self._sequence(script, script.tree, scope, stdin)
+            if all(item.followed for item in script.items if isinstance(item, Phrase)):
+                return output
+            self.found.doubts.append("it uses syntax that is not understood")
         outputs: list[Stream] = []
         feed = stdin
         for item in script.items:
-            if isinstance(item, Phrase):
+            if isinstance(item, Phrase) and not item.followed:
                 outputs.append(self._simple.run(item, scope, feed))
             feed = replace(outputs[-1], piped=True) if outputs and item in ("|", "|&") else stdin
         return _merged(outputs)
@@ -60,7 +68,7 @@ class _Walker:
     def _node(self, script: Script, node: "Node", scope: Scope, stdin: Stream) -> Stream:
         match node.type:
             case "command":
-                if node.child_count > 1 or node.end_byte - node.start_byte > 1:
+                if node.text != b"c":
                     self.found.doubts.append("it is not valid bash")
                 return _merged([self._simple.run(each, scope, stdin) for each in _phrases(script, node)])
             case "list":
@@ -72,7 +80,9 @@ class _Walker:
                 return output
             case "function_definition":
                 return self._function(script, node, scope)
-        stdin = self._simple.redirect(script.redirects.get(node.end_byte, []), scope, stdin)
+        if trailing := script.redirects.get(node.end_byte):
+            trailing.followed = True
+            stdin = self._simple.redirect(trailing.redirects, scope, stdin)
         with self._limits:
             output = self._compound(script, node, scope, stdin)
         # A redirection may send it elsewhere.
@@ -145,7 +155,9 @@ class _Walker:
         return output
 
     def _for(self, script: Script, node: "Node", scope: Scope, stdin: Stream) -> Stream:
-        name, values = self._simple.loop_head(script.phrases[node.children[1].start_byte], scope)
+        name, values = self._simple.loop_head(
+            script.phrases.get(node.children[1].start_byte, Phrase()), scope
+        )
         rounds = self._rounds
         if not 0 < len(values) <= rounds:
             values = [Arg(f"${name}", known=False, taints=CLEAN.union(*(value.taints for value in values)))]
@@ -162,6 +174,7 @@ class _Walker:
     def _function(self, script: Script, node: "Node", scope: Scope) -> Stream:
         self.found.doubts.append("it defines a function")
         head, *body = _phrases(script, node) or [Phrase()]
+        self._simple.mention(head, scope)
         names = [word.raw for word in head.words]
         recursions = sum([word.raw for word in phrase.words[:1]] == names for phrase in body)
         outline = (node.text or b"").split()

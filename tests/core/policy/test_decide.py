@@ -152,6 +152,21 @@ def test_nesting_is_refused_past_64(before, after):
     assert nested(5000).verdict == "hardline-deny"
 
 
+def test_deep_nesting_with_lists_at_every_level_gets_a_verdict():
+    assert judge("ls && ls | echo a$(" * 64 + "touch a" + ")" * 64).verdict != "allow"
+
+
+GRAMMAR = (
+    "if then elif else fi for in while do done case esac function time ! { } ( ) [[ ]] ; ;; & && | \n a >a"
+)
+
+
+@given(st.lists(st.sampled_from(GRAMMAR.split(" ")), max_size=12), st.integers(0, 12))
+def test_no_arrangement_of_keywords_hides_a_substitution(words, position):
+    words.insert(position, '"$(reboot)"')
+    assert judge(" ".join(words)).verdict == "hardline-deny"
+
+
 def test_text_that_doubles_again_and_again_is_refused():
     assert judge("a=aa; " + "a=$a$a; " * 60).rule == "too-involved"
 
