@@ -132,7 +132,11 @@ class Hermes:
 
 
 def _folder(options: Options) -> Path:
-    return Path(options.home).expanduser().absolute() if options.home else find_home()
+    if not options.home:
+        return find_home()
+    if not (folder := Path(options.home).expanduser().absolute()).is_dir():
+        raise TransportError(f"There is no folder {folder}. Check `transports.hermes.home`.")
+    return folder
 
 
 def _call_with(callback: Callable[..., object], arguments: Mapping[str, object]) -> object:

@@ -35,8 +35,12 @@ class Context:
             self._warn(f"the hook {hook_name}", "It is never called.")
 
     def get_config(self, key: str, default: Any = None) -> Any:
-        value = self._home.setting("plugins", "entries", self.plugin_id, "settings", *key.split("."))
-        return default if value is None else value
+        # Missing one under its former name could send prompts to a plugin's public default server.
+        for section in ("settings", "config"):
+            value = self._home.setting("plugins", "entries", self.plugin_id, section, *key.split("."))
+            if value is not None:
+                return value
+        return default
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         """Registering anything else does nothing. A call whose result matters fails, as in an old Hermes."""

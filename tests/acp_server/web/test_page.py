@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from core.store.state import State
-from tests.support.model import asks
+from tests.support.model import asks, calls
 from tests.support.observe import eventually, outcomes, records
 from tests.support.programs import require_program
 
@@ -116,6 +116,19 @@ def test_a_form_by_keyboard_keeps_its_draft_while_other_prompts_come_and_go(
     editor.finish(turn)
     assert records(home)[0].answers == ("just a key-value file", ("lint", "types"))
     expect(page.locator(".card")).to_have_count(0)
+
+
+def test_an_edit_is_shown_as_a_diff(open_page, start_editor, configure, model, project):
+    (project / "page.html").write_text("<p>\nold\n")
+    configure(model=model.settings)
+    edit = {"path": "page.html", "old_text": "old", "new_text": "<b>new</b>"}
+    model.script(calls(("read_file", {"path": "page.html"})), calls(("edit_file", edit)))
+    page, editor = open_page(), start_editor()
+    turn = editor.prompt("go")
+    expect(page.locator(".card :is(.removed, .added)")).to_have_text(["-old", "+<b>new</b>"])
+    button(page, "Allow once").click()
+    editor.finish(turn)
+    assert (project / "page.html").read_text() == "<p>\n<b>new</b>\n"
 
 
 def test_words_that_were_not_sent_outlive_their_prompt(open_page, start_editor):

@@ -7,6 +7,8 @@ import pytest
 import yaml
 
 from tests.support.observe import eventually, records
+from transport_plugins import TransportError
+from transport_plugins.builtin import hermes
 from transport_plugins.contract import Shown, TransportContract
 from transport_plugins.hermes_api.home import parse_dotenv
 from transport_plugins.trial import sample_approval
@@ -143,14 +145,14 @@ class TestHermes(TransportContract):
                 ctx.register_hook("pre_tool_call", print)
                 ctx.register_hook("on_session_end", print)
                 ctx.register_cli_command(name="tray", help="", setup_fn=print)
-                settings = [ctx.get_config("room.key"), ctx.get_config("x", 7)]
+                settings = [ctx.get_config("room.key"), ctx.get_config("old", 1), ctx.get_config("x", 7)]
                 note("seen", [*settings, ctx.profile_name, hasattr(ctx, "llm")])
         """
         person.install("paper-tray", source)
-        entries = {"paper-tray": {"settings": {"room": {"key": "${TRAY_KEY}"}}}}
+        entries = {"paper-tray": {"settings": {"room": {"key": "${TRAY_KEY}"}}, "config": {"old": False}}}
         person.configure(enabled=["paper-tray"], entries=entries)
         assert "does not enforce this plugin's own rules" in person.sees(sayso.approval().prompt).text
-        assert person.read("seen") == [SECRET, 7, "default", False]
+        assert person.read("seen") == [SECRET, False, 7, "default", False]
         unsupported = ("hook pre_tool_call", "hook on_session_end", "ctx.register_cli_command", "ctx.llm")
         eventually(
             lambda: all(f"{what}, which Sayso does not support" in caplog.text for what in unsupported)
@@ -193,6 +195,11 @@ def test_a_plugin_can_be_chosen_directly(way, person, configure, start_editor, h
     person.picks(records(home)[0].prompt, "once")
     editor.finish(turn)
     assert (records(home)[0].decided_by, records(home)[0].ran) == ("hermes:tray", True)
+
+
+async def test_a_wrong_home_is_an_error_and_not_a_plugin_with_its_defaults(settings, tmp_path):
+    with pytest.raises(TransportError, match=r"transports\.hermes\.home"):
+        await hermes.create(settings | {"home": str(tmp_path / "moved")})
 
 
 def test_dotenv_files_are_read_as_people_write_them():
