@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from acp_server.wrap.presets import agent_flags, launch_for
 from core.config.home import Home
 
 
@@ -18,13 +19,18 @@ class Launch(NamedTuple):
     warnings: list[str]
 
     @classmethod
-    def find(cls, agent: Sequence[str] = ()) -> "Launch":
-        """This very Sayso, with this `SAYSO_HOME`, in front of `agent` if there is one."""
+    def find(cls, agent: Sequence[str] = (), preset: str | None = None) -> "Launch":
+        """This very Sayso, with this `SAYSO_HOME`, in front of `agent` or `preset` if there is one."""
         command, *args = [*_own_command(), "acp"]
         warnings = []
         if any(part.startswith("archive-v") for part in Path(command).parts):
             warnings.append("This Sayso is in uv's cache, which gets cleaned. Use `uv tool install` instead.")
-        if agent:
+        if preset:
+            known = launch_for(preset, agent)
+            if not shutil.which(known.command[0]):
+                warnings.append(f"`{known.command[0]}` was not found. Install it with `{known.install}`.")
+            args += agent_flags(preset, agent)
+        elif agent:
             if not (program := shutil.which(agent[0])):
                 warnings.append(f"`{agent[0]}` was not found. Install it, then run this again.")
             args += ["--", str(Path(program).absolute()) if program else agent[0], *agent[1:]]

@@ -25,11 +25,11 @@ def run(arguments: argparse.Namespace) -> int:
 async def _chat(arguments: argparse.Namespace) -> int:
     from acp_server.cli.chat.client import Exit, has_terminal, open_chat
     from acp_server.cli.chat.link import server_command
+    from acp_server.wrap.presets import agent_flags
 
     present = arguments.query is None and has_terminal()
     flags = ["--surface", "interactive" if present else "single_query"]
-    flags += ["--agent", arguments.agent] if arguments.agent else []
-    flags += ["--", *arguments.rest] if arguments.rest else []
+    flags += agent_flags(arguments.agent, arguments.rest)
     async with open_chat(
         server_command(*flags), str(Path.cwd()), keyboard=present, scripted=not present
     ) as chat:

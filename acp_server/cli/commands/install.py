@@ -1,7 +1,7 @@
 """Add Sayso to an editor.
 
 Shows the change to the editor's settings, asks, and keeps a backup. For Neovim and Emacs it prints a
-snippet. To put Sayso in front of another ACP agent, end with: -- AGENT ARGS...
+snippet. To put Sayso in front of another ACP agent, use --agent, or end with: -- AGENT ARGS...
 """
 
 import argparse
@@ -19,6 +19,7 @@ from core.errors import SaysoError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("editor", choices=EDITORS, type=str.lower, metavar="EDITOR", help=", ".join(EDITORS))
     parser.add_argument("--yes", "-y", action="store_true", help="do not ask before writing")
+    parser.add_argument("--agent", metavar="NAME", help="wrap a known agent, as `sayso acp --agent` does")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--print", action="store_true", help="print the settings and write nothing")
     instead.add_argument("--remove", action="store_true", help="take Sayso out again")
@@ -33,7 +34,14 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.remove:
         _remove(editor, path, yes=arguments.yes)
     else:
-        install(editor, arguments.rest, path, yes=arguments.yes, only_print=arguments.print)
+        install(
+            editor,
+            arguments.rest,
+            path,
+            preset=arguments.agent,
+            yes=arguments.yes,
+            only_print=arguments.print,
+        )
     return 0
 
 
@@ -42,11 +50,12 @@ def install(
     agent: Sequence[str] = (),
     path: Path | None = None,
     *,
+    preset: str | None = None,
     yes: bool,
     only_print: bool = False,
 ) -> None:
     """The whole exchange on the terminal. Raises `SaysoError` if nothing could be, or was to be, written."""
-    launch = Launch.find(agent)
+    launch = Launch.find(agent, preset)
     for warning in launch.warnings:
         print(f"sayso: warning: {warning}", file=sys.stderr)
     if only_print or not editor.section:

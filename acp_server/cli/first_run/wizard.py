@@ -3,8 +3,9 @@
 import os
 import re
 import shlex
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import anyio
 
@@ -13,31 +14,36 @@ from acp_server.cli.commands.install import install
 from acp_server.cli.first_run.questions import ask, choose
 from acp_server.cli.first_run.trials import try_handshake, try_model
 from acp_server.install.editors import EDITORS
+from acp_server.wrap.presets import agent_flags, presets
 from core.config.editing import set_values
 from core.config.home import Home
 from core.config.settings import ModelSettings, Provider
 from core.errors import SaysoError
 from core.text import visible
 
-# What follows `sayso acp` for the chosen agent. Nothing, for the built-in one.
-Flags = list[str]
+
+class Wrapped(NamedTuple):
+    """The chosen agent. The built-in one has neither a preset nor a command."""
+
+    preset: str | None = None
+    words: Sequence[str] = ()
 
 
 def run() -> None:
-    agents: dict[str, Callable[[], Flags]] = {
+    agents: dict[str, Callable[[], Wrapped]] = {
         "Its own agent, on a Chat Completions server (Ollama, llama.cpp, OpenRouter...)": _set_up_model,
         "Its own agent, on OpenAI": partial(_set_up_model, "openai", "OPENAI_API_KEY"),
         "Its own agent, on Anthropic": partial(_set_up_model, "anthropic", "ANTHROPIC_API_KEY"),
         "Another ACP agent, behind Sayso's gate": _set_up_agent,
     }
-    flags = choose("What should Sayso run?", agents)()
+    preset, words = choose("What should Sayso run?", agents)()
     editors = {editor.title: editor for editor in EDITORS.values()}
     if editor := choose("Add Sayso to an editor?", {**editors, "Not now": None}):
-        install(editor, flags, yes=False)
-    print(f"\nDone. In a terminal, try: {shlex.join(['sayso', 'chat', *flags])}")
+        install(editor, words, preset=preset, yes=False)
+    print(f"\nDone. In a terminal, try: {shlex.join(['sayso', 'chat', *agent_flags(preset, words)])}")
 
 
-def _set_up_model(provider: Provider = "openai", usual_variable: str | None = None) -> Flags:
+def _set_up_model(provider: Provider = "openai", usual_variable: str | None = None) -> Wrapped:
     """`usual_variable` is given for the provider's own server."""
     while True:
         base_url = "" if usual_variable else ask("The server's address", "http://localhost:11434/v1")
@@ -50,7 +56,7 @@ def _set_up_model(provider: Provider = "openai", usual_variable: str | None = No
     print(*warnings, f"Saved in {path}.", sep="\n")
     if variable:
         print(f"The key itself is not saved, so your editor needs ${variable} in its environment.")
-    return []
+    return Wrapped()
 
 
 def _ask_key_variable(usual: str | None) -> str:
@@ -62,15 +68,17 @@ def _ask_key_variable(usual: str | None) -> str:
     return variable
 
 
-def _set_up_agent() -> Flags:
+def _set_up_agent() -> Wrapped:
+    known = {name: name for name in presets()}
     while True:
+        preset = choose("Which agent?", {**known, "Another": None})
         try:
-            flags = ["--", *shlex.split(ask("The command that starts it in ACP mode"))]
+            words = [] if preset else shlex.split(ask("The command that starts it in ACP mode"))
         except ValueError as error:
             print(f"That cannot be read as a command: {error}.")
             continue
-        if _works_or_is_kept(partial(try_handshake, server_command(*flags))):
-            return flags
+        if _works_or_is_kept(partial(try_handshake, server_command(*agent_flags(preset, words)))):
+            return Wrapped(preset, words)
 
 
 def _works_or_is_kept(trial: Callable[[], Awaitable[object]]) -> bool:

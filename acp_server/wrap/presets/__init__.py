@@ -36,3 +36,8 @@ def launch_for(preset: str | None, words: Sequence[str]) -> Launch:
         )
     command = (word.replace("{presets}", str(_FOLDER)) for word in known[preset].command)
     return msgspec.structs.replace(known[preset], command=(*command, *words))
+
+
+def agent_flags(preset: str | None, words: Sequence[str]) -> list[str]:
+    """What asks `sayso acp` for this agent."""
+    return [*(["--agent", preset] if preset else []), *(["--", *words] if words else [])]
