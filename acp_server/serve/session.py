@@ -1,7 +1,8 @@
 """One open session of the built-in agent, which takes one turn at a time."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 import anyio
 
@@ -106,15 +107,10 @@ class Session:
         with anyio.CancelScope() as turn:
             self._turns.add(turn)
             try:
-                async with self._one_at_a_time, self.journal.turn() as moved_on:
-                    if moved_on:
-                        self._restore()
-                        self._warn(
-                            "This session went on in another window. The model knows what was said there."
-                        )
-                    ending = await self._take_turn(blocks)
-                    await anyio.lowlevel.checkpoint_if_cancelled()
-                    return self.desk.reply(_STOP_REASONS[ending], failed=ending != "finished")
+                async with self._turn(blocks):
+                    ending = await self._respond(blocks)
+                await anyio.lowlevel.checkpoint_if_cancelled()
+                return self.desk.reply(_STOP_REASONS[ending], failed=ending != "finished")
             finally:
                 self._turns.remove(turn)
         return self.desk.reply("cancelled")
@@ -133,28 +129,33 @@ class Session:
         self.journal.close()
         await self._chores.end_all()
 
-    async def _take_turn(self, blocks: Sequence[Block]) -> Ending:
-        text, error = typed_text(blocks), ""
-        self._feed.turn_began(blocks)
-        self._conversation.mend()
-        try:
+    @asynccontextmanager
+    async def _turn(self, blocks: Sequence[Block]) -> AsyncIterator[None]:
+        """However it ends, the conversation is whole and saved before the editor gets the reply."""
+        async with self._one_at_a_time, self.journal.turn() as moved_on:
+            if moved_on:
+                self._restore()
+                self._warn("This session went on in another window. The model knows what was said there.")
+            self._conversation.mend()
+            self._feed.turn_began(blocks)
             with self.desk.turn():
                 try:
-                    self._show_changed_options()
-                    self._name_after(text)
-                    return await slash.run_slash_command(self, text) or await self.agent.respond(
-                        user_message(blocks)
-                    )
+                    yield
+                except SaysoError as error:
+                    self._feed.turn_failed(str(error))
+                    raise
                 finally:
                     self._conversation.mend()
+                    self.desk.cards.close_all()
+                    self._feed.turn_ended()
                     # While the turn is still open, so that a failure can be told in it.
                     await self.journal.try_to_save(SAVE_SECONDS)
-        except SaysoError as failure:
-            error = str(failure)
-            raise
-        finally:
-            self._feed.turn_ended(error)
-            await self.journal.try_to_save()
+
+    async def _respond(self, blocks: Sequence[Block]) -> Ending:
+        text = typed_text(blocks)
+        self._show_changed_options()
+        self._name_after(text)
+        return await slash.run_slash_command(self, text) or await self.agent.respond(user_message(blocks))
 
     def _name_after(self, text: str) -> None:
         header = self.journal.header

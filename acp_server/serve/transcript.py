@@ -34,10 +34,11 @@ class SavedFeed(Feed):
     def turn_began(self, prompt: Sequence[Block]) -> None:
         self._journal.add("display", {"sessionUpdate": _BEGIN, "prompt": prompt})
 
-    def turn_ended(self, error: str = "") -> None:
-        """An error goes to the editor as the turn's reply, which a load does not repeat."""
-        if error:
-            self._journal.add_text("display", "agent_message_chunk", f"\n\n**Error:** {error}\n\n")
+    def turn_failed(self, error: str) -> None:
+        """The editor gets it as the turn's reply, which a load does not repeat."""
+        self._journal.add_text("display", "agent_message_chunk", f"\n\n**Error:** {error}\n\n")
+
+    def turn_ended(self) -> None:
         self._journal.add("display", {"sessionUpdate": _END})
 
 

@@ -21,7 +21,7 @@ _OVERFLOW = (
 )
 _NO_CREDIT = r"insufficient_quota"
 _BAD_KEY = r"(?i)api[ _-]?key"
-_BAD_MODEL = r"(?i)model.{0,80}(not found|not exist|not a valid)|(invalid|unknown|no such) model"
+_BAD_MODEL = r"(?i)model.{0,80}(not found|not exist)|(invalid|not a valid|unknown|no such) model"
 _BUSY = r"(?i)overloaded|rate.?limit|api_error|server_error"
 
 

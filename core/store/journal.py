@@ -72,24 +72,17 @@ class Journal:
         while True:
             await self._changed.wait()
             await anyio.sleep(_RETRY_SECONDS if self._failing else _BATCH_SECONDS)
-            await self.try_to_save(_BATCH_SECONDS)
+            await self._save_or_tell()
 
     async def try_to_save(self, patience: float = 0, *, claim: bool = True) -> None:
         """Works in a cancelled task too. With no patience, a locked store is left to the next batch."""
-        problem = ""
         with anyio.move_on_after(patience, shield=True) as waiting:
-            try:
-                await self.save(claim=claim)
-            except StoreError as error:
-                problem = str(error)
+            await self._save_or_tell(claim=claim)
         if waiting.cancelled_caught and patience:
-            problem = f"Another program keeps {self._sessions.path} locked. Close that program."
-        if problem and not self._failing:
-            self._failing = True
-            self._warn(f"This session is not being saved. {problem} Sayso keeps trying while it runs.")
+            self._tell(f"Another program keeps {self._sessions.path} locked. Close that program.")
 
     async def save(self, *, claim: bool = True) -> None:
-        """Raises StoreError."""
+        """Raises StoreError. With `claim` off, a claim that is still due is left to the next batch."""
         adds = any(self._unsaved.values())
         if claim and (adds or self._in_turn):
             self._take_claim()
@@ -112,6 +105,17 @@ class Journal:
         if self._claim:
             self._claim.close()
             self._claim = None
+
+    async def _save_or_tell(self, *, claim: bool = True) -> None:
+        try:
+            await self.save(claim=claim)
+        except StoreError as error:
+            self._tell(str(error))
+
+    def _tell(self, problem: str) -> None:
+        if not self._failing:
+            self._failing = True
+            self._warn(f"This session is not being saved. {problem} Sayso keeps trying while it runs.")
 
     async def _begin(self) -> bool:
         """An empty session is claimed with its first batch, as loading the lock would delay the answer."""

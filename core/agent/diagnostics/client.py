@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream
@@ -15,6 +15,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.io_ import run_async
 from pygls.lsp.client import LanguageClient
+from pygls.protocol import LanguageServerProtocol
 from pygls.uris import to_fs_path
 
 from core import __version__
@@ -22,7 +23,7 @@ from core.config.settings import LanguageServerSettings
 from core.errors import SaysoError
 from core.processes.supervisor import Supervisor
 from core.tasks import task_group
-from core.text import one_line
+from core.text import one_line, visible
 
 _START_SECONDS = 30
 # Some servers publish in rounds, the quick checks first.
@@ -57,14 +58,20 @@ class Problem(NamedTuple):
     code: str
 
 
+class _Protocol(LanguageServerProtocol):
+    def get_result_type(self, method: str) -> type[Any] | None:
+        """lsprotocol cannot read some valid capabilities, such as pylsp's, so those stay untyped."""
+        return None if method == types.INITIALIZE else super().get_result_type(method)
+
+
 class LanguageServer:
     """It has one file open at a time, and so reads all others from the disk, where they are up to date."""
 
     def __init__(self, settings: LanguageServerSettings, cwd: str) -> None:
         self._settings = settings
         self._root = Path(cwd).resolve()
-        self._client = LanguageClient("sayso", __version__)
-        self._capabilities = types.ServerCapabilities()
+        self._client = LanguageClient("sayso", __version__, protocol_cls=_Protocol)
+        self._answers_pulls = False
         self._started = anyio.Event()
         self._failure = ""
         self._waiting = anyio.CancelScope()
@@ -134,7 +141,10 @@ class LanguageServer:
             root_uri=root,
             workspace_folders=[types.WorkspaceFolder(root, self._root.name)],
         )
-        self._capabilities = (await self._client.initialize_async(hello)).capabilities
+        result = await self._client.initialize_async(hello)
+        self._answers_pulls = (
+            getattr(getattr(result, "capabilities", None), "diagnosticProvider", None) is not None
+        )
         self._client.initialized(types.InitializedParams())
         self._started.set()
 
@@ -157,7 +167,7 @@ class LanguageServer:
             client.text_document_did_save(types.DidSaveTextDocumentParams(types.TextDocumentIdentifier(uri)))
 
     async def _collect(self, path: Path) -> None:
-        if self._capabilities.diagnostic_provider:
+        if self._answers_pulls:
             asked = types.DocumentDiagnosticParams(types.TextDocumentIdentifier(path.as_uri()))
             with suppress(JsonRpcException):
                 report = await self._client.text_document_diagnostic_async(asked)
@@ -170,13 +180,14 @@ class LanguageServer:
                 await self._published.wait()
 
     def _problems(self, diagnostics: Iterable[types.Diagnostic]) -> list[Problem]:
-        lines = self._text.split("\n")
-        return [
-            Problem(at + 1, f"{severity}: {one_line(each.message, 400)}", "".join(lines[at : at + 1]).strip())
-            for each in diagnostics
-            if (severity := _SEVERITIES.get(each.severity or types.DiagnosticSeverity.Error))
-            for at in [each.range.start.line]
-        ]
+        lines, problems = self._text.split("\n"), []
+        for each in diagnostics:
+            if severity := _SEVERITIES.get(each.severity or types.DiagnosticSeverity.Error):
+                at, message = each.range.start.line, one_line(visible(each.message), 400)
+                problems.append(
+                    Problem(at + 1, f"{severity}: {message}", "".join(lines[at : at + 1]).strip())
+                )
+        return problems
 
 
 class _Pipes:

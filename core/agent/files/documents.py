@@ -1,6 +1,7 @@
 """A file as the person sees it: the editor's buffer where there is one, else what is on the disk."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -64,13 +65,12 @@ class Documents:
 
     def locate(self, path: str) -> Place:
         if path.startswith("file://"):  # editors link to files this way
-            from urllib.parse import urlsplit
-            from urllib.request import url2pathname
-
-            path = url2pathname(urlsplit(path).path)
+            path = _path_in(path)
         if "\0" in path:
             raise SaysoError("A path cannot hold a NUL character.")
         real = Path(os.path.realpath(Path(self._cwd, os.path.expanduser(path))))  # noqa: PTH111
+        if re.search(r"[\ud800-\udfff]", str(real)):
+            raise SaysoError(f"{str(real)!a} is not a Unicode name, so it can be reached only by `terminal`.")
         if not real.is_relative_to(root := os.path.realpath(self._cwd)):
             return Place(real, str(real), str(real))
         name = str(real.relative_to(root))
@@ -127,6 +127,16 @@ class Documents:
         if now.buffer == now.disk and buffer != saved.file:
             return saved  # the editor hides a BOM or the line ends, and may not put them back
         return saved._replace(file=buffer, through_editor=True)
+
+
+def _path_in(address: str) -> str:
+    from urllib.parse import urlsplit
+    from urllib.request import url2pathname
+
+    try:
+        return url2pathname(urlsplit(address).path)
+    except (ValueError, OSError) as error:
+        raise SaysoError(f"{address} is not a valid file address.") from error
 
 
 async def _read_disk(place: Place) -> bytes | None:

@@ -9,6 +9,7 @@ import anyio
 import mcp_types as types
 import msgspec
 from mcp import Client
+from mcp.shared.exceptions import ConnectionClosedError
 
 from core import __version__
 from core.agent.mcp.calls import Filled
@@ -25,6 +26,7 @@ FillIn = Callable[[str, Mapping[str, Any]], Awaitable[Filled]]
 # A launcher such as `npx` may first have to download the server.
 _START_SECONDS = 120
 _LIST_SECONDS = 10
+_WIND_DOWN_SECONDS = 3
 _PAGES = 100
 
 # The SDK logs addresses and messages, which can hold secrets. Failures are shown in the chat.
@@ -96,8 +98,11 @@ class Connection:
         self._fill_in = fill_in
         try:
             with anyio.CancelScope() as self._calling:
-                result = await self.client.call_tool(tool, arguments)
-                return without_secrets(_text_of(result), self.settings), bool(result.is_error)
+                with suppress(ConnectionClosedError):
+                    result = await self.client.call_tool(tool, arguments)
+                    return without_secrets(_text_of(result), self.settings), bool(result.is_error)
+                # Until it is known to be lost, it would not be started again for the next step.
+                await anyio.sleep(_WIND_DOWN_SECONDS)
         except Exception as error:  # the SDK raises whatever its transports do
             return f"The call failed: {explain(error, self.settings)}.", True
         finally:

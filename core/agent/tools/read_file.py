@@ -45,7 +45,7 @@ async def _run(arguments: Arguments, step: Step) -> str:
 
 def _excerpt(lines: list[str], first: int, limit: int) -> str:
     if first > len(lines):
-        return f"[The file has only {len(lines):,} lines.]" if lines else "[The file is empty.]"
+        return f"[The file has only {len(lines):,} line(s).]" if lines else "[The file is empty.]"
     taken: list[str] = []
     room = _CHARACTERS
     for line in lines[first - 1 : first - 1 + limit]:
