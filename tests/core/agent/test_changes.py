@@ -1,0 +1,38 @@
+"""The diff that a person approves must be the change that is made."""
+
+import re
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core.agent.files.changes import Change, split_lines
+
+texts = st.text("ab\n\r", max_size=60)
+
+
+def patched(old, diff):
+    lines, result, at = split_lines(old), [], 0
+    diff = (diff + "\n").replace("\n\\ No newline at end of file\n", "\0\n")
+    for line in (line.replace("\0\n", "") for line in split_lines(diff)[2:]):
+        if header := re.match(r"@@ -(\d+),(\d+)", line):
+            start = int(header[1]) - (header[2] != "0")
+            result += lines[at:start]
+            at = start
+            continue
+        if line[0] != "+":
+            assert lines[at] == line[1:]
+            at += 1
+        if line[0] != "-":
+            result.append(line[1:])
+    return "".join(result + lines[at:])
+
+
+@given(texts, texts, texts, texts, st.sampled_from([0, 3]))
+def test_the_diff_turns_the_old_text_into_the_new(start, old, new, end, context):
+    old, new = start + old + end, start + new + end
+    assert patched(old, Change.between(old, new, context).diff("f", is_new=False)) == new
+
+
+def test_a_change_too_large_to_compare_is_still_shown_whole():
+    old, new = ("".join(f"{n % step}\n" for n in range(20_000)) for step in (7, 11))
+    assert patched(old, Change.between(old, new, 3).diff("f", is_new=False)) == new

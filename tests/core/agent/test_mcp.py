@@ -1,0 +1,141 @@
+"""MCP servers in the real process. Loading the SDK is slow, so each test covers a whole story."""
+
+import re
+import subprocess
+import sys
+import time
+
+from tests.support.agent import MANUAL
+from tests.support.editor import FORMS, title_of
+from tests.support.model import calls, runs
+from tests.support.observe import eventually, is_running, records
+from tests.support.programs import ROOT
+
+SHOP, OLD = (str(ROOT / "tests/support" / name) for name in ("mcp_server.py", "old_mcp_server.py"))
+SECRET = "plain-looking-value"
+
+
+def stdio(name, *args, command=sys.executable, **env):
+    return {
+        "name": name,
+        "command": command,
+        "args": args,
+        "env": [{"name": n, "value": v} for n, v in env.items()],
+    }
+
+
+def uses(tool, **arguments):
+    return calls((f"mcp__{tool}", arguments))
+
+
+def tool_names(model):
+    return [tool["function"]["name"] for tool in model.requests[-1]["tools"]]
+
+
+def everything_kept(home):
+    return b"".join(file.read_bytes() for file in home.state_dir.rglob("*") if file.is_file())
+
+
+def test_a_good_server_works_beside_broken_ones_and_is_restarted(
+    use_model, start_editor, model, project, home
+):
+    use_model(model=model.settings | {"api_key_env": "MY_KEY"})
+    editor = start_editor(capabilities=FORMS, env={"MY_KEY": "model-key", "SAYSO_LOG": "debug"})
+    servers = [
+        stdio("shop", SHOP, SHOP_TOKEN=SECRET),
+        stdio("missing", command="no-such-program"),
+        stdio("dies", "-c", "import os; exit('bad value ' + os.environ['SETTING'])", SETTING=SECRET),
+        {"type": "sse", "name": "legacy", "url": "http://127.0.0.1:1/", "headers": []},
+    ]
+    editor.session = editor.new_session(mcpServers=servers)
+    model.script(uses("shop__add", a=1, b=2), runs("echo built-in"))
+    said = editor.turn("go", "deny")
+    assert not (project / "mcp-ran").exists()
+    assert model.tool_results()[1] == "built-in"
+    assert re.search("`missing` could not be started: .*no-such-program", said)
+    assert "`dies` could not be started: it exited with code 1, saying: bad value [redacted]" in said
+    assert "`legacy` was left out" in said
+
+    [identity] = [name for name in tool_names(model) if "who_am_i" in name]
+    model.script(uses("shop__add", a=1, b=2), uses("shop__add", a="x"), calls((identity, {})))
+    model.script(uses("shop__order"), uses("shop__crash"), uses("shop__add", a=2, b=2))
+    turn = editor.prompt("go")
+    for option in ("allow_session", "allow_once", "allow_once"):
+        editor.pick(editor.asked(), option)
+    for count in ("several", "7"):
+        editor.answer(editor.asked(), {"action": "accept", "content": {"q1": count}})
+    asked = editor.asked()
+    assert title_of(asked).startswith("Call crash on shop")
+    editor.pick(asked, "allow_once")
+    editor.finish(turn)
+    added, invalid, who, ordered, crashed, restarted = model.tool_results()[2:]
+    assert (added, ordered, restarted) == ("sum=3", "ordered 7", "sum=4")
+    assert "validation error" in invalid
+    assert "token=[redacted] key=None" in who
+    assert "stopped during the call" in crashed
+    assert "`shop` has stopped" in editor.said()
+    editor.close()
+    assert SECRET.encode() not in everything_kept(home)
+
+
+def test_questions_have_their_own_clock_and_no_server_outlives_sayso(use_model, start_editor, model, home):
+    old = {"old": {"command": sys.executable, "args": [OLD], "timeout": 1.5}}
+    use_model(mcp_servers=old)
+    editor = start_editor("--yolo", capabilities=FORMS)
+    model.script(uses("old__order"), uses("old__grow"), uses("old__pid"))
+    turn = editor.prompt("go")
+    asked = editor.asked()
+    assert "old asks: How many?" in asked["params"]["message"]
+    time.sleep(1.6)  # longer than the call may take
+    editor.answer(asked, {"action": "accept", "content": {"q1": "3"}})
+    editor.finish(turn)
+    ordered, _, pid = model.tool_results()
+    assert '"count": 3' in ordered
+    assert "mcp__old__grown" in tool_names(model)
+
+    model.script(uses("old__order"))
+    use_model(mcp_servers=old, agent={"clarify_timeout": 0.2}, approvals=MANUAL)
+    editor.turn("go")
+    editor.asked()
+    assert '"cancel"' in model.tool_results()[-1]
+    assert "user did not respond within" in model.tool_results()[-1]
+
+    use_model(mcp_servers=old)
+    model.script(uses("old__order"))
+    turn = editor.prompt("go")
+    editor.asked()
+    editor.cancel()
+    assert editor.finish(turn) == "cancelled"
+    assert [r.outcome for r in records(home) if r.action == "question"] == [
+        "answered",
+        "expired",
+        "cancelled",
+    ]
+    assert is_running(int(pid))
+    editor.process.kill()
+    eventually(lambda: not is_running(int(pid)))
+
+
+def test_an_http_server_gets_its_headers_and_a_call_has_a_limit(
+    use_model, start_editor, model, project, home
+):
+    with subprocess.Popen([sys.executable, SHOP, "http"], stdout=subprocess.PIPE, cwd=project) as server:
+        try:
+            url = f"http://127.0.0.1:{int(server.stdout.readline())}/mcp"
+            shop = {"url": url, "headers": {"Authorization": "Bearer ${SHOP}"}, "timeout": 2}
+            silent = {"command": "sleep", "args": ["100"]}
+            use_model(mcp_servers={"shop": shop, "silent": silent})
+            editor = start_editor("--yolo", env={"SHOP": SECRET})
+            assert "`/run" in editor.turn("/help")  # neither the session nor this waited for `silent`
+            use_model(mcp_servers={"shop": shop, "lost": {"url": f"{url}/${{SHOP}}"}})
+            assert "`lost` could not be started" in editor.turn("hello")
+            [identity] = [name for name in tool_names(model) if "who_am_i" in name]
+            model.script(uses("shop__hang"), calls((identity, {})))
+            editor.turn("go")
+            editor.close()
+        finally:
+            server.kill()
+    hung, who = model.tool_results()
+    assert "did not answer within 2 seconds" in hung
+    assert who.endswith("auth=[redacted]")
+    assert SECRET.encode() not in everything_kept(home)

@@ -1,0 +1,240 @@
+"""Both wire formats against the scripted server, whose streams the official SDKs must be able to read."""
+
+import socket
+import threading
+import time
+from email.utils import formatdate
+
+import pytest
+from msgspec.structs import replace
+
+from core.config.settings import ModelSettings
+from core.models.catalog import Models
+from core.models.messages import (
+    AssistantMessage,
+    ContextOverflowError,
+    Image,
+    ModelError,
+    Request,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    TransientError,
+    UserMessage,
+)
+from core.models.retries import Retrying
+from tests.support.messages_format import SIGNATURE
+from tests.support.model import CUT, STALL, Status, calls, chunk, says, usage
+
+HELLO = Request("Be brief.", [UserMessage("Hello")])
+TWO_CALLS = calls(("f", {"a": 1}), ("g", {"b": "é"}))
+RICH = [
+    chunk(role="assistant", reasoning_content="Hm."),
+    *says("A", "B")[:2],
+    *TWO_CALLS[:-1],
+    usage(30, 4),
+    "[DONE]",
+]
+both_formats = pytest.mark.parametrize("provider", ["openai", "anthropic"])
+
+
+@pytest.fixture
+def provider():
+    return "openai"
+
+
+@pytest.fixture
+async def get(model, provider):
+    async with Models() as models:
+        yield lambda **changes: models.get(replace(ModelSettings(provider, **model.settings), **changes))
+
+
+def called(reply):
+    return [(call.name, call.arguments) for call in reply.message.calls]
+
+
+def piece(name=None, arguments=None, **fields):
+    return chunk(tool_calls=[{"function": {"name": name, "arguments": arguments}, **fields}])
+
+
+def test_the_openai_sdk_reads_the_scripted_stream(model):
+    import openai
+
+    model.script(RICH)
+    client = openai.OpenAI(base_url=model.url, api_key="none")
+    with client, client.chat.completions.stream(model="m", messages=[]) as stream:
+        whole = stream.get_final_completion()
+    message = whole.choices[0].message
+    assert (message.content, whole.usage.total_tokens) == ("AB", 34)
+    assert [call.function.arguments for call in message.tool_calls] == ['{"a": 1}', '{"b": "\\u00e9"}']
+
+
+def test_the_anthropic_sdk_reads_the_scripted_stream(model):
+    import anthropic
+
+    model.script(RICH)
+    client = anthropic.Anthropic(base_url=model.url.removesuffix("/v1"), api_key="none")
+    with client, client.messages.stream(model="m", max_tokens=9, messages=[]) as stream:
+        whole = stream.get_final_message()
+    thinking, text, *uses = whole.content
+    assert (thinking.signature, text.text, whole.stop_reason) == (SIGNATURE, "AB", "tool_use")
+    assert [use.input for use in uses] == [{"a": 1}, {"b": "é"}]
+    assert whole.usage.cache_read_input_tokens == 29
+
+
+@both_formats
+async def test_a_reply_is_put_together(get, model):
+    model.script(RICH)
+    reply = await get().complete(HELLO)
+    assert (reply.message.text, reply.tokens) == ("AB", 34)
+    assert called(reply) == [("f", '{"a": 1}'), ("g", '{"b": "\\u00e9"}')]
+
+
+@pytest.mark.parametrize("index", [{"index": 0}, {}])
+@pytest.mark.parametrize("finish", [None, "stop", "tool_calls"])
+async def test_a_new_id_starts_a_new_call_whatever_the_index_and_finish_reason(get, model, index, finish):
+    first, second = piece("f", '{"a"', id="1", **index), piece("g", {"b": 2}, id="2", **index)
+    model.script([first, piece(None, ":1}", **index), second, chunk(finish), "[DONE]"])
+    assert called(await get().complete(HELLO)) == [("f", '{"a":1}'), ("g", '{"b":2}')]
+
+
+async def test_broken_arguments_are_kept_for_the_tool_and_not_sent_back(get, model):
+    model.script(calls(("f", '{"a": ')))
+    reply = await get().complete(HELLO)
+    assert called(reply) == [("f", '{"a": ')]
+    await get().complete(Request("", [reply.message]))
+    assert model.requests[1]["messages"][1]["tool_calls"][0]["function"]["arguments"] == "{}"
+
+
+async def test_a_server_that_refuses_to_count_is_not_asked_again(get, model):
+    model.script(Status(422, {"detail": [{"loc": ["body", "stream_options"], "msg": "Extra inputs"}]}))
+    await get().complete(HELLO)
+    await get().complete(HELLO)
+    assert ["stream_options" in request for request in model.requests] == [True, False, False]
+
+
+@pytest.mark.parametrize("provider", ["anthropic"])
+async def test_an_anthropic_request_is_cached_and_valid_wherever_the_history_began(get, model, monkeypatch):
+    monkeypatch.setenv("KEY", "k")
+    model.script(RICH)
+    signed = (await get().complete(HELLO)).message
+    foreign = AssistantMessage(
+        " ", (ToolCall("c0", "f", "{"), ToolCall("a.b:1", "f", "{}")), {"reasoning_content": "x"}
+    )
+    results = [ToolResult("", "one"), ToolResult("", "two", failed=True)]
+    history = [
+        UserMessage("", (Image("image/png", "iVBO"),)),
+        signed,
+        *results,
+        foreign,
+        *results,
+        UserMessage("Go"),
+    ]
+    await get(api_key_env="KEY").complete(
+        Request("System", history, [ToolSpec("f", "Does", {"type": "object"})])
+    )
+    request = model.requests[1]
+    assert model.headers[1]["x-api-key"] == "k"
+    assert request["messages"][0]["content"][0]["source"]["data"] == "iVBO"
+    assert request["messages"][1]["content"][0] == {
+        "type": "thinking",
+        "thinking": "Hm.",
+        "signature": SIGNATURE,
+    }
+    assert request["tools"] == [{"name": "f", "description": "Does", "input_schema": {"type": "object"}}]
+    assert "cache_control" in request["system"][0]
+    assert "cache_control" in request["messages"][-1]["content"][-1]
+
+
+@both_formats
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        ([*TWO_CALLS[:3], CUT], "broke off"),
+        (TWO_CALLS[:4], "broke off"),
+        ([*TWO_CALLS[:4], chunk("error"), "[DONE]"], "Try again"),
+        ([chunk(content="A"), {"error": {"type": "overloaded_error", "message": "Full"}}], "mid-reply: Full"),
+        ([chunk("content_filter"), "[DONE]"], "filter|declined"),
+        (Status(200, {"choices": []}), "did not stream"),
+        (Status(401, {"error": {"message": "Bad"}}), "401: Bad. No key was sent. Set `model.api_key_env`"),
+        (Status(400, [{"error": {"message": "API key not valid"}}]), "model.api_key_env"),
+        (Status(404, {"error": "model 'x' not found"}), r"`model.name` \(now 'scripted'\)"),
+        (Status(400, {"error": {"message": "x is not a valid model ID"}}), "`model.name`"),
+        (Status(429, {"error": {"message": "Pay", "code": "insufficient_quota"}}), "429: Pay"),
+    ],
+)
+async def test_failures_that_trying_again_would_not_mend(get, model, reply, words):
+    model.script(reply)
+    with pytest.raises(ModelError, match=words) as raised:
+        await get().complete(HELLO)
+    assert not isinstance(raised.value, TransientError)
+
+
+async def test_a_wrong_key_is_named_and_not_repeated(get, model, monkeypatch):
+    monkeypatch.setenv("KEY", "my-own-words")
+    model.script(
+        Status(401, {"error": "my-own-words is wrong"}), Status(400, {"error": "maximum context length"})
+    )
+    with pytest.raises(ModelError, match=r"\[redacted\] is wrong. Check the key in \$KEY"):
+        await get(api_key_env="KEY").complete(HELLO)
+    with pytest.raises(ContextOverflowError):
+        await get().complete(HELLO)
+
+
+@both_formats
+async def test_a_stalled_stream_is_ended(get, model):
+    model.script([chunk(content="A"), STALL])
+    with pytest.raises(ModelError, match=r"model\.stall_timeout"):
+        await get(stall_timeout=0.3).complete(HELLO)
+
+
+async def test_keep_alives_do_not_put_off_the_stall_limit(get, model):
+    ended = threading.Event()
+
+    def keep_alives():
+        while not ended.wait(0.01):
+            yield chunk()
+
+    model.script(keep_alives())
+    with pytest.raises(ModelError, match="sent nothing"):
+        await get(stall_timeout=0.3).complete(HELLO)
+    ended.set()
+
+
+async def test_a_server_that_was_never_there_fails_at_once(get):
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        with pytest.raises(ModelError, match="Cannot reach") as raised:
+            await get(base_url=f"http://127.0.0.1:{unlistening.getsockname()[1]}").complete(HELLO)
+    assert not isinstance(raised.value, TransientError)
+
+
+@pytest.fixture
+def patient(get):
+    async def sleep(seconds):
+        retrying.pauses.append(seconds)
+
+    told = []
+    retrying = Retrying(get(), told.append, sleep)
+    retrying.pauses, retrying.told = [], told
+    return retrying
+
+
+@both_formats
+async def test_a_busy_server_is_tried_again_as_it_asks(patient, model):
+    in_a_minute = formatdate(time.time() + 60, usegmt=True)
+    model.script(
+        [CUT], [{"error": {"type": "overloaded_error"}}], Status(500, "Oops", {"Retry-After": "soon"})
+    )
+    model.script(Status(429, "Slow", {"Retry-After": 7}), Status(529, "Full", {"Retry-After": in_a_minute}))
+    assert (await patient.complete(HELLO)).message.text == "Done."
+    assert patient.pauses == pytest.approx([0.55, 1.1, 2.2, 7, 55], rel=0.15)
+    assert patient.told[1] == "The model server answered 429: Slow. Trying again in 7 seconds."
+
+
+async def test_patience_ends(patient, model):
+    model.script(Status(429, "Slow", {"Retry-After": 7200}), *[Status(503, "Down")] * 7)
+    with pytest.raises(ModelError, match="asks to wait 2 hours"):
+        await patient.complete(HELLO)
+    with pytest.raises(ModelError, match="gave up after 7 tries"):
+        await patient.complete(HELLO)
