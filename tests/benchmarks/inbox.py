@@ -26,6 +26,7 @@ from tests.support.telegram import ScriptedTelegram, TelegramUser
 
 ANSWERS = 200
 COMMANDS = 20
+STARTS = 9
 IDLE_SECONDS = 30
 
 
@@ -71,6 +72,18 @@ def cost_of_waiting(label, editor):
     editor.finish(turn)
 
 
+def first_prompt(label, folder):
+    """From the request until the editor is asked, in a new process each time."""
+    times = []
+    for _ in range(STARTS):
+        with Editor(cwd=folder) as editor:
+            began = time.perf_counter()
+            editor.prompt("/run touch made")
+            editor.asked()
+            times.append(1000 * (time.perf_counter() - began))
+    print(f"{label}: median {statistics.median(times):.0f} ms")
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder, ScriptedTelegram() as telegram:
         os.environ["SAYSO_HOME"] = str(Path(folder) / "sayso")
@@ -86,7 +99,9 @@ def main():
                 "`sayso approve`, with start-up", editor, home, COMMANDS, lambda p: sayso("approve", p.id)
             )
             cost_of_waiting("waiting", editor)
+        first_prompt("the editor's first prompt", folder)
         home.config_file.write_text(json.dumps({"transports": {"telegram": telegram.settings}}))
+        first_prompt("the editor's first prompt, with Telegram", folder)
         with Editor(cwd=folder) as editor:
             cost_of_waiting("waiting, with Telegram", editor)
             editor.wait_for(lambda frame: frame.get("method") == "$/cancel_request")

@@ -19,7 +19,10 @@ OUTSIDE = dict(os.environ)
 def site(tmp_path, monkeypatch):
     folder = tmp_path / "site"
     install = [require_program("uv"), "pip", "install", "--quiet", "--no-deps", "--python", sys.executable]
-    subprocess.run([*install, "--target", folder, EXAMPLE], env=OUTSIDE, check=True)
+    install += ["--target", folder, EXAMPLE]
+    # The build backend is usually in the cache, since it is also this project's.
+    if subprocess.run([*install, "--offline"], env=OUTSIDE).returncode:
+        subprocess.run(install, env=OUTSIDE, check=True)
     monkeypatch.setenv("PYTHONPATH", str(folder))
     return folder
 

@@ -22,7 +22,7 @@ def settle(prompt_id: str, answer_to: Callable[[Prompt], Answer]) -> int:
         receipt = anyio.run(inbox.submit, answer_to(prompt))
     if receipt.status != "accepted":
         raise SaysoError(receipt.message)
-    print(f"{receipt.message.removesuffix('.')}: {prompt.title}")
+    print(f"{receipt.message}  {prompt.title}")
     return 0
 
 

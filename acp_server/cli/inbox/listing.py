@@ -40,7 +40,7 @@ def as_json(prompt: Prompt, outcome: Outcome | None = None) -> str:
 def as_text(prompt: Prompt, outcome: Outcome | None = None) -> str:
     short_id = prompt.id[:SHORT_ID]
     if outcome:
-        return f"{short_id}  {outcome.summary}: {prompt.title}\n"
+        return f"{short_id}  {outcome.summary}.  {one_line(prompt.title, 80)}\n"
     how = f"sayso approve {short_id}" if prompt.choices else f"sayso answer {short_id}"
     how += " TEXT" * len(prompt.questions)
     notes = [*notes_on(prompt), f"{how}  |  sayso deny {short_id} [REASON]"]

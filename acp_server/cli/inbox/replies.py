@@ -45,7 +45,7 @@ class Reply:
         question = self.prompt.questions[len(self.values)]
         value = _by_number(question, line) or interpret(question, line)
         if not question.accepts(value):
-            raise ValueError(self.menu[-1])
+            raise ValueError("That is not one of the choices." if line else "This question needs an answer.")
         if len(self.values) + 1 == len(self.prompt.questions):
             return self.prompt.answer(*self.values, value, by=user_name())
         self.values.append(value)

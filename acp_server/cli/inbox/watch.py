@@ -46,6 +46,7 @@ class Watch:
             erase_when_done=True,
             interrupt_exception=EOFError,
         )
+        self._line.on_text_insert += self._on_insert
 
     async def run(self) -> None:
         """Until Ctrl-C or Ctrl-D."""
@@ -85,21 +86,26 @@ class Watch:
         self._tasks.start_soon(self._show_first)
 
     def _on_enter(self, event: KeyPressEvent) -> None:
-        reply, line, self._hint = self._on_screen, self._line.text, ""
-        if not self._queue or reply is not self._queue[0]:
-            self._line.reset()
-        elif time.monotonic() < self._shown_at + REACTION_SECONDS:
-            self._line.reset()
-            self._hint = "This prompt has only just appeared. Read it, then answer."
-        else:
-            try:
-                answer = reply.take(line)
-            except ValueError as error:
-                self._hint = str(error)
-                return
-            self._line.reset()
-            if answer:
-                self._tasks.start_soon(self._submit, answer)
+        line, self._hint = self._line.text, ""
+        try:
+            answer = None if self._drop_hasty_keys() else self._queue[0].take(line)
+        except ValueError as error:
+            self._hint = str(error)
+            return
+        self._line.reset()
+        if answer:
+            self._tasks.start_soon(self._submit, answer)
+
+    def _on_insert(self, line: Buffer) -> None:
+        self._drop_hasty_keys()
+
+    def _drop_hasty_keys(self) -> bool:
+        is_shown = bool(self._queue) and self._queue[0] is self._on_screen
+        if is_shown and time.monotonic() >= self._shown_at + REACTION_SECONDS:
+            return False
+        self._line.reset()
+        self._hint = "This prompt has only just appeared. Read it, then answer."
+        return True
 
     async def _submit(self, answer: Answer) -> None:
         receipt = await Inbox(self._state).submit(answer)
