@@ -30,7 +30,7 @@ async def retry(attempt: Callable[[], Awaitable[T]], *, until: float = math.inf)
 
     Then the last error comes out as a plain TransportError.
     """
-    pause = _FIRST_PAUSE_SECONDS
+    pause, logged = _FIRST_PAUSE_SECONDS, ""
     while True:
         try:
             return await attempt()
@@ -40,7 +40,8 @@ async def retry(attempt: Callable[[], Awaitable[T]], *, until: float = math.inf)
             if left < max(error.retry_after, _FIRST_PAUSE_SECONDS):
                 raise TransportError(str(error)) from None
             wait = max(error.retry_after, min(pause * random.uniform(1, 1.25), left - _FIRST_PAUSE_SECONDS))
-            log.warning("%s Trying again in %.1f s.", error, wait)
+            if str(error) != logged:
+                log.warning("%s Trying again.", logged := str(error))
         await asyncio.sleep(wait)
         pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 

@@ -63,7 +63,9 @@ async def send_test(home: Home, name: str, as_question: bool) -> None:
     """Raises SaysoError unless an answer comes back."""
     settings = ConfigFile(home.config_file).current()
     _require_usable(home, settings, name)
-    logging.basicConfig(format="  %(message)s")  # the plugin's retries and prints
+    # The plugin's retries and prints are shown as they come; the gate's verdict only once, at the end.
+    logging.basicConfig(format="  %(message)s")
+    logging.getLogger("core.gate.race").disabled = True
     timeout = settings.timeout_for("clarify" if as_question else "approval")
     if as_question:
         prompt = sample_questions(
