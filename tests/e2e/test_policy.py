@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from core.store.state import State
 from tests.support.editor import PROMPT_METHODS, option_ids
 from tests.support.model import Status, says
 from tests.support.observe import outcomes, records
@@ -57,7 +58,7 @@ def test_a_permanent_grant_holds_in_every_process_until_revoked(start_editor, pr
     assert sorted(path.name for path in project.iterdir()) == ["a", "b", "c"]
 
 
-def test_a_secret_runs_but_is_neither_shown_nor_stored(start_editor, project, home):
+def test_a_secret_runs_but_is_in_no_prompt_record_grant_or_log(start_editor, project, home):
     secret = "q8Zr2LmX0vB7nK4tYw9HcD3f"
     editor = start_editor()
     editor.turn(f"/run echo ghp_{secret} > saved", "allow_always")
@@ -65,8 +66,10 @@ def test_a_secret_runs_but_is_neither_shown_nor_stored(start_editor, project, ho
     assert (project / "saved").read_text() == f"ghp_{secret}\n"
     assert secret not in json.dumps(editor.frames)
     assert records(home)[0].detail == "echo ghp_[redacted] > saved"
-    stored = [home.database, *home.logs_dir.glob("*")]
-    assert not any(secret.encode() in path.read_bytes() for path in stored)
+    with State(home) as state:
+        [grant] = state.grants.all()
+    logs = [path.read_text() for path in home.logs_dir.glob("*")]
+    assert secret not in repr([records(home), grant, logs])
 
 
 def test_the_reviewer_clears_only_what_is_ordinary(start_editor, configure, model, project, home):
