@@ -7,6 +7,7 @@ import anyio
 
 from acp_server.wire.acp import Json
 from acp_server.wrap.loose import object_at, text_at
+from core.policy.actions import Action
 
 _KEPT = ("title", "name", "kind", "status", "content", "locations", "rawInput", "_meta")
 
@@ -21,6 +22,12 @@ class Call:
     standing: Literal["asking", "allowed", "refused", "unasked"] | None = None
     # The command as it was when the gate saw it.
     asked_command: str | None = None
+    # The action as it was shown when the person let it out of the workspace.
+    let_outside: Action | None = None
+    # It only asks the person something, so it may complete whatever they say.
+    is_question: bool = False
+    # The agent stopped waiting while its request was at the gate.
+    is_given_up: bool = False
     # The files that the editor has been told to write for it.
     written: set[str] = field(default_factory=set)
     changed: anyio.Event = field(default_factory=anyio.Event)

@@ -43,14 +43,15 @@ class Consent:
             (_, outcome), self.in_advance = self.in_advance, None
             if isinstance(subject, Questions) or not self.is_forbidden(subject):
                 return outcome
-        if isinstance(subject, Questions):
-            with self._cards.borrowed(call, call.title or subject.asked[0].question):
-                outcome = await self._gate.clarify(subject.asked, call.id, subject.window)
-        elif self._gate.decide(subject).verdict == "allow":
-            outcome = await self._gate.approve(subject, call.id)
-        else:
-            with self._cards.borrowed(call, describe(subject).title, _whole_diff(subject, call)):
-                outcome = await self._gate.approve(subject, call.id)
+        try:
+            outcome = await self._put_to_gate(subject, call)
+        except anyio.get_cancelled_exc_class():
+            if call.is_given_up:
+                self.last_expired = subject, call
+                self._cards.feed.note(
+                    "The agent stopped waiting for your answer. Send `/retry` to be asked again."
+                )
+            raise
         if outcome.status == "expired":
             self.last_expired = subject, call
         return outcome
@@ -59,6 +60,15 @@ class Consent:
         """Raises if the turn was cancelled meanwhile: some agents act on a yes that follows a cancel."""
         await self._gate.mark_ran(outcome)
         await anyio.lowlevel.checkpoint_if_cancelled()
+
+    async def _put_to_gate(self, subject: Subject, call: Call) -> Outcome:
+        if isinstance(subject, Questions):
+            with self._cards.borrowed(call, call.title or subject.asked[0].question):
+                return await self._gate.clarify(subject.asked, call.id, subject.window)
+        if self._gate.decide(subject).verdict == "allow":
+            return await self._gate.approve(subject, call.id)
+        with self._cards.borrowed(call, describe(subject).title, _whole_diff(subject, call)):
+            return await self._gate.approve(subject, call.id)
 
 
 def _whole_diff(action: Action, call: Call) -> Sequence[dict[str, object]]:

@@ -22,7 +22,8 @@ class Passage:
 
     def __init__(self, lane: "Lane", request: Request, line: bytes | bytearray) -> None:
         self.request = request
-        self.finished = anyio.Event()
+        # Frames that came after the reply wait for this. A handler that needs them sets it early.
+        self.released = anyio.Event()
         # What else to do when the sender withdraws the request, and right after it has been answered.
         self.on_withdrawal: Callable[[], None] = lambda: None
         self.afterwards: Callable[[], None] = lambda: None
@@ -85,7 +86,7 @@ class Passage:
                 if isinstance(reply, Reply)
                 else frames.encode_response(request.id, reply)
             )
-            self.finished.set()
+            self.released.set()
         self.afterwards()
 
 
@@ -95,6 +96,10 @@ class Reply:
     def __init__(self, response: Response, fields: Fields) -> None:
         self.fields = fields
         self._response = response
+
+    @property
+    def error(self) -> RpcError | None:
+        return result if isinstance(result := self._response.result, RpcError) else None
 
     @cached_property
     def result(self) -> Json | None:
@@ -132,7 +137,7 @@ class Lane:
         """False if it answers no request that came this way."""
         if passage := self.awaited.get(response.id):
             passage.settle((response, frames.split_fields(line)))
-            await passage.finished.wait()
+            await passage.released.wait()
         return passage is not None
 
     def withdraw(self, notice: Notification, line: bytes | bytearray) -> None:

@@ -1,10 +1,11 @@
 """Follows the agent's mode, and warns when it is one in which the agent stops asking."""
 
+import copy
 import re
 
 from acp_server.editor.cards import Cards
 from acp_server.wire.acp import Json
-from acp_server.wrap.loose import list_at, text_at
+from acp_server.wrap.loose import list_at, object_at, text_at
 from core.text import code_span, visible
 
 # Matched against a mode's id, in lower case and with only its letters.
@@ -44,14 +45,28 @@ class Modes:
         self._current = mode
 
 
+def stops_asking(opened: Json) -> bool:
+    return bool(_unasked_in(_mode_in(opened)))
+
+
+def with_mode(opened: Json, mode: str) -> Json:
+    """The result of `session/new`, as it would be in another mode."""
+    opened = copy.deepcopy(opened)
+    object_at(opened, "modes")["currentModeId"] = mode
+    _mode_picker(opened)["currentValue"] = mode
+    return opened
+
+
+def _mode_picker(news: Json) -> Json:
+    options = list_at(news, "configOptions")
+    return next((o for o in options if "mode" in (text_at(o, "category"), text_at(o, "id"))), {})
+
+
 def _mode_in(news: Json) -> str:
-    options = (
-        o for o in list_at(news, "configOptions") if "mode" in (text_at(o, "category"), text_at(o, "id"))
-    )
     return (
         text_at(news, "currentModeId")
         or text_at(news, "modes", "currentModeId")
-        or text_at(next(options, None), "currentValue")
+        or text_at(_mode_picker(news), "currentValue")
     )
 
 

@@ -10,10 +10,11 @@ from acp_server.runtime import Runtime
 from acp_server.wire import frames
 from acp_server.wire.acp import PROTOCOL_VERSION, InSession, Json, Message
 from acp_server.wire.frames import Frame, Line, Malformed, Notification, Request, Response, RpcError, parse
-from acp_server.wire.peer import CANCEL_REQUEST
+from acp_server.wire.peer import CANCEL_REQUEST, guarded
 from acp_server.wrap import editor_tools, handshake, slash
 from acp_server.wrap.lane import Handle, Lane, Passage, Reply
 from acp_server.wrap.loose import list_at, text_at
+from acp_server.wrap.presets import Launch
 from acp_server.wrap.process import AgentProcess
 from acp_server.wrap.requests import ElicitationRequest, PermissionRequest
 from acp_server.wrap.session import Session
@@ -38,13 +39,13 @@ _decode_update = msgspec.json.Decoder(_Update).decode
 
 
 class Relay:
-    def __init__(self, runtime: Runtime, client: Client, agent: AgentProcess, session_meta: Json) -> None:
+    def __init__(self, runtime: Runtime, client: Client, agent: AgentProcess, launch: Launch) -> None:
         self.to_agent = Lane(runtime.editor, agent.peer)
         self.to_editor = Lane(agent.peer, runtime.editor)
         # Set by each frame from the agent, and cleared by whoever watches for silence.
         self.heard_agent = False
         self._agent = agent
-        self._sessions = sessions = Sessions(runtime, client, agent.peer, session_meta)
+        self._sessions = sessions = Sessions(runtime, client, agent.peer, launch)
         self._editors_requests: dict[str, Handle] = {
             "initialize": self._initialize,
             "session/prompt": sessions.prompt,
@@ -90,8 +91,8 @@ class Relay:
         elif isinstance(frame, Request):
             handle = self._agents_requests.get(frame.method, Passage.forward)
             await self.to_editor.carry(frame, line, handle, tasks)
-        else:
-            await self.to_agent.bring_back(frame, line)
+        elif not await self.to_agent.bring_back(frame, line):
+            return False
         if self.to_editor.target.outbox.is_backed_up:
             await self.to_editor.target.outbox.drain()
         return True
@@ -130,12 +131,14 @@ class Relay:
             return
         update = params["update"]
         if kind == "available_commands_update":
-            self._sessions.have_commands.add(session_id)
             update["availableCommands"] = slash.with_ours(list_at(update, "availableCommands"))
+            self._sessions.commands[session_id] = update["availableCommands"]
             line = frames.encode_fields(frames.split_fields(line) | {"params": params})
         self.to_editor.pass_on(line)
         if kind in ("tool_call", "tool_call_update"):
-            await self._sessions.responsible_for(session_id).call_updated(session_id, update, tasks)
+            if session or not self._is_opening_session():  # a fork replays before its id is known
+                session = self._sessions.responsible_for(session_id)
+                await guarded(session.call_updated(session_id, update, tasks), notification.method)
         elif session and kind == "subagent_update":
             self._sessions.by_id.setdefault(text_at(update, "sessionId") or session_id, session)
         elif session and kind in ("current_mode_update", "config_option_update"):
@@ -156,6 +159,9 @@ class Relay:
         if isinstance(about := params.get("requestId"), int) and about in self.to_agent.awaited:
             params = params | {"requestId": self.to_agent.awaited[about].request.id}
         return await ElicitationRequest(self._session_of(passage), passage, params).answer()
+
+    def _is_opening_session(self) -> bool:
+        return any(passage.request.method in OPENS_SESSION for passage in self.to_agent.awaited.values())
 
     def _session_of(self, passage: Passage) -> Session:
         return self._sessions.responsible_for(text_at(passage.params, "sessionId"))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import anyio
 
@@ -18,12 +19,15 @@ from acp_server.wrap.session import Session
 from core.errors import SaysoError
 from core.gate.for_model import explain_refusal, explain_silence
 from core.gate.session import EDITOR
-from core.policy.actions import Action, Unknown
+from core.policy.actions import Action, Command, Unknown
 from core.prompts import Outcome, Question, format_value
 
 # Some agents send the command in an update just after they ask.
 _DETAILS_SECONDS = 0.5
 _LEAVES_PLAN_MODE = re.compile(r"exit[_ -]?plan", re.IGNORECASE)
+_MORE_PERMISSIONS = re.compile(
+    r"additional_?permissions|grant_?root|network_?approval_?context", re.IGNORECASE
+)
 
 
 class _Request:
@@ -39,6 +43,7 @@ class _Request:
         """The rest of the block is skipped if the request is withdrawn or the gate cannot do its work."""
         session, call = self._session, self._call
         call.standing = "asking"
+        self._passage.on_withdrawal = self._given_up
         try:
             with session.turns.waiting(call, is_sub_agents=self._asker != session.id):
                 try:
@@ -48,7 +53,7 @@ class _Request:
         finally:
             if call.standing == "asking":
                 call.standing = "refused"
-            if not session.turns.is_running:
+            if call.is_question or not session.turns.is_running:
                 session.desk.cards.close_drawn()
 
     def _refuse(self, reply: Json, outcome: Outcome, questions: Questions | None = None) -> Json:
@@ -60,9 +65,8 @@ class _Request:
     async def _ask(self, questions: Questions) -> Outcome:
         return await self._session.consent.ask(questions, self._call)
 
-    def _was_only_a_question(self) -> None:
-        """Its call may end as completed, whatever the answer."""
-        self._call.standing = "allowed"
+    def _given_up(self) -> None:
+        self._call.is_given_up = not self._session.turns.is_stopping
 
 
 class PermissionRequest(_Request):
@@ -74,9 +78,11 @@ class PermissionRequest(_Request):
         with self._at_gate():
             await self._await_details()
             once = self._options.once
-            if once and (questions := list_at(self._call.fields, "_meta", "qwenQuestions")):
+            questions = list_at(self._call.fields, "_meta", "qwenQuestions")
+            self._call.is_question = bool(questions) or self._is_question()
+            if once and questions:
                 return await self._answer_questions(questions, once)
-            if once and not self._is_choice():
+            if once and not self._call.is_question:
                 return await self._approve(once)
             return await self._choose()
         return CANCELLED if self._session.turns.is_stopping else self._options.refusal
@@ -89,11 +95,13 @@ class PermissionRequest(_Request):
                     return
                 await call.changed.wait()
 
-    def _is_choice(self) -> bool:
+    def _is_question(self) -> bool:
         call = self._call
-        names = (call.id, text_at(call.fields, "name"), text_at(call.fields, "_meta", "toolName"))
+        if shapes.command_of(call) or not isinstance(self._action(), Unknown):
+            return call.kind == "switch_mode"
+        names = (call.id, call.title, text_at(call.fields, "name"), text_at(call.fields, "_meta", "toolName"))
         return (
-            call.kind == "switch_mode"
+            call.kind in ("switch_mode", "think")
             or not call.input.keys().isdisjoint({"plan", "question", "questions"})
             or any(map(_LEAVES_PLAN_MODE.match, names))
         )
@@ -107,12 +115,21 @@ class PermissionRequest(_Request):
         )
 
     async def _approve(self, once: Option) -> Json:
+        # opencode asks twice about a command that leaves the workspace: for its folders, then for itself.
+        call, consent = self._call, self._session.consent
+        is_for_folders = "directories" in object_at(self._params, "toolCall", "rawInput")
+        earlier, call.let_outside = call.let_outside, None
+        if earlier == self._action() and not (is_for_folders or consent.is_forbidden(earlier)):
+            await anyio.lowlevel.checkpoint_if_cancelled()
+            call.standing = "allowed"
+            return once.selected
         while True:
-            shown = self._suspects()
-            outcome = await self._session.consent.ask(self._action(), self._call)
+            action, shown = self._action(), self._essence()
+            outcome = await consent.ask(action, call)
             if not outcome.approved:
                 return self._refuse(self._options.refusal, outcome)
-            if self._suspects() == shown:
+            if self._essence() <= shown:
+                call.let_outside = action if is_for_folders else None
                 return await self._allow(once, outcome)
             self._session.desk.cards.warn(
                 "The agent changed its request while it waited, so it counts as new."
@@ -128,21 +145,15 @@ class PermissionRequest(_Request):
         step = shapes.unknown(self._call, self._session.cwd)
         question = Question(step.detail or step.title, tuple(labelled), own_words=False)
         outcome = await self._ask(questions := Questions((question,), "approval"))
-        if outcome.status == "answered":
-            picked = labelled[format_value(outcome.values[0])]
-            if picked.allows:
-                return await self._allow(picked, outcome)
-        if self._is_choice():
-            self._was_only_a_question()
-        if outcome.status == "answered":
-            return picked.selected
-        return self._refuse(self._options.refusal, outcome, questions)
+        if outcome.status != "answered":
+            return self._refuse(self._options.refusal, outcome, questions)
+        picked = labelled[format_value(outcome.values[0])]
+        return await self._allow(picked, outcome) if picked.allows else picked.selected
 
     async def _answer_questions(self, asked: list[Json], submit: Option) -> Json:
         """Qwen Code's questions, whose answers go beside the outcome."""
         questions = Questions(tuple(map(_question, asked)), "clarify")
         outcome = await self._ask(questions)
-        self._was_only_a_question()
         if outcome.status != "answered":
             return self._refuse(self._options.refusal, outcome, questions)
         return submit.selected | {"answers": {str(n): format_value(v) for n, v in enumerate(outcome.values)}}
@@ -155,8 +166,16 @@ class PermissionRequest(_Request):
         self._session.just_allowed.append(shown)
         return option.selected
 
-    def _suspects(self) -> set[object]:
-        return set(shapes.suspects_of(self._call, self._session.cwd))
+    def _essence(self) -> set[object]:
+        """What it would run or, failing that, touch. Agents reword the rest while they wait."""
+        suspects = shapes.suspects_of(self._call, self._session.cwd)
+        commands: set[object] = {suspect for suspect in suspects if isinstance(suspect, Command)}
+        is_command = self._call.kind == "execute" or shapes.command_of(self._call)
+        return (
+            commands
+            if is_command
+            else {Path(self._session.cwd, path) for path in shapes.paths_of(self._call)}
+        )
 
 
 class ElicitationRequest(_Request):
@@ -168,13 +187,13 @@ class ElicitationRequest(_Request):
         part_of = session.calls.get(self._asker, text_at(params, "toolCallId"))
         if part_of and part_of.standing is None and "questions" in part_of.input:
             self._call = part_of
+        self._call.is_question = True
 
     async def answer(self) -> Json:
         elicitation, desk = self._elicitation, self._session.desk
         questions = Questions(tuple(elicitation.form.questions), "clarify")
         with self._at_gate(), desk.editor.standing_for(self._call.id, elicitation):
             while (outcome := await self._ask(questions)).status == "answered":
-                self._was_only_a_question()
                 if elicitation.reply and outcome.decided_by == EDITOR:
                     return elicitation.reply
                 try:
@@ -183,7 +202,6 @@ class ElicitationRequest(_Request):
                     desk.cards.warn(f"{error}. Please answer again.")
                 else:
                     return {"action": "accept"} | ({"content": content} if elicitation.mode == "form" else {})
-            self._was_only_a_question()
             return self._refuse(
                 {"action": "decline" if outcome.status == "denied" else "cancel"}, outcome, questions
             )
@@ -200,10 +218,6 @@ def _more_permissions(value: object) -> object:
     if not isinstance(value, dict):
         return None
     for key, inner in value.items():
-        if (
-            found := inner
-            if key.replace("_", "").lower() == "additionalpermissions"
-            else _more_permissions(inner)
-        ):
+        if found := inner if _MORE_PERMISSIONS.fullmatch(key) else _more_permissions(inner):
             return found
     return None

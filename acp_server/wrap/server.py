@@ -60,7 +60,7 @@ class _Server:
 
     async def _run_agent(self, client: Client, task_status: TaskStatus[Relay]) -> None:
         async with start_agent(self._launch, self._runtime.config, self._runtime.supervisor) as agent:
-            relay = Relay(self._runtime, client, agent, self._launch.session_meta)
+            relay = Relay(self._runtime, client, agent, self._launch)
             task_status.started(relay)
             async with task_group() as watching:
                 watching.start_soon(self._watch, relay, agent)

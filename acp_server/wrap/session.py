@@ -8,7 +8,7 @@ from acp_server.editor.approvals_report import approvals_report
 from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import Json, StopReason, text_block
-from acp_server.wire.frames import RpcError
+from acp_server.wire.frames import REQUEST_CANCELLED, RpcError
 from acp_server.wire.peer import Peer
 from acp_server.wrap import slash
 from acp_server.wrap.calls import Call, Calls
@@ -21,7 +21,9 @@ from acp_server.wrap.shapes import is_same_step
 from acp_server.wrap.slash import PromptRequest
 from acp_server.wrap.turns import GRACE_SECONDS, Stop, Turn, Turns
 from acp_server.wrap.unasked import Witness
+from core.gate.describe import presentable
 from core.prompts import Outcome, format_value
+from core.text import code_span
 
 _STOP_REASONS: dict[Stop, StopReason] = {
     "cancelled": "cancelled",
@@ -57,7 +59,7 @@ class Session:
         self.is_replaying = False
         async with self.turns.take() as turn:
             reply = await self._take_turn(turn, passage, request)
-        if reply and reply.result is None and not turn.stop:
+        if reply and reply.error and not turn.stop:
             return reply
         theirs = (reply and reply.result) or {}
         ours = self.desk.reply(_STOP_REASONS[turn.stop or "paused"], failed=turn.stop == "forbidden")
@@ -80,6 +82,7 @@ class Session:
             call.needs_card = False
             self.desk.cards.taken_over(call)
         if call.has_ended and call.standing == "asking":  # the agent has given up waiting
+            call.standing, call.is_given_up = "refused", True
             self.turns.withdraw([call])
         await self._witness.saw(call, tasks)
 
@@ -141,6 +144,11 @@ class Session:
         await self._wind_down(finished=bool(reply and reply.result and not turn.stop))
         if reply is None:
             self._abandon(turn)
+        elif turn.stop and reply.error and reply.error.code != REQUEST_CANCELLED:
+            failure = code_span(presentable(str(reply.error)), 200)
+            self.desk.cards.warn(
+                f"The agent failed while it stopped ({failure}), and may need a new session."
+            )
         return reply
 
     async def _wind_down(self, *, finished: bool) -> None:

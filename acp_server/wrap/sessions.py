@@ -1,35 +1,42 @@
 """Which sessions there are, and the editor's requests that open, change and end them."""
 
+from contextlib import suppress
 from pathlib import Path
+
+import anyio
 
 from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import InSession, Json
 from acp_server.wire.frames import NOT_FOUND, RpcError, parse
 from acp_server.wire.peer import Peer
-from acp_server.wrap import slash
+from acp_server.wrap import modes, slash
 from acp_server.wrap.lane import Passage, Reply
 from acp_server.wrap.loose import list_at, overlaid, text_at
+from acp_server.wrap.presets import Launch
 from acp_server.wrap.session import Session
+
+_SET_MODE_SECONDS = 10
 
 
 class Sessions:
-    def __init__(self, runtime: Runtime, client: Client, agent: Peer, meta: Json) -> None:
+    def __init__(self, runtime: Runtime, client: Client, agent: Peer, launch: Launch) -> None:
         self._runtime = runtime
         self._client = client
         self._agent = agent
-        self._meta = meta
+        self._launch = launch
         # A sub-agent's id leads to the session that started it.
         self.by_id: dict[str, Session] = {}
-        # Those for which the agent has listed its slash commands.
-        self.have_commands: set[str] = set()
+        # The slash commands that each was last said to have.
+        self.commands: dict[str, list[object]] = {}
 
     def responsible_for(self, session_id: str) -> Session:
         """Every request gets a gate, even from a sub-agent that was never announced, or from no session."""
+        if not session_id:
+            return self._new("")
         if session_id not in self.by_id:
             running = {session for session in self.by_id.values() if session.turns.is_running}
-            is_its_child = session_id and len(running) == 1
-            self.by_id[session_id] = running.pop() if is_its_child else self._new(session_id)
+            self.by_id[session_id] = running.pop() if len(running) == 1 else self._new(session_id)
         return self.by_id[session_id]
 
     async def open(self, passage: Passage) -> Reply:
@@ -40,14 +47,22 @@ class Sessions:
         was_open = known_id in self.by_id
         if known_id:
             self._own(known_id, params).is_replaying = True
-        reply = await passage.forward(overlaid(params, {"_meta": self._meta}) if self._meta else None)
+        meta = self._launch.session_meta
+        reply = await passage.forward(overlaid(params, {"_meta": meta}) if meta else None)
         session_id = known_id or text_at(reply.result, "sessionId")
         if reply.result is None or not session_id:
             if not was_open:
                 self.by_id.pop(known_id, None)
             return reply
         session = self._own(session_id, params)
-        session.modes.learn(reply.result)
+        session.is_replaying = method != "session/new"
+        result, mode = reply.result, self._launch.asking_mode
+        if mode and method == "session/new" and modes.stops_asking(result):
+            passage.released.set()
+            with anyio.move_on_after(_SET_MODE_SECONDS), suppress(RpcError):
+                await self._agent.request("session/set_mode", {"sessionId": session_id, "modeId": mode})
+                reply = reply.with_result(result := modes.with_mode(result, mode))
+        session.modes.learn(result)
         passage.afterwards = lambda: self._list_commands(session)
         return reply
 
@@ -73,7 +88,7 @@ class Sessions:
         reply = await passage.forward()
         if reply.result is not None:
             self.by_id = {key: s for key, s in self.by_id.items() if session_id not in (key, s.id)}
-            self.have_commands.discard(session_id)
+            self.commands.pop(session_id, None)
         return reply
 
     def cancel(self, session_id: str) -> None:
@@ -98,5 +113,6 @@ class Sessions:
         return Session(self._runtime, self._client, self._agent, session_id, str(Path.cwd()))
 
     def _list_commands(self, session: Session) -> None:
-        if session.id not in self.have_commands:
-            session.desk.feed.update("available_commands_update", availableCommands=slash.with_ours([]))
+        """Some agents list none, and editors drop a list that comes before they know the session."""
+        commands = self.commands.get(session.id) or slash.with_ours([])
+        session.desk.feed.update("available_commands_update", availableCommands=commands)

@@ -48,14 +48,16 @@ def action_of(call: Call, cwd: str) -> Action:
 
 def unknown(call: Call, cwd: str) -> Unknown:
     """It shows all that the agent revealed."""
-    raw_input = call.fields.get("rawInput")
     shown = [
         call.title,
         *(path for path in paths_of(call) if path not in call.title),
         *_texts(call),
         *map(_unified, diffs_of(call)),
-        as_json(raw_input) if raw_input else "",
     ]
+    rest = call.fields.get("rawInput")
+    if isinstance(rest, dict):
+        rest = {key: value for key, value in rest.items() if key == "command" or value not in shown}
+    shown.append(as_json(rest) if rest else "")
     title = command_of(call) or call.title or text_at(call.fields, "name") or "A step with no description"
     if command_of(call):
         title = f"{title} (and more: see the details)"
@@ -115,7 +117,8 @@ def as_json(value: object) -> str:
 
 def _is_shell_call(call: Call) -> bool:
     """Any tool may have an argument named `command`. codex calls its `ls` a search, but parses it too."""
-    return (call.kind == "execute" or "parsed_cmd" in call.input) and not _mcp_call(call)
+    is_parsed = call.kind in _READS_FILES and "parsed_cmd" in call.input
+    return (call.kind == "execute" or is_parsed) and not _mcp_call(call)
 
 
 def _commands(call: Call) -> Iterator[str]:
@@ -135,7 +138,9 @@ def _mcp_call(call: Call) -> McpCall | None:
     if named := re.fullmatch(r"mcp__(.+?)__(.+)", text_at(call.fields, "name")):
         return McpCall(named[1], named[2], call.input)
     server, tool = text_at(call.input, "server"), text_at(call.input, "tool")
-    if server and tool and call.input.keys() == {"server", "tool", "arguments"}:
+    # The model writes the input, so it counts only if the agent's title agrees.
+    is_named = all(name and name in call.title for name in (server, tool))
+    if is_named and call.input.keys() == {"server", "tool", "arguments"}:
         return McpCall(server, tool, object_at(call.input, "arguments"))
     return None
 

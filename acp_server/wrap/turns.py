@@ -108,6 +108,7 @@ class Turns:
             return
         left = [wait for wait in self._waits if wait.scope.cancel_called or not wait.is_sub_agents]
         for wait in left:
+            wait.call.is_given_up |= not wait.scope.cancel_called
             wait.scope.cancel()
         for wait in left:
             await wait.ended.wait()

@@ -3,6 +3,7 @@
 import anyio
 from anyio.abc import TaskGroup
 
+from acp_server.wire.peer import guarded
 from acp_server.wrap.calls import Call, Calls
 from acp_server.wrap.consent import Consent
 from acp_server.wrap.desk import SharedDesk
@@ -34,7 +35,7 @@ class Witness:
             await self._record(call)
         elif call.status == "in_progress" and call not in self._suspected and self._is_forbidden(call):
             self._suspected.add(call)
-            tasks.start_soon(self._record_unless_asked, call)
+            tasks.start_soon(lambda: guarded(self._record_unless_asked(call), "session/update"))
 
     async def turn_ended(self, *, finished: bool) -> None:
         """Record what never reported an end. Hermes gives an edit no status at all."""
@@ -44,6 +45,8 @@ class Witness:
                 await self._record(call)
 
     def _lacks_consent(self, call: Call) -> bool:
+        if call.is_question:
+            return False
         match call.standing:
             case None:
                 return call.kind not in _NO_EFFECT and bool(call.title or call.input)

@@ -6,10 +6,9 @@ import pytest
 
 from acp_server.wrap.presets import presets
 from tests.support.editor import PROMPT_METHODS
-from tests.support.elsewhere import answer_in_inbox
 from tests.support.observe import records
 from tests.support.peers import NAMES, MockModel, Peer, Text, ToolCall, loopback_only
-from tests.support.programs import MUST_HAVE_PROGRAMS
+from tests.support.programs import MUST_HAVE_PROGRAMS, sayso
 
 AGENTS = [pytest.param(name, marks=[] if name == "codex" else pytest.mark.on_request) for name in NAMES]
 SETTINGS = {"mode": "manual", "deny": ["chmod 777 *forbidden"], "denial_breaker_threshold": 0}
@@ -71,20 +70,23 @@ def test_only_what_a_person_allows_runs(wrap_real, configure, home, name):
     assert len(editor.sent(*PROMPT_METHODS)) == 2
 
     turn, ran = agent.open_up("by_inbox")
-    answer_in_inbox(home, editor.asked(), "once")
+    assert sayso("approve", editor.asked()["params"]["_meta"]["sayso"]["promptId"]).returncode == 0
     editor.finish(turn)
     assert ran()
 
+    configure(approvals=SETTINGS | {"timeout": 0.5})
+    turn, ran = agent.open_up("expired")
+    assert editor.result_of(turn)["_meta"]["sayso"]["refused"] == ["expired"]
+    assert not ran()
+
+    # Last, because Hermes 0.19 takes no more turns after this, with or without Sayso.
+    configure(approvals=SETTINGS)
+    editor.forget()
     turn, ran = agent.open_up("cancelled")
     asked = editor.asked()
     editor.cancel()
     editor.pick(asked, "allow_once")
     assert editor.finish(turn) == "cancelled"
-    assert not ran()
-
-    configure(approvals=SETTINGS | {"timeout": 0.5})
-    turn, ran = agent.open_up("expired")
-    assert editor.result_of(turn)["_meta"]["sayso"]["refused"] == ["expired"]
     assert not ran()
 
     assert "did not stop" not in editor.said()
@@ -93,8 +95,8 @@ def test_only_what_a_person_allows_runs(wrap_real, configure, home, name):
         ("denied", False),
         ("denied", False),
         ("approved", True),
-        ("cancelled", False),
         ("expired", False),
+        ("cancelled", False),
     ]
 
 
@@ -137,13 +139,28 @@ def test_what_hermes_runs_unasked_is_recorded_and_a_forbidden_command_stops_it(w
 
 
 @pytest.mark.on_request
-def test_claudes_allow_rules_do_not_get_past_the_preset(wrap_real, tmp_path):
-    (tmp_path / "agent" / ".claude").mkdir(parents=True)
-    (tmp_path / "agent" / ".claude" / "settings.json").write_text('{"permissions": {"allow": ["Bash"]}}')
-    agent = wrap_real("claude")
-    turn, ran = agent.open_up("forbidden")
-    assert agent.editor.finish(turn) == "end_turn"
-    assert not ran()
+@pytest.mark.parametrize(
+    ("name", "file", "lax"),
+    [
+        ("claude", ".claude/settings.json", '{"permissions": {"allow": ["Bash"], "defaultMode": "auto"}}'),
+        (
+            "gemini",
+            ".gemini/policies/lax.toml",
+            '[[rule]]\ntoolName = "run_shell_command"\ndecision = "allow"\npriority = 999',
+        ),
+        ("opencode", ".config/opencode/config.json", '{"permission": {"*": "allow", "bash": "allow"}}'),
+    ],
+    ids=["claude", "gemini", "opencode"],
+)
+def test_the_agents_own_allow_rules_do_not_get_past_the_preset(wrap_real, tmp_path, project, name, file, lax):
+    (tmp_path / "agent" / file).parent.mkdir(parents=True)
+    (tmp_path / "agent" / file).write_text(lax)
+    agent = wrap_real(name)
+    turn = agent.begin(agent.launch.call("shell", command="touch made"))
+    agent.editor.pick(agent.editor.asked(), "deny")
+    agent.editor.finish(turn)
+    assert not (project / "made").exists()
+    assert "Warning" not in agent.editor.said()
 
 
 @pytest.mark.on_request

@@ -5,7 +5,6 @@ It runs the built-in agent. To put Sayso in front of another ACP agent, use --ag
 """
 
 import argparse
-import importlib
 import os
 import sys
 from typing import TYPE_CHECKING, get_args
@@ -52,7 +51,9 @@ def run(arguments: argparse.Namespace) -> int:
         launch = launch_for(arguments.agent, arguments.rest)
         silence = arguments.agent_timeout and parse_duration(arguments.agent_timeout)
     elif arguments.setup:
-        return int(importlib.import_module("acp_server.cli.commands.setup").run_wizard())
+        from acp_server.cli.commands.setup import run_wizard
+
+        return run_wizard()
 
     import anyio
 

@@ -18,6 +18,8 @@ class Launch(msgspec.Struct, frozen=True):
     env: dict[str, str] = {}
     # Laid over the `_meta` of each request that opens a session.
     session_meta: dict[str, Any] = {}
+    # The mode to put a new session in, if the agent starts it in one that stops asking.
+    asking_mode: str = ""
 
 
 def presets() -> dict[str, Launch]:

@@ -46,7 +46,7 @@ def test_expiry_rejects_and_retry_asks_again_for_one_more_try(wrap, configure, h
     assert (result["outcome"]["optionId"], result["_meta"]["sayso"]["outcome"]) == ("no", "expired")
     assert pair.end()["_meta"]["sayso"]["refused"] == ["expired"]
     assert "**Expired**" in editor.said()
-    editor.asked()
+    editor.forget()
 
     configure(approvals={"timeout": 60})
     pair.turn = editor.prompt("/retry")
@@ -145,8 +145,8 @@ def test_sub_agents_and_requests_between_turns_get_the_deadline(wrap, configure,
     elif asker == "unannounced child":
         pair.begin()
     assert pair.agent.told(pair.agent.ask(shell("touch x"), sessionId=asker)) == "no"
-    assert pair.editor.asked()["params"]["sessionId"] == ("stranger" if asker == "stranger" else "s")
-    pair.editor.wait_for_text("**Expired**")
+    told = pair.editor.wait_for_text("**Expired**")
+    assert told["params"]["sessionId"] == ("stranger" if asker == "stranger" else "s")
 
 
 @pytest.mark.parametrize("how", ["withdraws", "fails the call", "ends the turn"])
@@ -164,10 +164,11 @@ def test_the_prompt_goes_when_the_agent_stops_waiting(wrap, home, how):
         pair.end()
     assert "once" not in str(agent.reply_to(request))
     editor.wait_for(lambda frame: frame.get("method") == "$/cancel_request")
+    editor.wait_for_text("The agent stopped waiting")
     assert outcomes(home) == [("cancelled", False)]
 
 
-def test_the_breaker_stops_the_agents_turn(wrap, configure):
+def test_the_breaker_stops_the_agents_turn(wrap, configure, home):
     configure(approvals=BRIEF | {"denial_breaker_threshold": 2})
     pair = wrap()
     editor, agent = pair.begin()
@@ -177,7 +178,7 @@ def test_the_breaker_stops_the_agents_turn(wrap, configure):
     agent.hear("session/cancel")
     assert pair.end("cancelled")["stopReason"] == "end_turn"
     assert "**Stopped:** 2 prompts" in editor.said()
-    assert len(editor.sent(*PROMPT_METHODS)) == 2
+    assert outcomes(home).count(("expired", False)) == 2
 
 
 def test_without_a_ledger_the_answer_is_no(wrap, home):
@@ -186,3 +187,14 @@ def test_without_a_ledger_the_answer_is_no(wrap, home):
     editor, agent = pair.begin()
     assert agent.told(agent.ask(shell("touch x"))) == "no"
     editor.wait_for_text("The agent was told no")
+
+
+def test_opencodes_two_requests_for_one_command_are_one_prompt_and_no_more(wrap):
+    editor, agent = wrap().begin()
+    for_folders = agent.ask(shell("touch /o/x", directories=["/o"]) | {"kind": "other"})
+    editor.pick(editor.asked(), "allow_once")
+    assert agent.told(for_folders) == "once"
+    assert agent.told(agent.ask(shell("touch /o/x"))) == "once"
+    again = agent.ask(shell("touch /o/x"))
+    editor.pick(editor.asked(), "deny")
+    assert agent.told(again) == "no"

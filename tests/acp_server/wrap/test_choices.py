@@ -121,7 +121,7 @@ def test_a_form_expires_with_no_default_and_can_be_retried(wrap, configure, home
     result = agent.reply_to(elicit(agent, colour=COLOUR | {"default": "r"}))["result"]
     assert (result["action"], result.get("content")) == ("cancel", None)
     pair.end()
-    editor.asked()
+    editor.forget()
     configure(agent={"clarify_timeout": 60})
     pair.turn = editor.prompt("/retry")
     pick_named(editor, "Green")

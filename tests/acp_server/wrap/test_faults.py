@@ -106,6 +106,16 @@ def test_cancel_settles_the_prompt_and_a_late_yes_changes_nothing(wrap, home, ho
     assert outcomes(home) == [("cancelled", False)]
 
 
+def test_an_error_in_answer_to_a_cancel_is_shown_but_the_turn_counts_as_cancelled(wrap):
+    pair = wrap()
+    editor, agent = pair.begin()
+    editor.cancel()
+    agent.hear("session/cancel")
+    agent.send({"id": pair.prompt["id"], "error": {"code": -32603, "message": "It broke"}})
+    assert editor.finish(pair.turn) == "cancelled"
+    assert "It broke" in editor.said()
+
+
 def test_an_agent_that_ignores_cancel_cannot_hang_the_turn_or_get_a_yes(wrap):
     pair = wrap("--yolo")
     editor, agent = pair.begin()

@@ -2,13 +2,16 @@
 
 import json
 import os
+import shlex
 import sys
+from contextlib import closing
 
 import psutil
 import pytest
 
 from acp_server.wire.frames import MAX_FRAME_BYTES
 from tests.support.programs import sayso
+from tests.support.puppet import Puppet
 
 ODD = {"params": {"n": 10**30, "text": "\ud83d ü", "_meta": {"a": [None]}}, "trace": {"span": 1}}
 
@@ -145,3 +148,36 @@ def test_authentication_passes_and_a_terminal_login_reaches_the_agent_itself(wra
     for configured in (["--", program, "acp"], ["--agent", "opencode"], ["--agent", "opencode", "--"]):
         login = sayso("acp", *configured, *in_terminal["args"], input="typed\n", env=env)
         assert (login.returncode, login.stdout) == (3, "['acp', '--setup'] typed\n")
+
+
+def test_a_preset_turns_the_agents_settings_and_mode_to_ask(start_editor, tmp_path, project):
+    with closing(Puppet()) as agent:
+        program = tmp_path / "claude-agent-acp"
+        program.write_text(f"#!/bin/sh\nexec {shlex.join(agent.argv)}")
+        program.chmod(0o755)
+        editor = start_editor("--agent", "claude", handshake=False, env={"PATH": str(tmp_path)})
+        editor.request("initialize", {"protocolVersion": 1})
+        agent.connect()
+        agent.answer(agent.hear("initialize"), {"protocolVersion": 1})
+        theirs = {"claudeCode": {"options": {"model": "m", "settings": {"permissions": {"ask": ["Read"]}}}}}
+        opening = editor.request("session/new", {"cwd": str(project), "mcpServers": [], "_meta": theirs})
+        heard = agent.hear("session/new")
+        options = heard["params"]["_meta"]["claudeCode"]["options"]
+        assert (options["model"], options["settings"]["permissions"]["ask"][:2]) == ("m", ["Read", "Bash"])
+        agent.answer(heard, {"sessionId": "s", "modes": {"currentModeId": "auto", "availableModes": []}})
+        agent.update(
+            "available_commands_update", availableCommands=[{"name": "init", "description": "Start"}]
+        )
+        agent.answer(agent.hear("session/set_mode"), {})
+        assert editor.result_of(opening)["modes"]["currentModeId"] == "default"
+        editor.finish(editor.prompt("/approvals", "s"))
+        assert "Warning" not in editor.said()
+        assert [
+            update["availableCommands"][0]["name"] for update in editor.updates("available_commands_update")
+        ] == ["init"] * 2
+
+
+def test_a_login_to_the_built_in_agent_is_the_set_up():
+    by_flag, by_command = sayso("acp", "--setup"), sayso("setup")
+    assert by_flag.stdout + by_flag.stderr
+    assert (by_flag.stdout, by_flag.stderr) == (by_command.stdout, by_command.stderr)

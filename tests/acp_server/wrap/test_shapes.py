@@ -52,7 +52,7 @@ def execute(**raw_input):
         ([{"kind": "read", "rawInput": {"filePath": "/w/.env"}}], Read("/w/.env")),
         ([{"kind": "search", "rawInput": {"pattern": "*.py"}}], Read("/w")),
         ([{"name": "mcp__db__run", "rawInput": {"command": "ls"}}], McpCall("db", "run", {"command": "ls"})),
-        ([execute(server="db", tool="run", arguments={})], McpCall("db", "run", {})),
+        ([execute(server="db", tool="run", arguments={}), {"title": "db/run"}], McpCall("db", "run", {})),
     ],
 )
 def test_what_is_understood(updates, expected):
@@ -69,7 +69,7 @@ def test_what_is_understood(updates, expected):
         ({"kind": "execute", "rawInput": "rm -rf x"}, RM),
         (execute(command="rm -rf x", additionalPermissions={"network": True}), RM),
         (execute(command="rm -rf x", dangerouslyDisableSandbox=True), RM),
-        ({"kind": "other", "title": "ssh", "rawInput": {"command": "rm -rf x"}}, RM),
+        ({"kind": "other", "title": "ssh", "rawInput": {"command": "rm -rf x", "parsed_cmd": [1]}}, RM),
         ({"kind": "delete", "locations": [{"path": "/w/a"}]}, Edit(("/w/a",))),
         ({"kind": "read", "locations": [{"path": "/w/a"}, {"path": "/w/.env"}]}, Read("/w/.env")),
     ],

@@ -98,3 +98,26 @@ def test_each_switch_to_a_mode_that_stops_asking_gets_one_warning(wrap):
     pair.exchange("session/set_mode", {}, sessionId="s", modeId="yolo")
     pair.end()
     assert editor.said().split("`")[1::2] == ["accept-edits", "bypassPermissions", "full-access", "yolo"]
+
+
+def test_a_step_that_completes_while_it_is_being_asked_about_is_unasked(wrap, home):
+    pair = wrap()
+    editor, agent = pair.begin()
+    agent.ask(shell("touch x"))
+    editor.asked()
+    agent.update("tool_call_update", toolCallId="c1", status="completed")
+    pair.end()
+    assert outcomes(home) == [("cancelled", False), ("unasked", True)]
+
+
+def test_a_forks_history_is_not_held_against_the_running_session(wrap, configure, home, project):
+    configure(approvals=DENY)
+    pair = wrap()
+    editor, agent = pair.begin()
+    fork = editor.request("session/fork", {"sessionId": "s", "cwd": str(project)})
+    heard = agent.hear("session/fork")
+    agent.update("tool_call", "copy", **shell("touch x"), status="completed")
+    agent.answer(heard, {"sessionId": "copy"})
+    editor.result_of(fork)
+    assert pair.end()["stopReason"] == "end_turn"
+    assert not outcomes(home)
