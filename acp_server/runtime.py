@@ -3,26 +3,33 @@
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import anyio
 
 from acp_server.wire.peer import Peer
 from acp_server.wire.stdio import Stdio
+from core.agent.lazily import preload
 from core.config.file import ConfigFile
 from core.config.home import Home
-from core.config.settings import Surface
+from core.config.settings import Settings, Surface
 from core.gate.gate import open_gate
 from core.gate.reviewer import reviewer_clears
 from core.gate.session import Setup
+from core.gate.situation import situation
 from core.logs import log_to_file
 from core.models.catalog import Models
+from core.policy.decide import warm_up
 from core.processes.supervisor import Supervisor
+from core.store.database import StoreError
 from core.store.state import State
 from core.tasks import task_group
 from transport_plugins.registry import open_transports
+
+_HANDSHAKE_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,8 +51,9 @@ async def open_runtime(surface: Surface, *, yolo: bool) -> AsyncIterator[Runtime
     log_to_file(home)
     config = ConfigFile(home.config_file)
     with State(home) as state, Supervisor(home) as supervisor:
-        async with task_group() as signals:
-            signals.start_soon(_on_stop_signal, editor.close)
+        async with task_group() as background:
+            background.start_soon(_on_stop_signal, editor.close)
+            background.start_soon(_warm_up, state)
             async with (
                 Models() as models,
                 open_transports(state, config, supervisor) as transports,
@@ -54,7 +62,16 @@ async def open_runtime(surface: Surface, *, yolo: bool) -> AsyncIterator[Runtime
                 review = partial(reviewer_clears, models)
                 setup = Setup(gate, config.current, transports.routes, review, surface, yolo)
                 yield Runtime(editor, config, state, supervisor, models, setup)
-            signals.cancel_scope.cancel()
+            background.cancel_scope.cancel()
+
+
+async def _warm_up(state: State) -> None:
+    """Load what the first prompt needs once the handshake is over, while the person is still typing."""
+    await anyio.sleep(_HANDSHAKE_SECONDS)
+    with suppress(StoreError):  # the first decision meets it again, and reports it
+        anywhere = situation(state, Settings(), str(Path.home()))
+        await anyio.to_thread.run_sync(warm_up, anywhere, abandon_on_cancel=True)
+    await preload("filelock")
 
 
 async def _on_stop_signal(stop: Callable[[], None]) -> None:
