@@ -11,6 +11,7 @@ from anyio.abc import TaskGroup
 from core.gate.clock import Clock
 from core.gate.race import Race
 from core.gate.transport import Route
+from core.processes.marks import OWNER
 from core.prompts import Outcome
 from core.store.database import StoreError
 from core.store.ledger import Entry
@@ -74,7 +75,7 @@ class Gate:
     def _own(self) -> str:
         """This process's name in the ledger. Others take its prompts for live while it holds the lock."""
         if self._owner is None:
-            name = f"owner-{os.urandom(8).hex()}"
+            name = OWNER + os.urandom(8).hex()
             self._held.enter_context(self.state.presence.holding(name))
             self._owner = name
             self._chores.start_soon(self._close_orphans)
@@ -83,6 +84,7 @@ class Gate:
     async def _close_orphans(self) -> None:
         with suppress(StoreError):
             await self.state.ledger.close_orphans(self.clock.wall())
+        self.state.presence.clear_away(OWNER, self.clock.wall())
 
     async def _settle(self, race: Race) -> Outcome:
         """If the outcome cannot be put on record, it is not consent."""

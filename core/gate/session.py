@@ -3,7 +3,6 @@
 The built-in agent and wrapped agents both go through here. To cancel, cancel the calling task.
 """
 
-import os
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,19 +12,23 @@ import anyio
 
 from core.config.settings import PromptKind, Settings, Surface
 from core.gate.clock import Deadline
-from core.gate.describe import Description, describe, describe_questions, presentable, presentable_question
+from core.gate.describe import describe, describe_questions, presentable, presentable_question
 from core.gate.gate import Gate
 from core.gate.race import Race
 from core.gate.situation import situation
+from core.gate.subject import Subject
 from core.gate.transport import Route, Transport
 from core.policy.actions import Action, Command
 from core.policy.decide import decide
-from core.policy.verdicts import Decision, Grant, SessionMode
-from core.prompts import Choice, Outcome, Prompt, Question, Status
+from core.policy.verdicts import Decision, Grant, SessionMode, Situation
+from core.prompts import Outcome, Question, Status
 from core.store.database import StoreError
 from core.store.ledger import Entry
 
 EDITOR = "editor"
+_BLOCKS = ("hardline-deny", "user-deny", "plan-deny")
+# Deciding on more characters than this can take long enough to hold up other sessions' deadlines.
+_LONG_COMMAND = 4000
 
 
 class Audience(Protocol):
@@ -88,51 +91,40 @@ class SessionGate:
 
     def decide(self, action: Action) -> Decision:
         """What the policy says. Nothing is asked or recorded."""
-        now = situation(
-            self._state,
-            self.settings,
-            self.cwd,
-            additional_dirs=self.additional_dirs,
-            session_grants=self.grants,
-            mode=self.mode,
-            surface=self._setup.surface,
-            yolo=self._setup.yolo,
-        )
-        return decide(action, now)
+        return decide(action, self._situation())
 
     async def approve(self, action: Action, call_id: str) -> Outcome:
         """Decide on an action, asking a person if need be. Before acting on a yes, call `mark_ran`.
 
         Raises StoreError, which means no, if the store cannot be used.
         """
-        step = _Step(call_id, describe(action), (isinstance(action, Command) and action.cwd) or self.cwd)
-        decision = self.decide(action)
-        if await self._reviewer_clears(step, decision):
-            return await self._record(step, decision, "approved", "reviewer")
+        subject = Subject(call_id, describe(action), (isinstance(action, Command) and action.cwd) or self.cwd)
+        decision = await self._decide(action)
+        if await self._reviewer_clears(subject, decision):
+            return await self._unless_blocked(
+                action, subject, await self._record(subject, decision, "approved", "reviewer")
+            )
         if decision.verdict == "ask-approval":
             waits = self._queue.locked()
             async with self._queue:
                 # The answer to the prompt ahead may have granted this one too.
-                decision = self.decide(action) if waits else decision
+                decision = await self._decide(action) if waits else decision
                 if decision.verdict == "ask-approval" and not self.tripped:
-                    outcome = await self._ask(step, "approval", decision)
+                    outcome = await self._ask(subject, "approval", decision)
                     await self._keep_grants(outcome, decision.grants)
-                    return outcome
-        if self.tripped:
-            return await self._drop(step, decision)
-        status: Status = "approved" if decision.verdict == "allow" else "denied"
-        return await self._record(step, decision, status, f"rule:{decision.rule}", decision.reason)
+                    return await self._unless_blocked(action, subject, outcome)
+        return await (self._drop(subject, decision) if self.tripped else self._by_rule(subject, decision))
 
     async def clarify(
         self, questions: Sequence[Question], call_id: str, window: PromptKind = "clarify"
     ) -> Outcome:
         """Put questions to a person. `window` picks the timeout, for those that stand in for an approval."""
         shown = tuple(map(presentable_question, questions))
-        step = _Step(call_id, describe_questions(shown), self.cwd, shown)
+        subject = Subject(call_id, describe_questions(shown), self.cwd, shown)
         if (surface := self._setup.surface) != "interactive":
-            return await self._record(step, None, "undelivered", f"surface:{surface}", "nobody is present")
+            return await self._record(subject, None, "undelivered", f"surface:{surface}", "nobody is present")
         async with self._queue:
-            return await (self._drop(step, None) if self.tripped else self._ask(step, window, None))
+            return await (self._drop(subject, None) if self.tripped else self._ask(subject, window, None))
 
     async def mark_ran(self, outcome: Outcome) -> None:
         """The last step before acting. It raises if the turn is cancelled or the record cannot be written."""
@@ -142,27 +134,56 @@ class SessionGate:
     async def record_unasked(self, action: Action, call_id: str) -> Decision:
         """Put down what a wrapped agent did without asking, and return what the policy makes of it."""
         decision = self.decide(action)
-        outcome = await self._record(_Step(call_id, describe(action), self.cwd), decision, "unasked", "agent")
+        outcome = await self._record(
+            Subject(call_id, describe(action), self.cwd), decision, "unasked", "agent"
+        )
         await self._state.ledger.mark_ran(outcome.id)
         return decision
 
-    async def _reviewer_clears(self, step: "_Step", decision: Decision) -> bool:
+    def _situation(self) -> Situation:
+        return situation(
+            self._state,
+            self.settings,
+            self.cwd,
+            additional_dirs=self.additional_dirs,
+            session_grants=self.grants,
+            mode=self.mode,
+            surface=self._setup.surface,
+            yolo=self._setup.yolo,
+        )
+
+    async def _decide(self, action: Action) -> Decision:
+        if isinstance(action, Command) and len(action.text) > _LONG_COMMAND:
+            return await anyio.to_thread.run_sync(decide, action, self._situation(), abandon_on_cancel=True)
+        return self.decide(action)
+
+    async def _unless_blocked(self, action: Action, subject: Subject, outcome: Outcome) -> Outcome:
+        """While the yes was awaited, a deny rule may have been added, the mode changed or a link moved."""
+        if outcome.approved and (now := await self._decide(action)).verdict in _BLOCKS:
+            return await self._by_rule(subject, now)
+        return outcome
+
+    async def _by_rule(self, subject: Subject, decision: Decision) -> Outcome:
+        status: Status = "approved" if decision.verdict == "allow" else "denied"
+        return await self._record(subject, decision, status, f"rule:{decision.rule}", decision.reason)
+
+    async def _reviewer_clears(self, subject: Subject, decision: Decision) -> bool:
         if not (decision.reviewable and self._reviewer_trusted):
             return False
-        cleared = await self._setup.review(self.settings, step.shown.detail, step.cwd, decision)
+        cleared = await self._setup.review(self.settings, subject.shown.detail, subject.cwd, decision)
         return cleared and self._reviewer_trusted
 
-    async def _ask(self, step: "_Step", window: PromptKind, decision: Decision | None) -> Outcome:
+    async def _ask(self, subject: Subject, window: PromptKind, decision: Decision | None) -> Outcome:
         settings, gate = self.settings, self._setup.gate
         timeout = settings.timeout_for(window)
         gate.prepare()
         deadline = Deadline(gate.clock, timeout)
-        entry = self._entry(step, decision)
-        prompt = _prompt(entry, step, decision, timeout, deadline.expires_at)
+        entry = self._entry(subject, decision)
+        prompt = subject.prompt(entry, decision, timeout, deadline.expires_at)
         routes = [*self._editor_route(settings), *self._setup.routes(settings)]
         race = Race(prompt, deadline, routes, gate.clock, self._audience.warn)
         outcome = await gate.hold(
-            race, entry, routes, partial(self._audience.decided, step.call_id, prompt.title)
+            race, entry, routes, partial(self._audience.decided, subject.call_id, prompt.title)
         )
         self._count(outcome, settings.approvals.denial_breaker_threshold)
         return outcome
@@ -188,71 +209,21 @@ class SessionGate:
             except StoreError as error:
                 self._audience.warn(f"Allowed this once only: the grant was not saved. {error}")
 
-    async def _drop(self, step: "_Step", decision: Decision | None) -> Outcome:
-        return await self._record(step, decision, "cancelled", "breaker", "too many prompts got no yes")
+    async def _drop(self, subject: Subject, decision: Decision | None) -> Outcome:
+        return await self._record(subject, decision, "cancelled", "breaker", "too many prompts got no yes")
 
     async def _record(
-        self, step: "_Step", decision: Decision | None, status: Status, decided_by: str, reason: str = ""
+        self, subject: Subject, decision: Decision | None, status: Status, decided_by: str, reason: str = ""
     ) -> Outcome:
-        entry = self._entry(step, decision)
+        entry = self._entry(subject, decision)
         outcome = Outcome(
-            id=entry.id, kind=step.kind, status=status, decided_by=decided_by, reason=presentable(reason)
+            id=entry.id, kind=subject.kind, status=status, decided_by=decided_by, reason=presentable(reason)
         )
         await self._state.ledger.record(entry, outcome)
         if status == "denied":
             self._reviewer_trusted = False
-        self._audience.decided(step.call_id, entry.title, outcome)
+        self._audience.decided(subject.call_id, entry.title, outcome)
         return outcome
 
-    def _entry(self, step: "_Step", decision: Decision | None) -> Entry:
-        return Entry(
-            id=os.urandom(16).hex(),
-            created_at=self._setup.gate.clock.wall(),
-            session_id=self.id,
-            cwd=presentable(step.cwd),
-            surface=self._setup.surface,
-            action=step.shown.action,
-            title=step.shown.title,
-            detail=step.shown.detail,
-            risk=decision.risk if decision else "",
-            rule=decision.rule if decision else "",
-        )
-
-
-@dataclass(frozen=True)
-class _Step:
-    call_id: str
-    shown: Description
-    cwd: str
-    questions: tuple[Question, ...] = ()
-
-    @property
-    def kind(self) -> PromptKind:
-        return "clarify" if self.questions else "approval"
-
-
-def _prompt(
-    entry: Entry, step: _Step, decision: Decision | None, timeout: float, expires_at: float
-) -> Prompt:
-    choices: tuple[Choice, ...] = ()
-    if decision:
-        choices = ("deny", "once", "session", "always") if decision.grants else ("deny", "once")
-    return Prompt(
-        id=entry.id,
-        kind=step.kind,
-        title=entry.title,
-        detail=entry.detail,
-        syntax=step.shown.syntax,
-        reason=presentable(decision.reason) if decision else "",
-        risk=entry.risk,
-        choices=choices,
-        scope=presentable(", ".join(dict.fromkeys(grant.label for grant in decision.grants)))
-        if decision
-        else "",
-        questions=step.questions,
-        timeout_seconds=timeout,
-        expires_at=expires_at,
-        session_id=entry.session_id,
-        call_id=step.call_id,
-        cwd=entry.cwd,
-    )
+    def _entry(self, subject: Subject, decision: Decision | None) -> Entry:
+        return subject.entry(decision, self.id, self._setup.surface, self._setup.gate.clock.wall())

@@ -8,6 +8,8 @@ from pathlib import Path
 from core.config.home import Home
 
 _PREFIX = "SAYSO_CHILD_"
+# How the name of the lock starts that a Sayso with prompts holds.
+OWNER = "owner-"
 
 
 def new_variable() -> str:
@@ -31,7 +33,7 @@ def started_by_agent(home: Home) -> bool:
                 return True
             # A command can clear its environment, but its parent still holds the lock of a waiting Sayso.
             open_files = (Path(file.path) for file in ancestor.open_files())
-            if any(f.name.startswith("owner-") and f.parent == home.locks_dir.resolve() for f in open_files):
+            if any(f.name.startswith(OWNER) and f.parent == home.locks_dir.resolve() for f in open_files):
                 return True
     return False
 

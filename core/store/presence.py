@@ -11,6 +11,8 @@ from core.store.database import StoreError
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+_NEW_SECONDS = 60
+
 
 class Presence:
     def __init__(self, folder: Path) -> None:
@@ -43,6 +45,13 @@ class Presence:
 
     def any_held(self, prefix: str) -> bool:
         return any(self.is_held(file.stem) for file in self._folder.glob(f"{prefix}*.lock"))
+
+    def clear_away(self, prefix: str, now: float) -> None:
+        """Remove the files that killed processes left. A new one may be about to be locked, so it stays."""
+        for file in self._folder.glob(f"{prefix}*.lock"):
+            with suppress(OSError):
+                if file.stat().st_mtime < now - _NEW_SECONDS:
+                    self.is_held(file.stem)
 
     def _lock(self, name: str) -> "BaseFileLock":
         from filelock import FileLock

@@ -1,5 +1,6 @@
 """Approvals in the real process: nothing runs without a timely yes, and every no is explained."""
 
+import os
 import sqlite3
 from contextlib import closing
 
@@ -231,3 +232,22 @@ def test_a_corrupt_store_is_named_and_left_alone(start_editor, project, home):
     assert "Move it aside" in str(editor.frames)
     assert not (project / "made").exists()
     assert home.database.read_bytes() == rubbish
+
+
+def test_a_deny_rule_that_is_added_during_the_wait_beats_the_allow(start_editor, configure, project, home):
+    editor = start_editor()
+    turn = editor.prompt("/run touch made")
+    asked = editor.asked()
+    configure(approvals={"deny": ["touch *"]})
+    editor.pick(asked, "allow_once")
+    editor.finish(turn)
+    assert not (project / "made").exists()
+    assert outcomes(home) == [("approved", False), ("denied", False)]
+
+
+def test_the_lock_files_of_killed_processes_are_cleared_away(start_editor, home):
+    home.locks_dir.mkdir()
+    (stale := home.locks_dir / "owner-gone.lock").touch()
+    os.utime(stale, (0, 0))
+    start_editor().turn("/run touch made", "deny")
+    assert not stale.exists()

@@ -1,0 +1,59 @@
+"""What is up for decision, and the ledger row and the prompt that are made of it."""
+
+import os
+from dataclasses import dataclass
+
+from core.config.settings import PromptKind, Surface
+from core.gate.describe import Description, presentable
+from core.policy.verdicts import Decision
+from core.prompts import Choice, Prompt, Question
+from core.store.ledger import Entry
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An action, which has a decision of the policy, or questions, which have none."""
+
+    call_id: str
+    shown: Description
+    cwd: str
+    questions: tuple[Question, ...] = ()
+
+    @property
+    def kind(self) -> PromptKind:
+        return "clarify" if self.questions else "approval"
+
+    def entry(self, decision: Decision | None, session_id: str, surface: Surface, now: float) -> Entry:
+        return Entry(
+            id=os.urandom(16).hex(),
+            created_at=now,
+            session_id=session_id,
+            cwd=presentable(self.cwd),
+            surface=surface,
+            action=self.shown.action,
+            title=self.shown.title,
+            detail=self.shown.detail,
+            risk=decision.risk if decision else "",
+            rule=decision.rule if decision else "",
+        )
+
+    def prompt(self, entry: Entry, decision: Decision | None, timeout: float, expires_at: float) -> Prompt:
+        grants = decision.grants if decision else ()
+        choices: tuple[Choice, ...] = ("deny", "once", "session", "always") if grants else ("deny", "once")
+        return Prompt(
+            id=entry.id,
+            kind=self.kind,
+            title=entry.title,
+            detail=entry.detail,
+            syntax=self.shown.syntax,
+            reason=presentable(decision.reason) if decision else "",
+            risk=entry.risk,
+            choices=choices if decision else (),
+            scope=presentable(", ".join(dict.fromkeys(grant.label for grant in grants))),
+            questions=self.questions,
+            timeout_seconds=timeout,
+            expires_at=expires_at,
+            session_id=entry.session_id,
+            call_id=self.call_id,
+            cwd=entry.cwd,
+        )
