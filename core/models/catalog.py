@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from core.models.http import Http
 
 HOW_TO_SET_UP = """\
-No model is set up yet. Name one on any Chat Completions server, and the next message will use it:
+No model is set up yet. Run `sayso setup`, or name one on any Chat Completions server. The next message \
+will use it:
 
 ```
 sayso config set model.base_url http://localhost:11434/v1

@@ -99,3 +99,16 @@ def test_a_subprocess_stands_in_where_the_terminal_cannot_serve(start, model):
         editor.turn("go")
         assert model.tool_results() == ["a  b"]
     assert not known_not_to_quote.sent("terminal/create")
+
+
+def test_a_terminal_that_opens_after_the_cancel_is_closed_at_once(start):
+    editor = start()
+    del editor.handlers["terminal/create"]
+    turn = editor.prompt("/run true")
+    creating = editor.wait_for(lambda frame: frame.get("method") == "terminal/create")
+    editor.cancel()
+    assert editor.finish(turn) == "cancelled"
+    editor.answer(creating, {"terminalId": "late"})
+    for method in ("terminal/kill", "terminal/release"):
+        sent = editor.wait_for(lambda frame, method=method: frame.get("method") == method)
+        assert sent["params"]["terminalId"] == "late"
