@@ -26,7 +26,7 @@ from tests.support.telegram import ScriptedTelegram, TelegramUser
 
 ANSWERS = 200
 COMMANDS = 20
-STARTS = 9
+STARTS = 15
 IDLE_SECONDS = 30
 
 
@@ -72,16 +72,18 @@ def cost_of_waiting(label, editor):
     editor.finish(turn)
 
 
-def first_prompt(label, folder):
-    """From the request until the editor is asked, in a new process each time."""
-    times = []
-    for _ in range(STARTS):
+def first_prompt(folder, home, configs):
+    """From the request until the editor is asked, in a new process each time. The configs take turns."""
+    times = {label: [] for label in configs}
+    for label in list(configs) * STARTS:
+        home.config_file.write_text(json.dumps(configs[label]))
         with Editor(cwd=folder) as editor:
             began = time.perf_counter()
             editor.prompt("/run touch made")
             editor.asked()
-            times.append(1000 * (time.perf_counter() - began))
-    print(f"{label}: median {statistics.median(times):.0f} ms")
+            times[label].append(1000 * (time.perf_counter() - began))
+    for label, taken in times.items():
+        print(f"first prompt, {label}: median {statistics.median(taken):.0f} ms, best {min(taken):.0f}")
 
 
 def main():
@@ -99,9 +101,9 @@ def main():
                 "`sayso approve`, with start-up", editor, home, COMMANDS, lambda p: sayso("approve", p.id)
             )
             cost_of_waiting("waiting", editor)
-        first_prompt("the editor's first prompt", folder)
-        home.config_file.write_text(json.dumps({"transports": {"telegram": telegram.settings}}))
-        first_prompt("the editor's first prompt, with Telegram", folder)
+        with_telegram = {"transports": {"telegram": telegram.settings}}
+        first_prompt(folder, home, {"alone": {}, "with Telegram": with_telegram})
+        home.config_file.write_text(json.dumps(with_telegram))
         with Editor(cwd=folder) as editor:
             cost_of_waiting("waiting, with Telegram", editor)
             editor.wait_for(lambda frame: frame.get("method") == "$/cancel_request")

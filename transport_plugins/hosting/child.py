@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 # The child gets this process's import path, from which the project's own folder has been dropped.
 _MAIN = "import sys; sys.path[:] = sys.argv[1:]; from transport_plugins.hosting.runner import main; main()"
+# Starting a process holds the event loop for a moment, so the editor's prompt goes out first.
+_HEAD_START_SECONDS = 0.02
 _LOAD_SECONDS = 30
 _STUCK_SECONDS = 2
 _REPORT_BYTES = 2**20
@@ -75,6 +77,7 @@ class Child:
         """Run the process until it ends or `stop` is called."""
         try:
             with self._running, self._unsent:
+                await anyio.sleep(_HEAD_START_SECONDS)
                 async with (
                     supervisor.spawn(_command(), env=environ, cwd=self._start.config_dir) as process,
                     anyio.create_task_group() as pipes,
