@@ -3,8 +3,8 @@
 import shutil
 import signal
 import sys
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 
 import anyio
 from msgspec import Raw
@@ -15,9 +15,8 @@ from acp_server.editor.client import Client
 from acp_server.wire.acp import Json, Message
 from acp_server.wire.frames import METHOD_NOT_FOUND, RpcError, encode_call, parse
 from core.errors import SaysoError
-from core.processes import marks
 from core.processes.output import CappedOutput
-from core.processes.shell import _ARGUMENT_CHARACTERS, _NON_INTERACTIVE, Finished
+from core.processes.shell import ARGUMENT_CHARACTERS, NON_INTERACTIVE, Finished
 from core.processes.supervisor import Supervisor
 
 # These join the arguments into a shell line without quoting them.
@@ -26,7 +25,6 @@ _UNQUOTING_CLIENTS = ("vscode-acp-client",)
 # it, the bracket is a syntax error, and so nothing runs.
 _LAUNCHER = '(cd -- "$1" && unset -- "${@:3}" && exec "$BASH" -c -- "$2" bash) </dev/null'
 _OUTPUT_BYTES = 2**20
-_SWEEP_SECONDS = 2
 
 
 class _Created(Message, frozen=True):
@@ -43,28 +41,13 @@ class _Output(Message, frozen=True):
     truncated: bool = False
 
 
-class RemoteSupervisor(Supervisor):
-    """For processes that the editor starts. It knows them by their mark, even after Sayso is killed."""
-
-    @asynccontextmanager
-    async def marking(self) -> AsyncIterator[dict[str, str]]:
-        """Yields the environment to add. Whatever carries it is killed when the block ends."""
-        mark = marks.new_value(self._home)
-        self._tell_warden()
-        try:
-            yield {self._variable: mark}
-        finally:
-            with anyio.move_on_after(_SWEEP_SECONDS, shield=True):
-                await anyio.to_thread.run_sync(self._sweep, mark, abandon_on_cancel=True)
-
-
 def has_usable_terminal(client: Client) -> bool:
     is_quoting = client.name.lower() not in _UNQUOTING_CLIENTS
     return client.offers("terminal") and is_quoting and sys.platform != "win32"
 
 
 class EditorTerminal:
-    def __init__(self, cards: Cards, cwd: str, supervisor: RemoteSupervisor) -> None:
+    def __init__(self, cards: Cards, cwd: str, supervisor: Supervisor) -> None:
         self._cards = cards
         self._feed = cards.feed
         self._peer = cards.feed.client.peer
@@ -76,12 +59,12 @@ class EditorTerminal:
     ) -> Finished | None:
         bash = shutil.which("bash")
         # The editor may pass it all to a shell as one argument, with quotes that multiply its length.
-        if not bash or len(command) > _ARGUMENT_CHARACTERS // 4 or "\0" in command:
+        if not bash or len(command) > ARGUMENT_CHARACTERS // 4 or "\0" in command:
             return None
         arguments = ["-c", _LAUNCHER, "bash", self._cwd, command, *sorted(secret_variables)]
         async with self._supervisor.marking() as mark:
             try:
-                terminal = await self._create(bash, arguments, _NON_INTERACTIVE | mark)
+                terminal = await self._create(bash, arguments, NON_INTERACTIVE | mark)
             except RpcError as error:
                 if error.code == METHOD_NOT_FOUND:
                     return None

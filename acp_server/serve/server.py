@@ -8,7 +8,6 @@ import anyio
 from anyio.abc import TaskGroup
 
 from acp_server.editor.client import Client
-from acp_server.editor.terminal import RemoteSupervisor
 from acp_server.runtime import Runtime
 from acp_server.serve import transcript
 from acp_server.serve.auth import Authenticate, auth_methods, authenticate
@@ -36,14 +35,13 @@ _CAPABILITIES = {
 
 
 async def serve(runtime: Runtime) -> None:
-    with RemoteSupervisor(runtime.state.home) as terminals:
-        async with task_group() as background:
-            server = Server(runtime, background, terminals)
-            try:
-                await runtime.editor.serve(_methods(server))
-            finally:
-                await server.save_all()
-                background.cancel_scope.cancel()
+    async with task_group() as background:
+        server = Server(runtime, background)
+        try:
+            await runtime.editor.serve(_methods(server))
+        finally:
+            await server.save_all()
+            background.cancel_scope.cancel()
 
 
 def _methods(server: "Server") -> Dispatcher:
@@ -64,10 +62,9 @@ def _methods(server: "Server") -> Dispatcher:
 
 
 class Server:
-    def __init__(self, runtime: Runtime, background: TaskGroup, terminals: RemoteSupervisor) -> None:
+    def __init__(self, runtime: Runtime, background: TaskGroup) -> None:
         self._runtime = runtime
         self._background = background
-        self._terminals = terminals
         self._store = Sessions(runtime.state)
         self._client: Client | None = None
         self._sessions: dict[str, Session] = {}
@@ -148,9 +145,7 @@ class Server:
         assert self._client
         header.additional_dirs = params.additional_directories or ()
         chores = Chores(self._background)
-        session = Session(
-            self._runtime, self._client, header, params.mcp_servers or (), chores, self._terminals
-        )
+        session = Session(self._runtime, self._client, header, params.mcp_servers or (), chores)
         self._sessions[header.id] = session
         session.start()
         session.journal.save_header()

@@ -9,7 +9,7 @@ import anyio
 from acp_server.editor.buffers import EditorBuffers
 from acp_server.editor.client import Client
 from acp_server.editor.desk import Desk
-from acp_server.editor.terminal import EditorTerminal, RemoteSupervisor, has_usable_terminal
+from acp_server.editor.terminal import EditorTerminal, has_usable_terminal
 from acp_server.runtime import Runtime
 from acp_server.serve import slash
 from acp_server.serve.content import Block, typed_text, user_message
@@ -51,7 +51,6 @@ class Session:
         header: Header,
         mcp_servers: Sequence[McpServer],
         chores: Chores,
-        terminals: RemoteSupervisor,
     ) -> None:
         """Raises StoreError. Nothing runs until `start`."""
         self.runtime = runtime
@@ -71,7 +70,7 @@ class Session:
             Documents(header.cwd, EditorBuffers(self._feed) if client.offers("fs") else None),
             Checkers(gate, supervisor, chores, self._warn),
             runtime.state.home,
-            EditorTerminal(self.desk.cards, header.cwd, terminals) if has_usable_terminal(client) else None,
+            EditorTerminal(self.desk.cards, header.cwd, supervisor) if has_usable_terminal(client) else None,
         )
         self._mcp = McpServers(gate, self._usable(mcp_servers), supervisor, chores, self._warn)
         view = EditorView(self.desk.cards)

@@ -16,9 +16,9 @@ _REFRESH_SECONDS = 0.1
 # After bash has ended: how long a background job that keeps the pipe open is given to finish writing.
 _LINGER_SECONDS = 0.1
 # Linux limits one argument to 128 KiB, and a character takes up to four bytes.
-_ARGUMENT_CHARACTERS = 30_000
+ARGUMENT_CHARACTERS = 30_000
 # Nobody can press a key, so nothing should wait for one.
-_NON_INTERACTIVE = {"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
+NON_INTERACTIVE = {"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
 
 
 class Finished(Struct, frozen=True):
@@ -41,7 +41,7 @@ async def run_command(
     try:
         async with supervisor.spawn(
             _bash(command),
-            env={**env, **_NON_INTERACTIVE},
+            env={**env, **NON_INTERACTIVE},
             cwd=cwd,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.STDOUT,
@@ -65,9 +65,9 @@ def _bash(command: str) -> list[str]:
     bash = shutil.which("bash")
     if bash is None:
         raise SaysoError("Commands need bash, which is not on PATH. Install it (on Windows, Git Bash).")
-    if len(command) <= _ARGUMENT_CHARACTERS:
+    if len(command) <= ARGUMENT_CHARACTERS:
         return [bash, "-c", "--", command, "bash"]
-    pieces = [command[at : at + _ARGUMENT_CHARACTERS] for at in range(0, len(command), _ARGUMENT_CHARACTERS)]
+    pieces = [command[at : at + ARGUMENT_CHARACTERS] for at in range(0, len(command), ARGUMENT_CHARACTERS)]
     joined = "".join(f"${{{number}}}" for number in range(1, len(pieces) + 1))
     return [bash, "-c", f'eval "set --; {joined}"', "bash", *pieces]
 

@@ -108,13 +108,24 @@ class Supervisor:
             self._tell_warden()
             with anyio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
                 if interrupted:
-                    await anyio.to_thread.run_sync(self._sweep, mark, abandon_on_cancel=True)
+                    await self._sweep(mark)
                 await process.aclose()
 
-    def _sweep(self, mark: str) -> None:
+    @asynccontextmanager
+    async def marking(self) -> AsyncIterator[dict[str, str]]:
+        """For a process that another program starts: whatever gets this environment ends with the block."""
+        mark = marks.new_value(self._home)
+        self._tell_warden()
+        try:
+            yield {self._variable: mark}
+        finally:
+            with anyio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
+                await self._sweep(mark)
+
+    async def _sweep(self, mark: str) -> None:
         from core.processes.sweep import sweep
 
-        sweep(self._variable, mark)
+        await anyio.to_thread.run_sync(sweep, self._variable, mark, abandon_on_cancel=True)
 
     def _tell_warden(self) -> None:
         if self._warden is None or self._warden.poll() is not None:
