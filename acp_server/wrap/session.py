@@ -63,7 +63,9 @@ class Session:
             return reply
         theirs = (reply and reply.result) or {}
         ours = self.desk.reply(_STOP_REASONS[turn.stop or "paused"], failed=turn.stop == "forbidden")
-        if reply and not turn.stop:
+        # codex ends its turn on a no and calls that cancelled, which a client takes for the person's doing.
+        ended_by_refusal = theirs.get("stopReason") == "cancelled" and self.desk.cards.refusals
+        if reply and not (turn.stop or ended_by_refusal):
             del ours["stopReason"]
         result: Json = overlaid(theirs, ours)
         return reply.with_result(result) if reply and theirs else result

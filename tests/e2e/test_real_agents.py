@@ -65,7 +65,7 @@ def test_only_what_a_person_allows_runs(wrap_real, configure, home, name):
         assert ran() == (pick == "allow_once")
 
     turn, ran = agent.open_up("forbidden")
-    editor.finish(turn)
+    assert editor.finish(turn) == "end_turn"
     assert not ran()
     assert len(editor.sent(*PROMPT_METHODS)) == 2
 
