@@ -4,22 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from acp_server.editor.cards import Cards
-from acp_server.editor.client import Client
-from acp_server.editor.feed import Feed
-from acp_server.editor.transport import EditorTransport
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import Json, StopReason
 from core.gate.session import SessionGate
+from core.gate.transport import Transport
 
 
 class Desk:
-    def __init__(
-        self, runtime: Runtime, client: Client, session_id: str, cwd: str, feed: Feed | None = None
-    ) -> None:
-        self.feed = feed or Feed(client, session_id)
-        self.cards = Cards(self.feed)
-        editor = EditorTransport(self.cards)
-        self.gate = SessionGate(runtime.setup, session_id, cwd, editor, self.cards, client.prompt_queue)
+    def __init__(self, runtime: Runtime, cwd: str, cards: Cards, editor: Transport) -> None:
+        self.feed = feed = cards.feed
+        self.cards = cards
+        self.gate = SessionGate(runtime.setup, feed.session_id, cwd, editor, cards, feed.client.prompt_queue)
         self._config = runtime.config
 
     @contextmanager

@@ -7,9 +7,11 @@ from contextlib import asynccontextmanager
 import anyio
 
 from acp_server.editor.buffers import EditorBuffers
+from acp_server.editor.cards import Cards
 from acp_server.editor.client import Client
 from acp_server.editor.desk import Desk
 from acp_server.editor.terminal import EditorTerminal, has_usable_terminal
+from acp_server.editor.transport import EditorTransport
 from acp_server.runtime import Runtime
 from acp_server.serve import slash
 from acp_server.serve.content import Block, typed_text, user_message
@@ -59,7 +61,8 @@ class Session:
         self._conversation = Conversation(self.journal)
         self._restore()
         self._feed = SavedFeed(client, self.journal)
-        self.desk = Desk(runtime, client, header.id, header.cwd, self._feed)
+        cards = Cards(self._feed)
+        self.desk = Desk(runtime, header.cwd, cards, EditorTransport(cards))
         self._options = Options(header.options)
         self._options_shown: list[Json] = []
         gate, supervisor = self.desk.gate, runtime.supervisor
@@ -70,10 +73,10 @@ class Session:
             Documents(header.cwd, EditorBuffers(self._feed) if client.offers("fs") else None),
             Checkers(gate, supervisor, chores, self._warn),
             runtime.state.home,
-            EditorTerminal(self.desk.cards, header.cwd, supervisor) if has_usable_terminal(client) else None,
+            EditorTerminal(cards, header.cwd, supervisor) if has_usable_terminal(client) else None,
         )
         self._mcp = McpServers(gate, self._usable(mcp_servers), supervisor, chores, self._warn)
-        view = EditorView(self.desk.cards)
+        view = EditorView(cards)
         self.agent = Agent(gate, view, runtime.models, self._conversation, workspace, self._mcp)
         self._chores = chores
         self._one_at_a_time = anyio.Lock(fast_acquire=True)

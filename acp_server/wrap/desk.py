@@ -13,7 +13,6 @@ from acp_server.wrap.calls import Call
 from acp_server.wrap.forms import FormsTransport
 from acp_server.wrap.loose import list_at
 from core.gate.describe import presentable
-from core.gate.session import SessionGate
 from core.text import one_line
 
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode")
@@ -94,7 +93,6 @@ class SharedDesk(Desk):
     cards: SharedCards
 
     def __init__(self, runtime: Runtime, client: Client, session_id: str, cwd: str) -> None:
-        super().__init__(runtime, client, session_id, cwd, SharedFeed(client, session_id))
-        self.cards = SharedCards(self.feed)
-        self.editor = FormsTransport(self.cards)
-        self.gate = SessionGate(runtime.setup, session_id, cwd, self.editor, self.cards, client.prompt_queue)
+        cards = SharedCards(SharedFeed(client, session_id))
+        self.editor = FormsTransport(cards)
+        super().__init__(runtime, cwd, cards, self.editor)

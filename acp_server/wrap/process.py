@@ -14,9 +14,7 @@ from anyio.abc import Process
 from acp_server.wire.frames import INTERNAL_ERROR, RpcError
 from acp_server.wire.peer import Peer
 from acp_server.wrap.presets import Launch
-from core.config import tree, variables
-from core.config.encoding import TextFile
-from core.config.file import ConfigFile, read_bytes
+from core.config.file import ConfigFile
 from core.errors import SaysoError
 from core.gate.describe import presentable
 from core.processes.output import CappedOutput
@@ -86,8 +84,7 @@ async def start_agent(
     launch: Launch, config: ConfigFile, supervisor: Supervisor
 ) -> AsyncIterator[AgentProcess]:
     """Its whole process group ends with the block. Raises SaysoError if it or the config is unusable."""
-    config.current()
-    env = environment_without(_transport_secrets(config.path)) | launch.env
+    env = _environment(launch, config)
     async with AsyncExitStack() as stack:
         try:
             process = await stack.enter_async_context(supervisor.spawn(_argv(launch), env=env))
@@ -105,18 +102,16 @@ async def start_agent(
 
 def run_login(launch: Launch, config: ConfigFile) -> int:
     """Hand the terminal to the agent's own login, and return its exit code."""
-    config.current()
-    env = environment_without(_transport_secrets(config.path)) | launch.env
+    env = _environment(launch, config)
     try:
         return subprocess.call(_argv(launch), env=env)
     except OSError as error:
         raise _unstartable(launch, error) from error
 
 
-def _transport_secrets(config_file: Path) -> set[str]:
-    """With these the agent could answer its own prompts. The other secrets may be keys that it needs."""
-    document = tree.parse(TextFile.decode(read_bytes(config_file)).text)
-    return variables.secrets_in(repr(tree.find(document, ("transports",))))
+def _environment(launch: Launch, config: ConfigFile) -> dict[str, str]:
+    """The other secrets stay: they may be keys that the agent needs."""
+    return environment_without(config.current().transport_variables) | launch.env
 
 
 def _argv(launch: Launch) -> list[str]:

@@ -40,7 +40,11 @@ def read(text: str, environ: Environment[str, str]) -> Reading:
     if settings is _ABSENT:
         settings = Settings()
     keys = {variables.key_variable(model) for model in (settings.model, settings.reviewer.model) if model}
-    return Reading(replace(settings, secret_variables=frozenset(reader.secrets | keys)), reader.problems)
+    secrets, of_transports = keys.union(*reader.secrets.values()), reader.secrets["transports"]
+    settings = replace(
+        settings, secret_variables=frozenset(secrets), transport_variables=frozenset(of_transports)
+    )
+    return Reading(settings, reader.problems)
 
 
 class _Reader:
@@ -48,7 +52,7 @@ class _Reader:
         self._environ = environ
         self._unset_by_transport: dict[str, str] = {}
         self.problems: list[Problem] = []
-        self.secrets: set[str] = set()
+        self.secrets: dict[str, set[str]] = {section: set() for section in _HOLDS_SECRETS}
 
     def value(self, node: Node, shape: Shape, key: Key) -> Any:
         """What `node` means, or `_ABSENT` if it is empty or wrong."""
@@ -77,7 +81,7 @@ class _Reader:
         if key[-2:] == ("model", "api_key_env"):
             return scalars.variable_name(node.text)
         if key[0] in _HOLDS_SECRETS:
-            self.secrets |= variables.secrets_in(node.text)
+            self.secrets[key[0]] |= variables.secrets_in(node.text)
         text = variables.expand(node.text, self._environ)
         try:
             return scalars.convert(text, shape, lambda note: self._report(node, key, note, fatal=False))

@@ -101,6 +101,8 @@ class Settings(Struct, frozen=True):
     language_servers: Annotated[dict[str, LanguageServerSettings], about("Checkers of edits, by name.")] = {}
     # Set by the loader: the environment variables that hold keys and tokens. Commands do not inherit them.
     secret_variables: frozenset[str] = frozenset()
+    # Those of them that transports use. With these a wrapped agent could answer its own prompts.
+    transport_variables: frozenset[str] = frozenset()
 
     def timeout_for(self, kind: PromptKind) -> float:
         """The one timeout resolver: a prompt's window, on every surface and transport."""

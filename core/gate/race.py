@@ -73,7 +73,7 @@ class Race:
     def conclude(self) -> Outcome:
         """The outcome, for the ledger. Consent counts only if it gets there before the deadline."""
         if self._outcome is None:
-            return self.outcome_as("cancelled", "cancel", "the turn was stopped")
+            return self.outcome_as("cancelled", "cancel", "stopped before an answer came")
         if self._outcome.approved and self._deadline.has_passed():
             return self._expired()
         return self._outcome

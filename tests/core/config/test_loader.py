@@ -206,6 +206,7 @@ def test_secret_variables_are_keys_and_tokens_only():
         **dict.fromkeys(["NAME", "HOME", "MCP"], "x"),
     )
     assert loaded.secret_variables == {"MINE", "ANTHROPIC_API_KEY", "BOT", "MCP"}
+    assert loaded.transport_variables == {"BOT"}
 
 
 NAMES = st.sampled_from(sorted({key[-1] for key, _ in schema.walk()}))
