@@ -7,6 +7,11 @@ pytest.register_assert_rewrite("tests.conformance.probe", "tests.conformance.sha
 from tests.conformance.probe import SETUPS, Probe, Probes  # noqa: E402
 
 
+def pytest_itemcollected(item):
+    """With `--dist loadgroup` one worker takes all these tests, and so starts their processes only once."""
+    item.add_marker(pytest.mark.xdist_group("conformance"))
+
+
 @pytest.fixture(scope="package")
 def probes(tmp_path_factory):
     with Probes(tmp_path_factory) as running:
