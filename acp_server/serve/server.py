@@ -17,7 +17,7 @@ from acp_server.serve.requests import ListSessions, LoadSession, NewSession, Set
 from acp_server.serve.session import SAVE_SECONDS, Session
 from acp_server.wire.acp import PROTOCOL_VERSION, Initialize, InSession, Json
 from acp_server.wire.dispatch import Dispatcher
-from acp_server.wire.frames import INVALID_PARAMS, INVALID_REQUEST, NOT_FOUND, RpcError
+from acp_server.wire.frames import INVALID_PARAMS, NoSessionError, RpcError
 from acp_server.wire.peer import Followed
 from core import __version__
 from core.agent.chores import Chores
@@ -45,7 +45,7 @@ async def serve(runtime: Runtime) -> None:
 
 
 def _methods(server: "Server") -> Dispatcher:
-    methods = Dispatcher()
+    methods = Dispatcher(first="initialize")
     methods.on_request("initialize", Initialize, server.initialize)
     methods.on_request("authenticate", Authenticate, authenticate)
     methods.on_request("session/new", NewSession, server.new)
@@ -97,8 +97,6 @@ class Server:
 
     async def close(self, params: InSession) -> Json:
         async with self._rearranging:
-            if params.session_id not in self._sessions:
-                self._saved(params.session_id)
             await self._close(params.session_id, save=True)
         return {}
 
@@ -121,7 +119,7 @@ class Server:
         try:
             return await self._session(params.session_id).prompt(params.prompt)
         except SessionDeletedError as error:
-            raise RpcError(NOT_FOUND, str(error)) from error
+            raise NoSessionError(params.session_id, str(error)) from error
 
     async def cancel(self, params: InSession) -> None:
         self._session(params.session_id).cancel()
@@ -134,8 +132,6 @@ class Server:
             session.journal.close()
 
     def _check(self, params: NewSession) -> None:
-        if self._client is None:
-            raise RpcError(INVALID_REQUEST, "Send `initialize` first.")
         for path in params.additional_directories or ():
             _folder(path)
         # A broken config is reported here, since editors show nothing of a failure at start.
@@ -184,15 +180,15 @@ class Server:
 
     def _session(self, session_id: str) -> Session:
         if session_id not in self._sessions:
-            raise RpcError(
-                NOT_FOUND, f"There is no open session {session_id!r}. Load it, or start a new one."
+            raise NoSessionError(
+                session_id, f"There is no open session {session_id!r}. Load it, or start a new one."
             )
         return self._sessions[session_id]
 
     def _saved(self, session_id: str) -> Header:
         if header := self._store.get(session_id):
             return header
-        raise RpcError(NOT_FOUND, f"There is no session {session_id!r}. Start a new one.")
+        raise NoSessionError(session_id)
 
 
 def _folder(path: str) -> str:

@@ -3,14 +3,16 @@
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
-from acp_server.wire.frames import METHOD_NOT_FOUND, Notification, Request, RpcError, parse
+from acp_server.wire.frames import INVALID_REQUEST, METHOD_NOT_FOUND, Notification, Request, RpcError, parse
 
 Params = TypeVar("Params")
 _Route = tuple[type[Any], Callable[[Any], Awaitable[object]]]
 
 
 class Dispatcher:
-    def __init__(self) -> None:
+    def __init__(self, first: str | None = None) -> None:
+        """No other request is served before `first`."""
+        self._first = first
         self._requests: dict[str, _Route] = {}
         self._notifications: dict[str, _Route] = {}
 
@@ -27,8 +29,12 @@ class Dispatcher:
     async def request(self, request: Request) -> object:
         if request.method not in self._requests:
             raise RpcError(METHOD_NOT_FOUND, f"Method not found: {request.method}")
+        if self._first not in (None, request.method):
+            raise RpcError(INVALID_REQUEST, f"Send `{self._first}` first.")
         params, handle = self._requests[request.method]
-        return await handle(parse(request.params, params))
+        parsed = parse(request.params, params)
+        self._first = None
+        return await handle(parsed)
 
     async def notification(self, notification: Notification) -> None:
         if notification.method in self._notifications:

@@ -40,6 +40,12 @@ class RpcError(SaysoError):
         self.data = data
 
 
+class NoSessionError(RpcError):
+    def __init__(self, session_id: str, message: str = "") -> None:
+        message = message or f"There is no session {session_id!r}. Start a new one."
+        super().__init__(NOT_FOUND, message, {"sessionId": session_id})
+
+
 class Request(Struct, frozen=True):
     id: RequestId
     method: str
@@ -124,7 +130,7 @@ def encode_response(request_id: RequestId, result: object) -> bytes:
     body: dict[str, object] = {"result": result}
     if isinstance(result, RpcError):
         data = {} if result.data is None else {"data": result.data}
-        body = {"error": {"code": result.code, "message": str(result), **data}}
+        body = {"error": {"code": result.code, "message": " ".join(str(result).splitlines()), **data}}
     return _encoder.encode({"jsonrpc": "2.0", "id": request_id, **body}) + b"\n"
 
 

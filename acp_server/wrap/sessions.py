@@ -8,7 +8,7 @@ import anyio
 from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import InSession, Json
-from acp_server.wire.frames import NOT_FOUND, RpcError, parse
+from acp_server.wire.frames import NoSessionError, RpcError, parse
 from acp_server.wire.peer import Peer
 from acp_server.wrap import modes, slash
 from acp_server.wrap.lane import Passage, Reply
@@ -70,7 +70,7 @@ class Sessions:
         request = parse(passage.request.params, slash.PromptRequest)
         session = self.by_id.get(request.session_id)
         if session is None:
-            raise RpcError(NOT_FOUND, f"There is no session {request.session_id!r}. Start a new one.")
+            raise NoSessionError(request.session_id)
         return await (
             session.prompt(passage, request) if session.id == request.session_id else passage.forward()
         )

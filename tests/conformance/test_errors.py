@@ -1,7 +1,5 @@
 """Which error each kind of bad request gets."""
 
-import pytest
-
 from tests.support.model import Status
 
 HELLO = [{"type": "text", "text": "Hello"}]
@@ -28,7 +26,6 @@ def test_a_missing_session_is_not_found(sayso):
         assert session in error["message"]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the error has no `data`")
 def test_a_missing_session_is_named_in_the_data(with_model):
     """ACP-ERROR-003, ACP-ERROR-004"""
     for error, session in errors_for_missing_sessions(with_model):
@@ -61,7 +58,6 @@ def test_a_failure_of_the_model_is_one_line(with_model):
     assert "\n" not in error["message"]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="each of several problems gets a line")
 def test_a_broken_config_is_one_line(fresh, configure):
     """ACP-ERROR-001"""
     fresh.initialize()
@@ -70,7 +66,6 @@ def test_a_broken_config_is_one_line(fresh, configure):
         assert "\n" not in fresh.error_of("session/new", fresh.place())["message"]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="the name is repeated as it came")
 def test_an_unknown_method_is_one_line_whatever_its_name(built_in):
     """ACP-ERROR-001"""
     assert "\n" not in built_in.error_of("_two\nlines", {})["message"]
@@ -84,7 +79,6 @@ def test_no_session_opens_before_initialize(fresh):
     assert fresh.new_session()
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="only opening a session needs `initialize`")
 def test_nothing_else_is_served_before_initialize(fresh):
     """ACP-ERROR-005"""
     params = {"sessionId": "nobody", "prompt": HELLO, "modeId": "plan", "methodId": "setup"}

@@ -94,7 +94,6 @@ def test_a_session_can_be_closed_twice(sayso):
     assert [sayso.call("session/close", sayso.about()) for _ in range(2)] == [{}, {}]
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="an unknown session gets -32002")
 def test_closing_what_is_not_there_succeeds(built_in):
     """ACP-CLOSE-003"""
     assert built_in.call("session/close", {"sessionId": "nobody"}) == {}

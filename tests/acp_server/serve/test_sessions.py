@@ -179,7 +179,7 @@ def test_close_cancels_and_keeps_while_delete_forgets(editor, home, project):
     for _ in range(2):
         editor.call("session/delete", about(editor))
     assert (listed(editor), saved_text(home)) == ([], "[]")
-    for method in ("session/load", "session/resume", "session/close"):
+    for method in ("session/load", "session/resume"):
         assert editor.error_of(method, about(editor))["code"] == -32002
     assert editor.error_of("session/load", about(editor) | {"sessionId": "../x"})["code"] == -32002
 
@@ -221,7 +221,7 @@ def test_when_no_file_can_grow_nothing_is_lost(editor, start_editor, model, proj
     limits = sayso.rlimit(psutil.RLIMIT_FSIZE)
     sayso.rlimit(psutil.RLIMIT_FSIZE, (1_000_000, limits[1]))
     model.script(*(edits(name, "start", "a longer start") for name in ("plain", "linked")))
-    model.script(says("long text " * 110_000, "Done."))
+    model.script(says("long text " * 110_000 + "Done."))
     assert "not being saved" in editor.turn("keep this")
     assert "disk I/O error" in editor.error_of("session/close", about(editor))["message"]
     assert ["left as it is" in result for result in model.tool_results()] == [True, True]
