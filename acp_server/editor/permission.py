@@ -16,8 +16,8 @@ SKIP = "skip"
 _FITS_IN_TITLE = 80
 # What a narrow side panel shows of a line that does not wrap.
 _FITS_IN_PANEL = 48
-# An underscore inside a word means nothing to Markdown.
-_MARKUP = re.compile(r"[\\`*~\[<&#$|]|(?<![^\W_])_|_(?![^\W_])")
+# Markdown's marks, less an underscore inside a word, and the `--` that Zed would set as a dash.
+_MARKUP = re.compile(r"[\\`*~\[<&#$|]|(?<=-)-|(?<![^\W_])_|_(?![^\W_])")
 
 
 class Option(NamedTuple):

@@ -5,7 +5,7 @@ from markdown_it import MarkdownIt
 
 from tests.support.editor import title_of
 
-MARKUP = r"__init__.py *a* `b` ~~c~~ [d](e) <f> g\*h &amp; snake_case _i_"
+MARKUP = r"__init__.py *a* `b` ~~c~~ [d](e) <f> g\*h &amp; snake_case _i_ --j"
 
 
 def drawn(markdown):
@@ -44,4 +44,5 @@ def test_a_longer_command_is_shown_whole_and_long_lines_wrap(start_editor, comma
 def test_markdown_in_a_question_is_shown_as_written(start_editor):
     asked = ask_zed(start_editor, f"/ask Is {MARKUP} right? | __all__ | *.py")
     assert drawn(title_of(asked))[0] == f"Is {MARKUP} right? (expires in 1 hour)"
+    assert "--" not in title_of(asked)
     assert f"Is {MARKUP} right?__all__*.py" in drawn(content_of(asked))[0]
