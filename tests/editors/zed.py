@@ -1,0 +1,101 @@
+"""The real Zed, on a virtual screen with a software GPU."""
+
+import json
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.editors.processes import running
+from tests.editors.scenes import PATIENCE
+from tests.editors.screen import virtual_screen
+from tests.support.observe import eventually
+from tests.support.programs import require_program, sayso
+
+SETTINGS = {
+    "telemetry": {"diagnostics": False, "metrics": False},
+    "auto_update": False,
+    "auto_install_extensions": {"html": False},
+    "session": {"trust_all_worktrees": True},
+    "theme": "One Light",
+    "cursor_blink": False,
+    "use_autoclose": False,
+    "project_panel": {"starts_open": False},
+    "agent": {"default_width": 640},
+}
+KEYS = {
+    "f7": ["agent::NewExternalAgentThread", {"agent": {"custom": {"name": "Sayso"}}}],
+}
+COMPOSER = "to include context"
+
+
+@contextmanager
+def open_zed(project, logs):
+    launcher = Path(require_program("zed")).resolve()
+    folder = Path.home() / ".config" / "zed"
+    folder.mkdir(parents=True)
+    (folder / "settings.json").write_text(json.dumps(SETTINGS, indent=2))
+    (folder / "keymap.json").write_text(json.dumps([{"bindings": KEYS}]))
+    sayso("install", "zed", "--yes", check=True)
+    software_gpu = next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
+    env = {"ZED_ALLOW_EMULATED_GPU": "1", "ZED_ALLOW_ROOT": "true", "VK_ICD_FILENAMES": str(software_gpu)}
+    program = next(launcher.parents[1].glob("lib*/**/zed-editor"))
+    with (
+        virtual_screen(1000, 880, logs / "screen.log") as screen,
+        running(program, project, log=logs / "zed.log", env=env | screen.env) as process,
+    ):
+        editor = Zed(screen, process, folder / "settings.json")
+        screen.wait_for("Sign In")
+        editor.new_thread()
+        yield editor
+
+
+class Zed:
+    name = "zed"
+
+    def __init__(self, screen, process, settings):
+        self.screen, self.process, self.settings = screen, process, settings
+
+    def new_thread(self, showing=COMPOSER):
+        """Keys are lost for a while after Zed starts, so it is asked until it does."""
+
+        def opened():
+            self.screen.press("F7")
+            return any(self.screen.find(showing) for _ in range(8))
+
+        eventually(opened, PATIENCE)
+
+    def send(self, message):
+        self.screen.click(COMPOSER)
+        self.screen.type(message)
+        self.screen.press("Return")
+
+    def choose(self, label):
+        self.screen.click(label)
+
+    def stop(self):
+        self.screen.click(COMPOSER)
+        self.screen.press("Escape")
+
+    def wait_for_prompt(self, text):
+        self.screen.wait_for("Without an answer", text)
+
+    def wait_for_no_prompt(self):
+        eventually(lambda: not self.screen.find("Allow once"), PATIENCE)
+
+    def wait_for_reply(self, text):
+        self.screen.wait_for(text)
+
+    wait_for_diff = wait_for_prompt
+
+    def append_without_saving(self, file, text):
+        self.screen.press("ctrl+p")
+        # A letter that touches the cursor is misread, so the phrases leave those out.
+        self.screen.wait_for("project files")
+        self.screen.type(file.name[:3])
+        self.screen.wait_for(file.name[1:])
+        self.screen.press("Return")
+        eventually(lambda: file.name in self.screen.window_title(), PATIENCE)
+        self.screen.press("ctrl+End")
+        self.screen.type(text)
+
+    def photograph(self, path):
+        self.screen.capture(path)
