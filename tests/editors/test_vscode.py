@@ -8,7 +8,7 @@ import pytest
 
 from tests.editors.scenes import EVERYWHERE, PATIENCE, Stage
 from tests.editors.vscode import open_vscode
-from tests.support.model import asks, chunk, runs, says
+from tests.support.model import asks, calls, chunk, runs, says
 from tests.support.observe import eventually
 from tests.support.puppet import Puppet, shell
 
@@ -53,6 +53,22 @@ def an_open_picker_expires(stage):
     stage.editor.picker.get_by_text("expires in 0:0").wait_for()
     stage.editor.wait_for_no_prompt()
     assert stage.outcome()[0] == "expired"
+
+
+def uncover_a_diff(stage):
+    editor = stage.editor
+    stage.ask_for(
+        "Add a menu", calls(("write_file", {"path": "menu.txt", "content": "soup\n"})), says("No menu.")
+    )
+    editor.wait_for_diff("soup")
+    editor.press("Enter")
+    editor.picker.wait_for(state="hidden")
+    stage.photograph("uncovered")
+    editor.page.locator(".part.editor").get_by_label("Answer the Waiting Prompt").click()
+    editor.choose("Deny")
+    editor.wait_for_reply("No menu")
+    editor.page.locator(".part.editor .monaco-diff-editor").wait_for(state="hidden")
+    assert not stage.has("menu.txt")
 
 
 def fill_in_a_form(stage):
@@ -186,6 +202,7 @@ def test_everyday_use(stage):
 def test_the_rest(stage):
     stage.play(
         an_open_picker_expires,
+        uncover_a_diff,
         fill_in_a_form,
         stop_the_first_turn_of_a_new_chat,
         sayso_dies_while_asking,
