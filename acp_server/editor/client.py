@@ -21,14 +21,18 @@ class Quirks(NamedTuple):
     tells_options_apart: bool = True
     # A second request leaves the first one open.
     holds_two_prompts: bool = True
+    # It draws a form from its schema, and so can show a wrapped agent's own.
+    draws_any_form: bool = True
+    # It keeps a terminal's arguments apart, and does not join them into a shell line.
+    quotes_arguments: bool = True
 
 
 # By `clientInfo.name`. Sayso's own clients count down by themselves, from `_meta.sayso`.
 _QUIRKS = {
     "zed": Quirks(shows_content=True, redraws_content=True, garbles_titles=True, clips_code=True),
-    "vscode-acp-client": Quirks(holds_two_prompts=False),
+    "vscode-acp-client": Quirks(holds_two_prompts=False, quotes_arguments=False),
     "codecompanion.nvim": Quirks(tells_options_apart=False),
-    "sayso-chat": Quirks(shows_content=True),
+    "sayso-chat": Quirks(shows_content=True, draws_any_form=False),
     "sayso-vscode": Quirks(shows_content=True),
 }
 

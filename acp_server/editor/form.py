@@ -25,6 +25,19 @@ def form_schema(questions: Sequence[Question]) -> Json:
     return {"type": "object", "properties": properties, "required": required}
 
 
+def form_content(questions: Sequence[Question], values: Sequence[Value]) -> Json:
+    """The form as a client fills it in."""
+    content: Json = {}
+    for number, (question, value) in enumerate(zip(questions, values, strict=True), 1):
+        given = [value] if isinstance(value, str) else value
+        picks = [text for text in given if text in question.choices or not question.choices]
+        if picks:
+            content[f"q{number}"] = picks if question.multi_select and question.choices else picks[0]
+        if own_words := ", ".join(text for text in given if text not in picks):
+            content[f"q{number}_other"] = own_words
+    return content
+
+
 def form_values(questions: Sequence[Question], content: Mapping[str, str | list[str] | None]) -> list[Value]:
     def filled(name: str) -> list[str]:
         value = content.get(name) or []

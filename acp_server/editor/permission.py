@@ -30,7 +30,7 @@ class Option(NamedTuple):
 
 
 # Deny comes first and the wider grant last, because some clients preselect the first option of a kind.
-_APPROVAL_OPTIONS: dict[Choice, tuple[str, str]] = {
+APPROVAL_OPTIONS: dict[Choice, tuple[str, str]] = {
     "deny": ("deny", "reject_once"),
     "once": ("allow_once", "allow_once"),
     "session": ("allow_session", "allow_always"),
@@ -41,7 +41,7 @@ _APPROVAL_OPTIONS: dict[Choice, tuple[str, str]] = {
 def approval_options(prompt: Prompt, quirks: Quirks) -> dict[Option, Choice]:
     return {
         Option(option_id, prompt.label(choice), kind): choice
-        for choice, (option_id, kind) in _APPROVAL_OPTIONS.items()
+        for choice, (option_id, kind) in APPROVAL_OPTIONS.items()
         if choice in prompt.choices and (choice != "always" or quirks.tells_options_apart)
     }
 

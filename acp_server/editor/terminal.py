@@ -19,8 +19,6 @@ from core.processes.output import CappedOutput
 from core.processes.shell import ARGUMENT_CHARACTERS, NON_INTERACTIVE, Finished
 from core.processes.supervisor import Supervisor
 
-# These join the arguments into a shell line without quoting them.
-_UNQUOTING_CLIENTS = ("vscode-acp-client",)
 # Its arguments are the folder, the command and the variables to drop. Should another client fail to quote
 # it, the bracket is a syntax error, and so nothing runs.
 _LAUNCHER = '(cd -- "$1" && unset -- "${@:3}" && exec "$BASH" -c -- "$2" bash) </dev/null'
@@ -42,8 +40,7 @@ class _Output(Message, frozen=True):
 
 
 def has_usable_terminal(client: Client) -> bool:
-    is_quoting = client.name.lower() not in _UNQUOTING_CLIENTS
-    return client.offers("terminal") and is_quoting and sys.platform != "win32"
+    return client.offers("terminal") and client.quirks.quotes_arguments and sys.platform != "win32"
 
 
 class EditorTerminal:

@@ -9,6 +9,7 @@ import anyio
 from msgspec import Raw
 
 from acp_server.editor import permission
+from acp_server.editor.about import about
 from acp_server.editor.cards import Card, Cards
 from acp_server.editor.form import form_schema, form_values
 from acp_server.editor.late import LateClick
@@ -135,18 +136,7 @@ class EditorTransport:
                 self._cards.update(prompt.call_id, content=content(shown))
 
     async def _request(self, prompt: Prompt, method: str, params: Json) -> Raw:
-        about = {
-            "promptId": prompt.id,
-            "kind": prompt.kind,
-            "title": prompt.title,
-            "detail": prompt.detail,
-            "syntax": prompt.syntax,
-            "reason": prompt.reason,
-            "risk": prompt.risk,
-            "timeoutSeconds": prompt.timeout_seconds,
-            "expiresAt": prompt.expires_at,
-        }
-        params = {"sessionId": self._feed.session_id, **params, "_meta": {"sayso": about}}
+        params = {"sessionId": self._feed.session_id, **params, "_meta": about(prompt)}
         return await self._client.peer.request(method, params, self._late_clicks[prompt.id].replied)
 
 

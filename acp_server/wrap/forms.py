@@ -70,7 +70,10 @@ class FormsTransport:
     async def ask(self, prompt: Prompt) -> Answer | None:
         elicitation = self._elicitations.get(prompt.call_id)
         in_session = bool(self._feed.session_id)
-        can_draw = elicitation and self._feed.client.offers("elicitation", elicitation.mode)
+        client = self._feed.client
+        can_draw = (
+            elicitation and client.offers("elicitation", elicitation.mode) and client.quirks.draws_any_form
+        )
         if elicitation and can_draw and not (elicitation.needs_only_a_yes and in_session):
             try:
                 return await self._ask_as_written(prompt, elicitation)

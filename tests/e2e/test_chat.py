@@ -119,3 +119,19 @@ def test_ctrl_c_cancels_a_stream_and_a_prompt_but_not_the_chat(terminal, configu
     chat.expect("Nothing ran")
     assert leave(chat) == 0
     assert outcomes(home) == [("cancelled", False)]
+
+
+@pytest.mark.parametrize("wrapping", [[], ["--", SAYSO, "acp"]])
+def test_several_picks_and_own_words_reach_the_model(terminal, configure, model, wrapping):
+    configure(model=model.settings)
+    systems = {"question": "Which systems?", "choices": ["Linux", "macOS", "BSD"], "multi_select": True}
+    model.script(asks({"question": "What name?"}, systems))
+    chat = terminal("chat", *wrapping)
+    chat.expect("Ctrl-D leaves")
+    chat.sendline("go")
+    chat.expect(r"\d:\d\d left")
+    # The inner Sayso's form has a field for own words, which is one more question to the outer one.
+    chat.send("shop\r1 3\r" + "\r" * bool(wrapping))
+    chat.expect("Done")
+    assert leave(chat) == 0
+    assert model.tool_results() == ["What name?\nAnswer: shop\n\nWhich systems?\nAnswer: Linux, BSD"]

@@ -2,7 +2,7 @@
 
 import signal
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from enum import IntEnum
 
@@ -12,9 +12,13 @@ from anyio.abc import TaskStatus
 from acp_server.cli.chat.keyboard import InterruptError, Keyboard
 from acp_server.cli.chat.link import Link, open_link
 from acp_server.cli.chat.screen import Screen
+from acp_server.editor.about import prompt_from
+from acp_server.editor.form import form_content
+from acp_server.editor.permission import APPROVAL_OPTIONS
 from acp_server.wire.acp import Json
 from acp_server.wire.dispatch import Dispatcher
 from acp_server.wire.frames import RpcError
+from core.prompts import Answer, Prompt
 from core.tasks import task_group
 
 
@@ -111,25 +115,27 @@ class Chat:
         self.screen.update(update)
 
     async def _permission(self, params: Json) -> Json:
-        dismissed = {"outcome": {"outcome": "cancelled"}}
-        return await self._ask(params, lambda keys, until: keys.pick(params["options"], until), dismissed)
+        answer = await self._ask(prompt_from(params["_meta"]))
+        for choice, (option_id, _) in APPROVAL_OPTIONS.items():
+            if answer and answer.reply == choice:
+                outcome = {"outcome": "selected", "optionId": option_id}
+                return {"outcome": outcome, "_meta": {"sayso": {"reason": answer.reason}}}
+        return {"outcome": {"outcome": "cancelled"}}
 
     async def _form(self, params: Json) -> Json:
-        return await self._ask(
-            params, lambda keys, until: keys.fill(params["requestedSchema"], until), {"action": "cancel"}
-        )
+        answer = await self._ask(prompt := prompt_from(params["_meta"]))
+        if answer and answer.values:
+            return {"action": "accept", "content": form_content(prompt.questions, answer.values)}
+        return {"action": "decline" if answer else "cancel"}
 
-    async def _ask(
-        self, params: Json, read: Callable[[Keyboard, float], Awaitable[Json]], dismissed: Json
-    ) -> Json:
+    async def _ask(self, prompt: Prompt) -> Answer | None:
         """The server cancels this request when the prompt expires or is settled elsewhere."""
-        about = params["_meta"]["sayso"]
         async with self._one_prompt:
-            with self.screen.asking(about):
+            with self.screen.asking(prompt):
                 try:
                     if self._keyboard:
-                        return await read(self._keyboard, about["expiresAt"])
+                        return await self._keyboard.answer(prompt)
                     await anyio.sleep_forever()
                 except InterruptError:
                     self.link.cancel()
-        return dismissed
+        return None

@@ -12,6 +12,7 @@ from rich.text import Text
 from acp_server.cli.chat.markdown import MarkdownStream
 from acp_server.wire.acp import Json
 from core.config.wording import format_duration
+from core.prompts import Prompt
 from core.text import visible
 
 _OUTPUT_LINES = 12
@@ -50,19 +51,17 @@ class Screen:
         self._calls.clear()
 
     @contextmanager
-    def asking(self, about: Json) -> Iterator[None]:
-        """Show a prompt, from its `_meta.sayso`. Updates wait while the person types."""
+    def asking(self, prompt: Prompt) -> Iterator[None]:
+        """Updates wait while the person types."""
         heading = "Question"
-        parts: list[RenderableType] = [
-            Text(line) for line in about["detail"].splitlines() if line and not line.startswith("- ")
-        ]
-        if about["kind"] == "approval":
-            action = Syntax(about["detail"], about["syntax"], theme="ansi_dark", word_wrap=True)
-            heading, parts = "Approval", [action, Text(about["reason"], "dim")]
-            if about["syntax"] != "bash":
-                parts.insert(0, Text(about["title"], "bold"))
-        title = f"{heading} · expires in {format_duration(about['timeoutSeconds'])}"
-        border = "red" if about["risk"] == "dangerous" else "yellow"
+        parts: list[RenderableType] = [Text(question.question) for question in prompt.questions]
+        if prompt.kind == "approval":
+            action = Syntax(prompt.detail, prompt.syntax, theme="ansi_dark", word_wrap=True)
+            heading, parts = "Approval", [action, Text(prompt.reason, "dim")]
+            if prompt.syntax != "bash":
+                parts.insert(0, Text(prompt.title, "bold"))
+        title = f"{heading} · expires in {format_duration(prompt.timeout_seconds)}"
+        border = "red" if prompt.risk == "dangerous" else "yellow"
         self._show(Panel(Group(*parts), title=title, title_align="left", border_style=border))
         self._held = []
         try:

@@ -13,8 +13,9 @@ from rich.console import Console, Group, RenderableType
 from rich.panel import Panel
 from rich.text import Text
 
+from acp_server.cli.inbox.answering import user_name
 from acp_server.cli.inbox.listing import SHORT_ID, as_text, comings_and_goings, kind_of, notes_on, time_left
-from acp_server.cli.inbox.replies import Reply
+from acp_server.cli.replies import Reply
 from core.gate.inbox import Inbox
 from core.prompts import Answer, Prompt
 from core.store.state import State
@@ -64,7 +65,7 @@ class Watch:
                     Text(as_text(prompt, outcome).rstrip(), "green" if outcome.approved else "")
                 )
             else:
-                self._queue.append(Reply(prompt))
+                self._queue.append(Reply(prompt, user_name()))
                 self._session.output.bell()
             await self._show_first()
 

@@ -1,9 +1,8 @@
-"""What a line typed in `sayso inbox --watch` means."""
+"""What a line typed at a prompt means, in `sayso chat` and `sayso inbox --watch`."""
 
 import re
 from dataclasses import dataclass, field
 
-from acp_server.cli.inbox.answering import user_name
 from core.prompts import Answer, Choice, Prompt, Question, Value
 from core.text import one_line
 from transport_plugins.typed import interpret
@@ -18,6 +17,7 @@ class Reply:
     """An answer in the making."""
 
     prompt: Prompt
+    by: str = ""
     values: list[Value] = field(default_factory=list)
 
     @property
@@ -41,13 +41,13 @@ class Reply:
         if self.prompt.kind == "approval":
             return self._decide(line)
         if line == _SKIP:
-            return self.prompt.decline(by=user_name())
+            return self.prompt.decline(by=self.by)
         question = self.prompt.questions[len(self.values)]
         value = _by_number(question, line) or interpret(question, line)
         if not question.accepts(value):
             raise ValueError("That is not one of the choices." if line else "This question needs an answer.")
         if len(self.values) + 1 == len(self.prompt.questions):
-            return self.prompt.answer(*self.values, value, by=user_name())
+            return self.prompt.answer(*self.values, value, by=self.by)
         self.values.append(value)
         return None
 
@@ -55,10 +55,10 @@ class Reply:
         word, _, reason = line.lower().partition(" ")
         choice = _WORDS.get(word, word)
         if choice == "deny":
-            return self.prompt.decline(by=user_name(), reason=line[len(word) :].strip())
+            return self.prompt.decline(by=self.by, reason=line[len(word) :].strip())
         if reason or choice not in self.prompt.choices:
             raise ValueError(f"Type one of: {', '.join(_KEYS[c] for c in self.prompt.choices)}")
-        return self.prompt.answer(choice, by=user_name())
+        return self.prompt.answer(choice, by=self.by)
 
 
 def _by_number(question: Question, line: str) -> Value | None:
