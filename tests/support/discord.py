@@ -58,11 +58,16 @@ class ScriptedDiscord(SocketService):
             await self._send(events[-1])
 
     async def serve_socket(self, request):
-        require(request.query["compress"] == "zlib-stream", "this gateway speaks zlib only")
-        socket, compressor = await self.accept(request), zlib.compressobj()
+        require(request.query["compress"] in ("zlib-stream", "zstd-stream"), "an unknown compression")
+        compressor, mid_stream = zlib.compressobj(), zlib.Z_SYNC_FLUSH
+        if request.query["compress"] == "zstd-stream":  # hikari's choice from Python 3.14 on
+            from compression.zstd import ZstdCompressor
+
+            compressor, mid_stream = ZstdCompressor(), ZstdCompressor.FLUSH_BLOCK
+        socket = await self.accept(request)
 
         async def send(frame):
-            data = compressor.compress(json.dumps(frame).encode()) + compressor.flush(zlib.Z_SYNC_FLUSH)
+            data = compressor.compress(json.dumps(frame).encode()) + compressor.flush(mid_stream)
             await socket.send_bytes(data)
 
         self.sockets.append(socket)
