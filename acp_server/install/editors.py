@@ -24,7 +24,7 @@ class Editor(NamedTuple):
 
     def settings_file(self) -> Path:
         paths = self.candidates()
-        return next((path for path in paths if path.parent.is_dir()), paths[0])
+        return next((path for path in paths if path.parents[1].is_dir()), paths[0])
 
 
 def configs_folder() -> Path:
@@ -55,8 +55,13 @@ def _vscode() -> list[Path]:
     folders = [
         _application_settings() / name for name in ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
     ]
-    folders.append(_user_folder("XDG_DATA_HOME", ".local/share") / "code-server")
-    return [folder / "User" / "settings.json" for folder in folders]
+    # A remote window takes the command to run only from the remote machine's settings.
+    remote = [
+        _user_folder("XDG_DATA_HOME", ".local/share") / "code-server",
+        Path.home() / ".vscode-server" / "data",
+    ]
+    scopes = [*(folder / "User" for folder in folders), *(folder / "Machine" for folder in remote)]
+    return [scope / "settings.json" for scope in scopes]
 
 
 EDITORS = {

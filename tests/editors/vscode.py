@@ -63,7 +63,7 @@ class VSCode:
         self.input = page.locator(".interactive-input-part")
 
     def install(self, *agent):
-        sayso("install", "vscode", "--yes", "--settings", self.settings, "--", *agent, check=True)
+        sayso("install", "vscode", "--yes", "--", *agent, check=True)
 
     def send(self, message):
         self.wait_until_idle()

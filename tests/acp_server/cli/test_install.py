@@ -81,6 +81,12 @@ def test_vscode_is_set_up_for_both_extensions(project):
     assert "`no-such-agent` was not found" in result.stderr
 
 
+def test_code_server_gets_machine_settings(home):
+    (data := home.config_dir.parent / ".local" / "share" / "code-server").mkdir(parents=True)
+    sayso("install", "vscode", "--yes", check=True)
+    assert json.loads((data / "Machine" / "settings.json").read_text())["sayso.command"] == SAYSO
+
+
 def test_a_broken_file_is_left_alone(settings):
     settings.write_text('{\n"a": 1\n"b": 2}')
     result = sayso("install", "zed", "--yes")
