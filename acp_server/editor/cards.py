@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from acp_server.editor.feed import Feed
+from acp_server.editor.permission import literal_title
 from acp_server.wire.acp import Json, card_text
 from core.config.wording import format_duration
 from core.prompts import Outcome, format_value
@@ -32,11 +33,18 @@ class Cards:
 
     def open(self, call_id: str, card: Card, **fields: object) -> None:
         self._open[call_id] = card
-        shown = {"title": card.title, "kind": card.kind, "content": card.content, "rawInput": card.raw_input}
+        shown = {
+            "title": self._literal(card.title, card.kind),
+            "kind": card.kind,
+            "content": card.content,
+            "rawInput": card.raw_input,
+        }
         self.feed.update("tool_call", toolCallId=call_id, status="pending", **shown, **fields)
 
     def update(self, call_id: str, **fields: object) -> None:
-        if call_id in self._open:
+        if card := self._open.get(call_id):
+            if "title" in fields:
+                fields["title"] = self._literal(str(fields["title"]), str(fields.get("kind", card.kind)))
             self.feed.update("tool_call_update", toolCallId=call_id, **fields)
 
     def close(self, call_id: str, status: str, **fields: object) -> None:
@@ -75,6 +83,9 @@ class Cards:
             )
         elif not (outcome.status == "denied" and outcome.decided_by == "editor"):
             self.feed.note(sentence)
+
+    def _literal(self, title: str, kind: str) -> str:
+        return literal_title(title, kind, self.feed.client.quirks)
 
 
 def consequence(title: str, outcome: Outcome) -> str:

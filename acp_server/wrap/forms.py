@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from acp_server.editor.about import about
 from acp_server.editor.cards import Cards
 from acp_server.editor.late import LateClick
 from acp_server.editor.permission import with_deadline
@@ -93,13 +94,8 @@ class FormsTransport:
             await self._usual.settled(prompt, outcome)
 
     async def _ask_as_written(self, prompt: Prompt, elicitation: Elicitation) -> Answer:
-        about = {
-            "promptId": prompt.id,
-            "timeoutSeconds": prompt.timeout_seconds,
-            "expiresAt": prompt.expires_at,
-        }
         message = with_deadline(presentable(text_at(elicitation.params, "message")), prompt)
-        params = overlaid(elicitation.params, {"message": message, "_meta": {"sayso": about}})
+        params = overlaid(elicitation.params, {"message": message, "_meta": about(prompt)})
         late_click = self._late_clicks[prompt.id] = LateClick(self._feed, prompt)
         result = await self._feed.client.peer.request("elicitation/create", params, late_click.replied)
         reply = elicitation.reply = parse(result, Json)

@@ -46,3 +46,9 @@ def test_markdown_in_a_question_is_shown_as_written(start_editor):
     assert drawn(title_of(asked))[0] == f"Is {MARKUP} right? (expires in 1 hour)"
     assert "--" not in title_of(asked)
     assert f"Is {MARKUP} right?__all__*.py" in drawn(content_of(asked))[0]
+
+
+def test_a_refused_command_is_shown_as_written(start_editor):
+    editor = start_editor(name="zed")
+    editor.turn("/run touch __init__.py", "deny")
+    assert drawn(editor.updates("tool_call_update")[-1]["title"])[0] == "Denied via editor: touch __init__.py"
