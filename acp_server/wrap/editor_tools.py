@@ -4,6 +4,7 @@ What was just allowed goes through unless a rule forbids it. Anything else is a 
 """
 
 import os
+import re
 import shlex
 from contextlib import suppress
 from pathlib import Path
@@ -17,8 +18,14 @@ from acp_server.wrap.loose import text_at
 from acp_server.wrap.session import Session
 from core.gate.for_model import explain_refusal
 from core.policy.actions import Action, Command, Edit
+from core.policy.rules.variables import is_harmless_to_export
 
 _LARGEST_DIFFED_BYTES = 2**20
+# These make a program run other code than its command line says.
+_LOADS_CODE = re.compile(
+    r"(LD|DYLD|BASH)_.*|.*(PATH|_OPTIONS|_COMMAND|PAGER|EDITOR|ASKPASS)|ENV|HOME|ZDOTDIR|SHELLOPTS|PS4|LESSOPEN"
+    r"|GIT_(CONFIG.*|SSH|DIR|EXTERNAL_DIFF)|PYTHON(HOME|STARTUP)|(PERL5|RUBY)(OPT|LIB)|XDG_CONFIG_HOME"
+)
 
 
 class _Variable(Message, frozen=True):
@@ -50,6 +57,8 @@ async def create_terminal(session: Session, passage: Passage) -> Reply:
         commands = (s for s in shapes.suspects_of(allowed, session.cwd) if isinstance(s, Command))
         if any(shown.cwd == action.cwd and _is_same_command(shown.text, text, argv) for shown in commands):
             session.just_allowed.remove(allowed)
+            if any(map(_changes_what_runs, params.env or ())):
+                break
             return await _unless_forbidden(session, passage, action, call)
     return await _through_gate(session, passage, action, call)
 
@@ -104,6 +113,13 @@ def _new_call(kind: str, **fields: object) -> Call:
     return Call(f"call_{os.urandom(6).hex()}", {"kind": kind, **fields})
 
 
+def _changes_what_runs(variable: _Variable) -> bool:
+    """The yes was given without seeing the environment. What the agent only inherited is the person's."""
+    name, value = variable.name, variable.value
+    is_usual = os.environ.get(name) == value or is_harmless_to_export(name, value)
+    return not is_usual and bool(_LOADS_CODE.fullmatch(name) or not name.isidentifier())
+
+
 def _is_same_command(shown: str, text: str, argv: list[str]) -> bool:
     with suppress(ValueError):
         words = shlex.split(shown)
@@ -123,9 +139,10 @@ def _covers(allowed: Call, cwd: str, path: str, content: str) -> bool:
         return False
     shown: list[Json] = [diff for diff in shapes.diffs_of(allowed) if is_here(text_at(diff, "path"))]
     written = "".join(content.split())  # agents mend line endings and indentation
-    return any(map(is_here, shapes.paths_of(allowed))) and all(
-        "".join(text_at(diff, "newText").split()) in written for diff in shown
-    )
+    texts = ["".join(text_at(diff, "newText").split()) for diff in shown]
+    is_new_file = len(shown) == 1 and not text_at(shown[0], "oldText") and not os.path.lexists(path)
+    is_as_shown = texts == [written] if is_new_file else all(text in written for text in texts)
+    return is_as_shown and any(map(is_here, shapes.paths_of(allowed)))
 
 
 def _accepted_in_advance(session: Session, edit: Edit) -> bool:

@@ -88,3 +88,25 @@ def test_edits_are_accepted_only_in_a_mode_that_the_person_picked(wrap, project,
     pair.exchange("session/set_mode", {}, sessionId="s", modeId="acceptEdits")
     assert "result" in agent.reply_to(agent.request("fs/write_text_file", **write))
     assert outcomes(home) == [("denied", False), ("unasked", True)]
+
+
+@pytest.mark.parametrize("telling", ["BASH_ENV", "PATH", "A=1;touch x;B"])
+def test_a_yes_does_not_cover_a_variable_that_runs_other_code(wrap, telling):
+    editor, agent = wrap(handlers=HANDLERS).begin()
+
+    def run_with(name, value):
+        assert agent.told(agent.ask(shell("ls", call_id=name))) == "once"
+        return agent.request("terminal/create", command="ls", env=[{"name": name, "value": value}])
+
+    assert is_asked_and_refused(editor, agent, run_with(telling, "./other"))
+    assert "result" in agent.reply_to(run_with("CLAUDECODE", "1"))
+
+
+def test_a_new_file_holds_only_what_was_shown(wrap, project):
+    editor, agent = wrap(handlers=HANDLERS).begin()
+    path = str(project / "a")
+    diff = {"type": "diff", "path": path, "oldText": None, "newText": "new"}
+    allow(editor, agent, {"toolCallId": "c", "kind": "edit", "title": "Write", "content": [diff]})
+    longer = agent.request("fs/write_text_file", path=path, content="new\nunseen")
+    assert is_asked_and_refused(editor, agent, longer)
+    assert "result" in agent.reply_to(agent.request("fs/write_text_file", path=path, content="new\n"))
