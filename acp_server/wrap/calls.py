@@ -52,6 +52,11 @@ class Call:
     def input(self) -> Json:
         return object_at(self.fields, "rawInput")
 
+    def is_replaced_by(self, news: Json) -> bool:
+        """Whether its id now stands for another step, which must not be judged by this one's input."""
+        is_retitled = text_at(news, "title") not in ("", self.title)
+        return self.standing in ("allowed", "refused") and is_retitled and not news.get("rawInput")
+
     def merge(self, news: Json) -> None:
         """An empty field never erases."""
         for name in _KEPT:

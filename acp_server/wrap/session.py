@@ -92,7 +92,7 @@ class Session:
         """The call that a request is about, with what the request adds."""
         call_id = text_at(fields, "toolCallId") or f"call_{os.urandom(6).hex()}"
         call = self.calls.get(session_id, call_id)
-        if call is None or call.has_ended:
+        if call is None or call.has_ended or call.is_replaced_by(fields):
             call = Call(call_id, needs_card=call is None)
             call.merge(fields)
             call = self.calls.add(session_id, call_id, self.announced_as(call) or call)

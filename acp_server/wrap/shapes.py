@@ -11,6 +11,7 @@ from acp_server.wire.acp import Json
 from acp_server.wrap.calls import Call
 from acp_server.wrap.loose import list_at, object_at, text_at
 from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
+from core.policy.secrets import aims_at_secret, is_secret
 
 _CHANGES_FILES = ("edit", "delete", "move")
 _READS_FILES = ("read", "search")
@@ -39,6 +40,8 @@ def action_of(call: Call, cwd: str) -> Action:
         return mcp_call
     elif call.kind == "edit" and paths and not command:
         return Edit(paths, "\n".join(map(_unified, diffs_of(call))))
+    elif call.kind == "search" and _picks_secrets(call):
+        return unknown(call, cwd)
     elif call.kind in _READS_FILES and len(paths) == 1 and not command:
         return Read(paths[0])
     elif call.kind == "search" and call.input.get("pattern") and not (paths or command):
@@ -119,6 +122,12 @@ def _is_shell_call(call: Call) -> bool:
     """Any tool may have an argument named `command`. codex calls its `ls` a search, but parses it too."""
     is_parsed = call.kind in _READS_FILES and "parsed_cmd" in call.input
     return (call.kind == "execute" or is_parsed) and not _mcp_call(call)
+
+
+def _picks_secrets(call: Call) -> bool:
+    """Whether a search is narrowed to files such as `.env`."""
+    globs = filter(None, (text_at(call.input, key) for key in ("glob", "include", "include_pattern")))
+    return any(is_secret(f"/{glob}") or aims_at_secret(f"/{glob}") for glob in globs)
 
 
 def _commands(call: Call) -> Iterator[str]:

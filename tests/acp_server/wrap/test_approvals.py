@@ -198,3 +198,25 @@ def test_opencodes_two_requests_for_one_command_are_one_prompt_and_no_more(wrap)
     again = agent.ask(shell("touch /o/x"))
     editor.pick(editor.asked(), "deny")
     assert agent.told(again) == "no"
+
+
+def test_a_reused_id_does_not_lend_its_input_to_another_step(wrap):
+    editor, agent = wrap().begin()
+    assert agent.told(agent.ask(shell("ls"))) == "once"
+    request = agent.ask({"toolCallId": "c1", "title": "Deploy"})
+    editor.pick(editor.asked(), "deny")
+    assert agent.told(request) == "no"
+
+
+def test_a_search_of_secret_files_is_asked(wrap):
+    editor, agent = wrap().begin()
+
+    def search(glob):
+        raw_input = {"pattern": "KEY", "glob": glob}
+        return agent.ask({"toolCallId": glob, "kind": "search", "title": "grep", "rawInput": raw_input})
+
+    assert agent.told(search("**/*.py")) == "once"
+    for glob in [".env", "**/.env*", "*.pem"]:
+        request = search(glob)
+        editor.pick(editor.asked(), "deny")
+        assert agent.told(request) == "no"
