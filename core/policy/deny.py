@@ -5,12 +5,13 @@ import shlex
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from itertools import pairwise
 
 from core.policy import databases
 from core.policy.patterns import Shape
 from core.policy.shell.calls import Analysis, Arg, Call
 from core.policy.shell.options import parse_options
-from core.policy.shell.tokens import Token
+from core.policy.shell.tokens import Redirect, Token, Word
 
 _SYNONYMS = {
     "rm": {"-r": "--recursive", "-f": "--force"},
@@ -18,6 +19,7 @@ _SYNONYMS = {
     "chmod": {"-r": "--recursive"},
     "chown": {"-r": "--recursive"},
 }
+_LEADING_KEYWORDS = ("{", "!", "if", "then", "elif", "else", "while", "until", "do", "time")
 _TALKERS = ("echo", "printf", "grep", "egrep", "fgrep", "rg", "ag")
 _MESSAGE_FLAGS = {
     "git": "-mSG< --message< --grep<",
@@ -34,7 +36,8 @@ def fits(text: str, glob: str) -> bool:
 
 def denying_glob(globs: Iterable[str], analysis: Analysis) -> str | None:
     prose = {id(arg.word) for call in analysis.calls for arg in _prose(call)}
-    scripts = [_tight(_render(tokens, prose)) for tokens in analysis.scripts]
+    pipelines = [each for tokens in analysis.scripts for each in _pipelines(tokens)]
+    scripts = {_tight(_render(tokens, prose)) for tokens in (*analysis.scripts, *pipelines)}
     statements = [statement for call in analysis.calls for statement in databases.statements(call)]
     for glob in globs:
         pattern = _folded(glob)
@@ -66,6 +69,25 @@ def _render(tokens: list[Token], prose: set[int]) -> str:
         ";" if t == "\n" else t if isinstance(t, str) else "…" if id(t) in prose else t.raw for t in tokens
     )
     return " ".join(shown).strip("; ")
+
+
+def _pipelines(tokens: list[Token]) -> Iterator[list[Token]]:
+    """Each command with a pipe or a redirection, which no single call spells out. Also by basename."""
+    written: list[Token] = []
+    for token in [*tokens, ";"]:
+        if token == "\n" and written[-1:] == ["|"]:
+            continue
+        if isinstance(token, str) and token not in ("|", "|&"):
+            if any(isinstance(each, str | Redirect) for each in written):
+                yield written
+                yield [_basename(t) if before == "|" else t for before, t in pairwise(["|", *written])]
+            written = []
+        elif written or not (isinstance(token, Word) and token.raw in _LEADING_KEYWORDS):
+            written.append(token)
+
+
+def _basename(token: Token) -> Token:
+    return Word(token.raw.rpartition("/")[2], []) if isinstance(token, Word) else token
 
 
 def _prose(call: Call) -> list[Arg]:
