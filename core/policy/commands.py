@@ -84,11 +84,22 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
     if not call.args[0].known or call.args[0].glob or "environment" in call.taints:
         finding = replace(finding, needs_person=True)
     if is_resolved:
-        return finding if finding.rule == "secret" else replace(finding, spellings=_spellings(call))
+        return (
+            finding
+            if finding.rule == "secret" or _has_strayed(call, finding, disk)
+            else replace(finding, spellings=_spellings(call))
+        )
     finding = replace(finding, cover="none", grant=None)
     return (
         replace(finding, rule="unresolved", reason=_UNRESOLVED) if finding.rule == "unrecognised" else finding
     )
+
+
+def _has_strayed(call: Call, finding: Finding, disk: Disk) -> bool:
+    """An allowlist entry such as `rm -rf build` means the workspace's `build`, wherever a `cd` leads."""
+    is_relative = any(not arg.text.startswith("/") for arg in effects.changed_paths(call))
+    has_left = not all(disk.in_workspace(disk.resolve(folder)) for folder in call.folders)
+    return finding.risk == "dangerous" and finding.reaches_out and is_relative and has_left
 
 
 def _ordinary(call: Call, text: str, disk: Disk, reaches_out: bool) -> Finding:

@@ -123,6 +123,10 @@ class Disk:
                 self._listed[folder] = []
         return self._listed[folder]
 
+    def exists(self, path: str) -> bool:
+        folder, name = posixpath.split(normalise(path))
+        return name in self._names(folder)
+
     def repository(self, folder: str) -> str | None:
         """The top of the git repository that `folder` is in."""
         while ".git" not in self._names(folder):

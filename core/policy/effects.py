@@ -37,6 +37,8 @@ def rules_for_call(call: Call, disk: Disk) -> Iterator[Rule]:
         yield from rules_for_write(disk.paths(target, call.folders), disk, call.program)
     if _touches_own_files(call, disk):
         yield hardline.OWN_FILES
+    if _checks_out_files(call, disk):
+        yield dangerous.GIT_DISCARD
     code = call.code or Arg("")
     taints = call.args[0].taints | code.taints
     if call.program in INTERPRETERS and re.search(r"(?<!\.)\b(?:exec|eval)\b", code.text):
@@ -135,6 +137,18 @@ def _deletion(call: Call, disk: Disk) -> Iterator[Rule]:
             yield hardline.WIPE
         elif any(map(disk.holds_own, paths)):
             yield hardline.OWN_FILES
+
+
+def _checks_out_files(call: Call, disk: Disk) -> bool:
+    """Only the disk tells `git checkout src`, which drops the changes in it, from a change of branch."""
+    if call.program != "git":
+        return False
+    match [arg.text for arg in call.args[1:] if arg.text not in ("-q", "--quiet", "--no-pager")]:
+        case ["checkout", name]:
+            return any(disk.exists(posixpath.join(folder, name)) for folder in call.folders)
+        case ["-C", place, "checkout", name]:
+            return any(disk.exists(posixpath.join(folder, place, name)) for folder in call.folders)
+    return False
 
 
 def _touches_own_files(call: Call, disk: Disk) -> bool:

@@ -52,6 +52,8 @@ def test_the_allowlist_covers(entry, command):
         ("cp *", "cp .env public/a"),
         ("rm -rf build/*", "rm -rf build/a ~/Documents"),
         ("rm -rf build/*", "rm -rf build/../../other"),
+        ("rm -rf build", "cd ~ && rm -rf build"),
+        ("rm -rf build", Command("rm -rf build", cwd="/home/user")),
         ("sudo rm *", "sudo rm -rf a"),
     ],
 )

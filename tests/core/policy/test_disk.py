@@ -81,3 +81,14 @@ def test_a_project_inside_sayso_s_folder_can_be_worked_on(home, verdict):
     inside = {"cwd": str(home.config_dir / "project"), "yolo": True}
     assert verdict("touch a", **inside) == "allow"
     assert verdict("touch ../config.yaml", **inside) == "hardline-deny"
+
+
+@pytest.mark.parametrize(
+    "command", ["git checkout src", "git checkout -q Makefile", "git -C src checkout lib"]
+)
+def test_a_grant_to_change_branch_does_not_discard_work(project, verdict, command):
+    grants = judge("git checkout main").grants
+    assert verdict(command, grants=grants) == "allow"
+    (project / "src" / "lib").mkdir(parents=True)
+    (project / "Makefile").touch()
+    assert verdict(command, grants=grants) == "ask-approval"
