@@ -76,6 +76,8 @@ def _text(call: Call, disk: Disk) -> tuple[str | None, bool]:
         case "git", ["rev-parse", "--show-toplevel"]:
             root = disk.repository(call.folders[0])
             return root or call.folders[0], len(call.folders) == 1
+        case "sayso", ["config", "path"] if disk.sayso_home:
+            return f"{disk.sayso_home}/config.yaml", False
         case ("which" | "realpath", [name]) | ("command", ["-v", name]) | ("type", ["-p" | "-P", name]):
             return name, False
     return None, False

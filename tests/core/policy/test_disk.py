@@ -92,3 +92,10 @@ def test_a_grant_to_change_branch_does_not_discard_work(project, verdict, comman
     (project / "src" / "lib").mkdir(parents=True)
     (project / "Makefile").touch()
     assert verdict(command, grants=grants) == "ask-approval"
+
+
+@pytest.mark.parametrize(
+    "command", ["echo a >> $(sayso config path)", 'sed -i s/a/b/ "$(sayso config path)"']
+)
+def test_the_config_is_known_by_the_command_that_finds_it(verdict, command):
+    assert verdict(command, yolo=True) == "hardline-deny"
