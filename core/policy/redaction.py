@@ -41,12 +41,18 @@ def _patterns() -> _Patterns:
 
     certain = build(
         rf"(?<![\w-])(?:{_PREFIXES})(?!{_PLAIN_WORDS})(?P<value>[\w-]{{16,}}+(?:\.[\w-]{{8,}}+){{0,2}})(?![(\[])",
-        r"://[\w.%+-]{0,100}+:(?P<value>[\w.%+=!^~-]++)@",
+        r"://[\w.%+-]{0,100}+:(?P<value>[\w.%+=!^~#:-]++)@",
+        r"https?://(?P<value>[0-9a-f]{32,}+)@",
+        r"(?i:aws_secret_access_key)[\"']? ?[=: ] ?[\"']?(?P<value>[/+](?!/)[A-Za-z0-9/+]{39})(?![\w/+])",
+        r"\bsshpass -p ?[\"']?" + _VALUE,
+        r"\b(?:docker|podman) login(?: [\w.=@:/-]{1,60}+){0,8}? -p [\"']?" + _VALUE,
+        r"\bredis-cli(?: [\w.=-]{1,60}+){0,8}? -a [\"']?" + _VALUE,
+        r"\b(?:PASSWORD|IDENTIFIED BY) '" + _VALUE,
         r"(?i:authorization[\"']?: ?[\"']?(?:bearer|basic|token|bot)) " + _VALUE,
         r"(?<![0-9])[0-9]{8,12}:(?P<value>AA[\w-]{30,}+)",
         r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<value>[\w/-]{20,}+)",
         r"\b(?:mysql|mysqldump|mariadb)(?: [\w.=-]{1,60}+){0,8}? -p[\"']?" + _VALUE,
-        r"\bcurl [^\n;|&]{0,200}?(?<= )(?:-u|--user) [\"']?[\w.@-]{1,100}+:" + _VALUE,
+        r"\bcurl [^\n;|&]{0,200}?(?<= )(?:-u ?|--user[ =])[\"']?[\w.@-]{1,100}+:" + _VALUE,
     )
     likely = build(r"\b(?i:bearer) " + _VALUE, rf"{_SECRET_NAME} [\"']?{_VALUE}")
     named, private_key = build(
@@ -86,7 +92,7 @@ def _is_literal(match: re.Match[str], uses: Counter[str]) -> bool:
     name, joint, value = match["name"], match["joint"], match["value"]
     if _looks_random(value):
         return True
-    if uses[name] or len(value) < 4 or (name.lower().endswith("key") and "api" not in name.lower()):
+    if uses[name] or len(value) < 4 or re.fullmatch("(?i)(?!.*(?:api|secret)).*key", name):
         return False
     is_setting = joint == "=" and (name.isupper() or name.startswith("--"))
     if joint.endswith(("'", '"')) or is_setting:
