@@ -97,7 +97,11 @@ class _Walker:
             case "if_statement" | "case_statement":
                 return self._branch(script, node, scope, stdin)
             case "while_statement":
-                return self._loop(script, node, scope, stdin)
+                # Fed a list, it is another way to write `xargs`.
+                was_in_bulk, scope.in_bulk = scope.in_bulk, scope.in_bulk or stdin.piped
+                output = self._loop(script, node, scope, stdin)
+                scope.in_bulk = was_in_bulk
+                return output
             case "for_statement":
                 return self._for(script, node, scope, stdin)
         self.found.doubts.append("it uses syntax that is not understood")
