@@ -3,7 +3,7 @@
 from typing import Literal
 
 from core.agent import compaction
-from core.agent.conversation import CHARACTERS_PER_TOKEN, Conversation, Expired, Rewritten
+from core.agent.conversation import CHARACTERS_PER_TOKEN, Called, Conversation, Expired, Rewritten
 from core.agent.instructions import system_prompt
 from core.agent.mcp.servers import McpServers
 from core.agent.step import Step
@@ -63,9 +63,9 @@ class Agent:
         """Make a call for the person, with no model. The model hears of it with the next message."""
         self._awaits_answer = False
         toolbox = Toolbox(await self._mcp.tools() if by_model else ())
+        self._conversation.add(Called(call))
         result = await self._call(toolbox, call, by_model=by_model)
-        report = f"[The user called {call.name} {call.arguments}. Its result:]\n{result.text}"
-        self._conversation.add(UserMessage(report))
+        self._conversation.report(call, result.text)
         return "failed" if result.failed else "finished"
 
     async def retry(self) -> Ending:
@@ -74,7 +74,6 @@ class Agent:
         if expired.call is None:
             self._view.note("Nothing has expired in this session, so there is nothing to retry.")
             return "finished"
-        self._conversation.add(Expired())
         ending = await self.call_directly(expired.call, by_model=expired.by_model)
         return await self._work() if expired.by_model and not self._conversation.expired.call else ending
 
@@ -169,5 +168,7 @@ class Agent:
         status = step.outcome and step.outcome.status
         if status == "expired":
             self._conversation.add(Expired(call, by_model))
+        elif status not in ("cancelled", "undelivered") and self._conversation.expired.is_about(call):
+            self._conversation.add(Expired())
         self._awaits_answer = status == "deferred"
         return result

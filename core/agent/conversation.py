@@ -24,6 +24,12 @@ class Rewritten(Struct, frozen=True, tag="rewritten"):
     messages: Sequence[Message]
 
 
+class Called(Struct, frozen=True, tag="called"):
+    """The person made this call, with a slash command. The next message reports its result."""
+
+    call: ToolCall
+
+
 class Started(Struct, frozen=True, tag="started"):
     """The first call that has no result yet got its yes."""
 
@@ -34,8 +40,11 @@ class Expired(Struct, frozen=True, tag="expired"):
     call: ToolCall | None = None
     by_model: bool = False
 
+    def is_about(self, call: ToolCall) -> bool:
+        return self.call is not None and (self.call.name, self.call.arguments) == (call.name, call.arguments)
 
-Entry = Message | Rewritten | Started | Expired | Text
+
+Entry = Message | Rewritten | Called | Started | Expired | Text
 
 
 class Conversation:
@@ -47,6 +56,7 @@ class Conversation:
         self.messages: list[Message] = []
         self.expired = Expired()
         self._unanswered: list[ToolCall] = []
+        self._called: ToolCall | None = None
         self._started = False
         # The reply so far. The person has read it, so the model should remember it even if it breaks off.
         self._said: list[str] = []
@@ -64,7 +74,7 @@ class Conversation:
         """A low count is not believed: some servers cut the conversation short, and count what is left."""
         self._correction = max(0, tokens - self._estimate)
 
-    def add(self, entry: Message | Rewritten | Started | Expired) -> None:
+    def add(self, entry: Message | Rewritten | Called | Started | Expired) -> None:
         self._journal.add("model", entry)
         self._apply(entry)
 
@@ -73,13 +83,19 @@ class Conversation:
         self._said.append(text)
 
     def call_started(self) -> None:
-        if self._unanswered:
+        if self._called or self._unanswered:
             self.add(Started())
+
+    def report(self, call: ToolCall, result: str) -> None:
+        """Tell the model how a call of the person's ended."""
+        self.add(UserMessage(f"[The user called {call.name} {call.arguments}. Its result:]\n{result}"))
 
     def mend(self) -> None:
         """Close whatever was left open. Call it before each turn, and when one ends."""
         if self._said:
             self.add(AssistantMessage("".join(self._said)))
+        if self._called:
+            self.report(self._called, _INTERRUPTED if self._started else _DROPPED)
         while self._unanswered:
             self.add(ToolResult(self._unanswered[0].id, _INTERRUPTED if self._started else _DROPPED, True))
 
@@ -91,8 +107,12 @@ class Conversation:
         match entry:
             case tuple():
                 self._said.append(entry[1])
+            case Called(call):
+                self._called = call
             case Started():
                 self._started = True
+                if self.expired.is_about(self._called or self._unanswered[0]):
+                    self.expired = Expired()
             case Expired():
                 self.expired = entry
             case Rewritten(messages):
@@ -104,7 +124,7 @@ class Conversation:
     def _append(self, message: Message) -> None:
         self.messages.append(message)
         self._estimate += estimate_tokens(message)
-        self._said, self._started = [], False
+        self._said, self._called, self._started = [], None, False
         if isinstance(message, AssistantMessage):
             self._unanswered = list(message.calls)
         elif isinstance(message, ToolResult):

@@ -127,6 +127,45 @@ def test_retry_asks_again_and_the_model_goes_on(start_editor, configure, model, 
     assert "nothing to retry" in editor.turn("/retry")
 
 
+def test_a_stopped_retry_is_kept_until_it_runs_and_the_model_hears_of_it(
+    start_editor, configure, model, project
+):
+    configure(model=model.settings, approvals=BRIEF)
+    model.script(runs("touch made; sleep 60"))
+    editor = start_editor()
+    editor.turn("go")
+    editor.asked()
+    configure(model=model.settings, approvals=MANUAL)
+    turn = editor.prompt("/retry")
+    editor.asked()
+    editor.cancel()
+    assert editor.finish(turn) == "cancelled"
+
+    turn = editor.prompt("/retry")
+    editor.pick(editor.asked(), "allow_once")
+    eventually((project / "made").exists)
+    editor.cancel()
+    assert editor.finish(turn) == "cancelled"
+    assert "nothing to retry" in editor.turn("/retry")
+    editor.turn("go on")
+    unanswered, interrupted, _ = (message["content"] for message in model.requests[-1]["messages"][-3:])
+    assert "did not run" in unanswered
+    assert "may have run in part" in interrupted
+
+
+def test_retry_forgets_what_has_run_since(start_editor, configure, model, project):
+    configure(model=model.settings, approvals=BRIEF)
+    model.script(runs("echo once >> log"))
+    editor = start_editor()
+    editor.turn("go")
+    editor.asked()
+    configure(model=model.settings, approvals=MANUAL)
+    model.script(runs("echo once >> log"))
+    editor.turn("I am back, try again", "allow_session")
+    assert "nothing to retry" in editor.turn("/retry")
+    assert (project / "log").read_text() == "once\n"
+
+
 def test_the_breaker_stops_the_turn_and_only_a_yes_resets_it(start_editor, configure, model, home):
     configure(model=model.settings, approvals=MANUAL | {"denial_breaker_threshold": 2})
     model.script(
