@@ -17,6 +17,8 @@ class Card:
     # What it keeps showing during a prompt, such as a diff.
     content: list[Json] = field(default_factory=list)
     raw_input: Json = field(default_factory=dict)
+    # A running command's output so far. Only the copy in the card's last update is saved.
+    output: list[Json] = field(default_factory=list)
 
 
 class Cards:
@@ -54,7 +56,8 @@ class Cards:
     def close_all(self) -> None:
         """Leave no card spinning."""
         for call_id, card in list(self._open.items()):
-            self.close(call_id, "failed", title=f"Stopped: {card.title}")
+            output = {"content": card.output} if card.output else {}
+            self.close(call_id, "failed", title=f"Stopped: {card.title}", **output)
 
     def warn(self, text: str) -> None:
         self.feed.note(f"**Warning:** {text}")

@@ -37,8 +37,10 @@ class EditorView:
     def step_running(self, call_id: str, output: str = "") -> None:
         if not output:
             self._cards.update(call_id, status="in_progress")
-        elif not self._cards.feed.client.peer.outbox.is_backed_up:
-            self._cards.update(call_id, content=[card_text(code_block(visible(output.rstrip())))])
+        elif card := self._cards.get(call_id):
+            card.output = [card_text(code_block(visible(output.rstrip())))]
+            if not self._cards.feed.client.peer.outbox.is_backed_up:
+                self._cards.update(call_id, content=card.output)
 
     def step_ended(self, call_id: str, output: str, *, succeeded: bool) -> None:
         card = self._cards.get(call_id)

@@ -237,3 +237,12 @@ def test_a_damaged_session_is_named(editor, home):
     with closing(sqlite3.connect(home.database)) as database, database:
         database.execute("UPDATE session_batches SET entries = x'5b7b'")
     assert "is damaged" in editor.error_of("session/load", about(editor))["message"]
+
+
+def test_a_load_shows_what_a_cancelled_command_had_printed(start_editor):
+    editor = start_editor("--yolo")
+    turn = editor.prompt("/run echo $((6 * 7))nd; sleep 60")
+    editor.wait_for(lambda frame: "42nd" in str(frame))
+    editor.cancel()
+    assert editor.finish(turn) == "cancelled"
+    assert "42nd" in str(load(start_editor(), editor.session))
