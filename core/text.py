@@ -7,6 +7,13 @@ _HIDDEN = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180e\u200b-\u200f\u2028-\u202e"
     r"\u2060-\u206f\u3164\ud800-\udfff\ufeff\uffa0\ufff9-\ufffb\U000e0000-\U000e007f]"
 )
+# An escaped backslash and a whole pair are matched too, so that neither is taken for half a pair.
+_JSON_ESCAPE = re.compile(rb"(?i)\\(?:\\|ud[89ab]\w\w\\ud[c-f]\w\w|(ud[89a-f][0-9a-f]{2}))")
+
+
+def without_half_pairs(json: bytes | bytearray) -> bytes:
+    """JavaScript that cuts a string inside an emoji sends half a surrogate pair, which parsers refuse."""
+    return _JSON_ESCAPE.sub(lambda escape: rb"\ufffd" if escape[1] else escape[0], json)
 
 
 def visible(text: str) -> str:

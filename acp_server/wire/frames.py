@@ -9,6 +9,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from core.errors import SaysoError
 from core.lines import Oversized
+from core.text import without_half_pairs
 
 T = TypeVar("T")
 RequestId = int | float | str | None
@@ -164,10 +165,7 @@ def _read_envelope(line: bytes | bytearray) -> _Envelope:
     except msgspec.DecodeError:
         if not re.search(rb"\\u[dD][89a-fA-F]", line):
             raise
-    # JavaScript clients that cut a string inside an emoji send half a surrogate pair.
-    import json
-
-    return _decode_envelope(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))
+    return _decode_envelope(without_half_pairs(line))
 
 
 def _classify(message: _Envelope) -> Frame:

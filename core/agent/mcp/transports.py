@@ -17,6 +17,7 @@ from core.errors import SaysoError
 from core.lines import LineSplitter, Oversized
 from core.processes.supervisor import Supervisor
 from core.tasks import task_group
+from core.text import without_half_pairs
 
 _MESSAGE_BYTES = 64 * 2**20
 _CONNECT_SECONDS = 15
@@ -72,7 +73,8 @@ async def _read(
             if isinstance(line, Oversized):
                 raise SaysoError(f"it sent a message of over {_MESSAGE_BYTES >> 20} MiB")
             with suppress(ValueError, anyio.BrokenResourceError):  # such as a banner
-                message = jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False)
+                text = without_half_pairs(line).decode(errors="replace")
+                message = jsonrpc_message_adapter.validate_json(text, by_name=False)
                 await deliver.send(SessionMessage(message))
     with anyio.move_on_after(_EXIT_SECONDS):
         await process.wait()

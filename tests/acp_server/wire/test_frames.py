@@ -44,3 +44,10 @@ def test_a_request_survives_the_wire_on_one_line(request_id, method, value):
         method,
         {"value": value},
     )
+
+
+@given(st.lists(st.sampled_from(["\ud83d", "\ude00", "\\", "ud83d", "é"])).map("".join))
+def test_half_a_surrogate_pair_becomes_the_replacement_character(text):
+    request = frames.decode(json.dumps({"id": 1, "method": "m", "params": {"text": text}}).encode())
+    expected = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    assert frames.parse(request.params, dict) == {"text": expected}

@@ -139,3 +139,10 @@ def test_an_http_server_gets_its_headers_and_a_call_has_a_limit(
     assert "did not answer within 2 seconds" in hung
     assert who.endswith("auth=[redacted]")
     assert SECRET.encode() not in everything_kept(home)
+
+
+def test_a_result_that_was_cut_inside_an_emoji_arrives(use_model, start_editor, model):
+    use_model(mcp_servers={"old": {"command": sys.executable, "args": [OLD], "timeout": 5}})
+    model.script(uses("old__cut"))
+    start_editor("--yolo").turn("go")
+    assert model.tool_results() == ["cut \N{REPLACEMENT CHARACTER}"]
