@@ -16,7 +16,7 @@ class Form:
         properties = schema.get("properties")
         named = properties.items() if isinstance(properties, dict) else ()
         self._fields = {name: field for name, field in named if isinstance(field, dict)}
-        required = schema.get("required") or ()
+        required = _listed(schema, "required")
         asked = [
             _question(name, field, optional=name not in required, lead="" if index else message)
             for index, (name, field) in enumerate(self._fields.items())
@@ -51,13 +51,17 @@ def _options(field: Mapping[str, Any]) -> Mapping[str, Any]:
         return _YES_NO
     if isinstance(field.get("items"), dict):
         return _options(field["items"])
-    titled = [
-        o for o in field.get("oneOf") or field.get("anyOf") or () if isinstance(o, dict) and "const" in o
-    ]
+    alternatives = _listed(field, "oneOf") or _listed(field, "anyOf")
+    titled = [option for option in alternatives if isinstance(option, dict) and "const" in option]
     if titled:
         return {str(option.get("title") or option["const"]): option["const"] for option in titled}
-    values = field.get("enum") or ()
-    return dict(zip(map(str, field.get("enumNames") or values), values, strict=False))
+    values = _listed(field, "enum")
+    return dict(zip(map(str, _listed(field, "enumNames") or values), values, strict=False))
+
+
+def _listed(schema: Mapping[str, Any], key: str) -> Sequence[Any]:
+    """Another program wrote the schema, so what should be a list may be anything."""
+    return found if isinstance(found := schema.get(key), list) else ()
 
 
 def _typed(field: Mapping[str, Any], value: Value) -> Any:

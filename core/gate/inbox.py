@@ -46,7 +46,8 @@ class Inbox:
 
     def find(self, prefix: str) -> Prompt:
         """The one prompt, pending or not, whose id starts with `prefix`. Raises SaysoError."""
-        records = self._state.ledger.starting_with(prefix.lower()) if len(prefix) >= 4 else []
+        may_be_id = len(prefix) >= 4 and prefix.isascii()
+        records = self._state.ledger.starting_with(prefix.lower()) if may_be_id else []
         prompts = [record.prompt for record in records if record.prompt]
         if len(prompts) != 1:
             problem = "Several prompts have" if prompts else "No prompt has"

@@ -135,3 +135,9 @@ def test_several_picks_and_own_words_reach_the_model(terminal, configure, model,
     chat.expect("Done")
     assert leave(chat) == 0
     assert model.tool_results() == ["What name?\nAnswer: shop\n\nWhich systems?\nAnswer: Linux, BSD"]
+
+
+def test_a_query_that_is_not_utf_8_reaches_the_model(configure, model):
+    configure(model=model.settings)
+    assert sayso("chat", "-q", "caf\udce9").returncode == 0
+    assert model.requests[0]["messages"][-1]["content"] == "caf\N{REPLACEMENT CHARACTER}"

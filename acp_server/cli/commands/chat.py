@@ -5,6 +5,7 @@ The exit code is then 0 for done, 2 if something was blocked or went unanswered,
 """
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -40,7 +41,9 @@ async def _chat(arguments: argparse.Namespace) -> int:
             chat.screen.say("/help lists commands. Ctrl-C cancels a turn, and Ctrl-D leaves.", "dim")
             await chat.converse()
             return Exit.DONE
-        for text in filter(str.strip, sys.stdin) if arguments.query is None else [arguments.query]:
-            if ending := await chat.turn(text.strip()):
+        query = arguments.query
+        messages = filter(bytes.strip, sys.stdin.buffer) if query is None else [os.fsencode(query)]
+        for message in messages:
+            if ending := await chat.turn(message.decode(errors="replace").strip()):
                 return ending
         return Exit.DONE

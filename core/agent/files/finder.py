@@ -46,7 +46,7 @@ def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
     flags = re.MULTILINE | (re.IGNORECASE if ignore_case else 0)
     try:
         return re.compile(pattern, flags)
-    except re.error:  # such as `main(`, which is meant as it is written
+    except (re.error, OverflowError, RecursionError):  # such as `main(`, which is meant as it is written
         return re.compile(re.escape(pattern), flags)
 
 
@@ -55,7 +55,7 @@ def _candidates(root: Path, glob: str, hidden: Sequence[str]) -> Iterator[Path]:
 
     try:
         named = GitIgnoreSpec.from_lines(_without_braces(glob.removeprefix("./")) if glob else ["*"])
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise SaysoError(f"The glob is not valid: {error}") from error
     if not os.path.lexists(root):
         raise SaysoError(f"There is no {root}.")

@@ -163,3 +163,9 @@ def test_a_terminal_answers_in_place(start_editor, configure, model, home, monke
     asked, ran = records(home)
     assert asked.answers == ("Postgres", ("lint", "tests"), "Zoë")
     assert (ran.outcome, ran.reason) == ("denied", "Not now")
+
+
+def test_an_id_that_is_not_utf_8_is_unknown(start_editor, home):
+    start_editor().prompt("/run touch made")
+    pending(home)
+    assert "No prompt has the id" in refused("approve", "caf\udce9")

@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from core.agent.files.finder import find
+from core.errors import SaysoError
 from tests.support.agent import searches
 from tests.support.programs import require_program
 
@@ -74,3 +75,10 @@ def test_the_tool_is_capped_and_survives_a_pattern_that_never_ends(agent, use_mo
     model.script(searches(pattern="(a+)+$"))
     agent.turn("go")
     assert "took too long" in model.tool_results()[-1]
+
+
+def test_a_pattern_or_glob_that_cannot_be_compiled_gives_no_traceback(project):
+    lay_out(project, {"f": "a{99999999999999999999}"})
+    assert found(project, "a{99999999999999999999}") == ["f:1: a{99999999999999999999}"]
+    with pytest.raises(SaysoError, match="glob is not valid"):
+        found(project, glob="[z-a]")

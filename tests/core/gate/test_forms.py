@@ -37,3 +37,9 @@ def test_answers_get_the_types_of_their_fields_and_blanks_are_left_out():
 def test_an_answer_that_does_not_fit_names_its_field():
     with pytest.raises(ValueError, match="count"):
         Form("Order", SCHEMA).content(["Small", (), "", "many"])
+
+
+@pytest.mark.parametrize("key", ["enum", "enumNames", "oneOf", "anyOf"])
+def test_a_schema_with_no_list_where_one_belongs_is_still_asked(key):
+    form = Form("Who?", {"properties": {"name": {"type": "string", key: 5}}, "required": True})
+    assert form.content(["Ada"]) == {"name": "Ada"}
