@@ -110,9 +110,10 @@ class SessionGate:
                 # The answer to the prompt ahead may have granted this one too.
                 decision = await self._decide(action) if waits else decision
                 if decision.verdict == "ask-approval" and not self.tripped:
-                    outcome = await self._ask(subject, "approval", decision)
+                    answered = await self._ask(subject, "approval", decision)
+                    outcome = await self._unless_blocked(action, subject, answered)
                     await self._keep_grants(outcome, decision.grants)
-                    return await self._unless_blocked(action, subject, outcome)
+                    return outcome
         return await (self._drop(subject, decision) if self.tripped else self._by_rule(subject, decision))
 
     async def clarify(

@@ -278,10 +278,11 @@ def test_a_deny_rule_that_is_added_during_the_wait_beats_the_allow(start_editor,
     turn = editor.prompt("/run touch made")
     asked = editor.asked()
     configure(approvals={"deny": ["touch *"]})
-    editor.pick(asked, "allow_once")
+    editor.pick(asked, "allow_always")
     editor.finish(turn)
     assert not (project / "made").exists()
     assert outcomes(home) == [("approved", False), ("denied", False)]
+    assert "Granted for good: nothing" in editor.turn("/approvals")
 
 
 def test_the_lock_files_of_killed_processes_are_cleared_away(start_editor, home):
