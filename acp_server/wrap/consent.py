@@ -54,7 +54,12 @@ class Consent:
             raise
         if outcome.status == "expired":
             self.last_expired = subject, call
+        elif outcome.status not in ("cancelled", "undelivered") and self._is_last_expired(subject):
+            self.last_expired = None
         return outcome
+
+    def _is_last_expired(self, subject: Subject) -> bool:
+        return self.last_expired is not None and self.last_expired[0] == subject
 
     async def mark_ran(self, outcome: Outcome) -> None:
         """Raises if the turn was cancelled meanwhile: some agents act on a yes that follows a cancel."""

@@ -48,7 +48,7 @@ async def retry(desk: SharedDesk, consent: Consent, turns: Turns) -> list[Json] 
     if consent.last_expired is None:
         desk.feed.note("Nothing has expired in this session, so there is nothing to retry.")
         return None
-    (subject, expired), consent.last_expired = consent.last_expired, None
+    subject, expired = consent.last_expired
     call = Call(f"retry_{os.urandom(6).hex()}", expired.fields)
     with turns.waiting(call):
         outcome = await consent.ask(subject, call)

@@ -49,11 +49,14 @@ def test_expiry_rejects_and_retry_asks_again_for_one_more_try(wrap, configure, h
     editor.forget()
 
     configure(approvals={"timeout": 60})
+    dismissed = editor.prompt("/retry")
+    editor.answer(editor.asked(), {"outcome": {"outcome": "cancelled"}})
+    editor.finish(dismissed)
     pair.turn = editor.prompt("/retry")
     editor.pick(editor.asked(), "allow_once")
     pair.await_prompt()
     assert "touch x" in pair.prompt["params"]["prompt"][0]["text"]
-    assert outcomes(home) == [("expired", False), ("approved", False)]
+    assert outcomes(home) == [("expired", False), ("cancelled", False), ("approved", False)]
     other = agent.ask(shell("touch y", "c2"))
     editor.pick(editor.asked(), "deny")
     assert agent.told(other) == "no"
