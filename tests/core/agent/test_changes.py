@@ -2,10 +2,12 @@
 
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.agent.files.changes import Change, split_lines
+from core.agent.files.changes import Change, replace, split_lines
+from core.errors import SaysoError
 
 texts = st.text("ab\n\r", max_size=60)
 
@@ -36,3 +38,9 @@ def test_the_diff_turns_the_old_text_into_the_new(start, old, new, end, context)
 def test_a_change_too_large_to_compare_is_still_shown_whole():
     old, new = ("".join(f"{n % step}\n" for n in range(20_000)) for step in (7, 11))
     assert patched(old, Change.between(old, new, 3).diff("f", is_new=False)) == new
+
+
+def test_matches_that_overlap_are_two_but_a_line_end_is_one():
+    with pytest.raises(SaysoError, match="2 times"):
+        replace("aaa", "aa", "b", everywhere=False)
+    assert replace("a\r\nb\r\n", "\nb", "\nc", everywhere=False) == "a\r\nc\r\n"
