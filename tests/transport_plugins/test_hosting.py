@@ -156,6 +156,7 @@ def test_an_answer_elsewhere_cancels_ask_and_then_calls_settled(start_editor, co
         ({"at_import": "import no_such_module"}, "needs the module no_such_module"),
         ({"at_import": "def ("}, "SyntaxError"),
         ({"at_import": "sys.exit(3)"}, "exited with status 3"),
+        ({"at_import": "sys.exit('set ROOM first')"}, "set ROOM first"),
         ({"source": "x = 1"}, "must define `create(settings)`"),
         ({"source": "def create(settings): pass"}, "an `ask` method"),
         ({"source": "def create(settings): settings['room']"}, "KeyError"),

@@ -52,6 +52,10 @@ def main() -> NoReturn:
         # Before the loop runs, because a plugin may use `asyncio.run` as it is imported.
         create = discovery.find(_home(start), start.name).load()
         asyncio.run(_serve(create, start, orders, report))
+    except SystemExit as stop:
+        if isinstance(stop.code, int):
+            os._exit(stop.code)
+        report(messages.Unusable(f"It exited: {stop.code or 'it gave no reason'}"))
     except Exception as error:
         report(messages.Unusable(_explain(error)))
     os._exit(1)
