@@ -48,9 +48,9 @@ class Plugin(NamedTuple):
         # Under a name of its own, so that `plugins/redis.py` can import the real `redis`.
         spec = importlib.util.spec_from_file_location(f"sayso_plugin_{self.name}", self.origin)
         assert spec
-        assert spec.loader
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        # From the source: cached bytecode can miss an edit that keeps the size, within the same second.
+        exec(compile(Path(self.origin).read_bytes(), self.origin, "exec"), vars(module))
         return module
 
 
