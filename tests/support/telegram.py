@@ -108,7 +108,8 @@ def _problem(text, entities=(), link_preview_options=None, reply_markup=None):
 
 
 class TelegramUser:
-    def __init__(self, service, user=OWNER):
+    def __init__(self, service, user=OWNER, *, awaits_notices=True):
+        self._awaits_notices = awaits_notices
         self._service = service
         self._from = {"id": user, "is_bot": False}
 
@@ -132,8 +133,8 @@ class TelegramUser:
         self._service.push(
             callback_query={"id": click_id, "from": self._from, "message": message, "data": data}
         )
-        eventually(lambda: click_id in self._service.notices)
-        return self._service.notices[click_id]
+        eventually(lambda: click_id in self._service.notices or not self._awaits_notices)
+        return self._service.notices.get(click_id)
 
     def press(self, message, label):
         return self.click(message, next(k["callback_data"] for k in keys_of(message) if k["text"] == label))

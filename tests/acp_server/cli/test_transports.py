@@ -31,7 +31,8 @@ def test_the_list_gives_each_state_and_runs_no_plugin(configure, home):
 
 def test_a_test_prompt_is_really_sent_and_grants_nothing(configure, home, telegram):
     configure(transports={"telegram": telegram.settings | {"after": 600}})
-    person = TelegramUser(telegram)
+    # The command may end before the click gets its pop-up.
+    person = TelegramUser(telegram, awaits_notices=False)
     with subprocess.Popen(
         [SAYSO, "transports", "test", "telegram"], stdout=subprocess.PIPE, text=True
     ) as test:

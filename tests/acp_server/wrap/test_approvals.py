@@ -65,7 +65,7 @@ def test_expiry_rejects_and_retry_asks_again_for_one_more_try(wrap, configure, h
     editor.pick(editor.asked(), "deny")
     assert agent.told(twice) == "no"
     pair.end()
-    assert outcomes(home)[1] == ("approved", True)
+    assert outcomes(home)[2] == ("approved", True)
     assert "nothing to retry" in editor.turn("/retry")
 
 
