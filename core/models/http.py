@@ -2,6 +2,7 @@
 
 import os
 import ssl
+import time
 from collections.abc import Mapping
 
 import anyio
@@ -11,14 +12,15 @@ import msgspec
 from core.config.settings import ModelSettings
 from core.config.wording import format_duration
 from core.models.draft import Draft
+from core.models.events import EventReader
 from core.models.failures import refusal
 from core.models.messages import Listener, ModelError, Reply, TransientError
 from core.policy.redaction import redact
 
 _CONNECT_SECONDS = 15
-_EVENT_BYTES = 32 * 2**20
+_SLACK_SECONDS = 0.05
 # Far above any model's output limit: only a broken server gets here.
-_REPLY_CHARACTERS = 256 * 2**20
+_REPLY_BYTES = 256 * 2**20
 _ERROR_BYTES = 4096
 _UNREACHABLE = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.UnsupportedProtocol, httpx2.InvalidURL)
 
@@ -73,8 +75,6 @@ class Http:
             kind = TransientError if url in self._reached else ModelError
             fix = "Check that it is running, and `model.base_url`."
             raise kind(redact(f"Cannot reach the model server at {url} ({error}). {fix}")) from error
-        except httpx2.SSEError as error:
-            raise ModelError(f"The model server did not stream. {error} Check `model.base_url`.") from error
         except httpx2.HTTPError as error:
             raise reading.broke_off(redact(f" ({error or type(error).__name__})")) from error
         silence = f"The model server sent nothing for {format_duration(settings.stall_timeout)}."
@@ -99,21 +99,25 @@ class _Reading:
         self._listener = listener
         self._stall_timeout = stall_timeout
         self._begun = False
+        self._put_off_at = 0.0
 
     async def read(self, response: httpx2.Response) -> Reply:
-        room, listener = _REPLY_CHARACTERS, self._listener
+        kind = response.headers.get("content-type", "")
+        if not kind.lower().startswith("text/event-stream"):
+            raise ModelError(f"The model server did not stream: it sent {kind!r}. Check `model.base_url`.")
+        room, listener, events = _REPLY_BYTES, self._listener, EventReader()
         try:
-            async for event in httpx2.EventSource(response, max_event_size=_EVENT_BYTES):
-                if (room := room - len(event.data)) < 0:
+            async for received in response.aiter_bytes():
+                if (room := room - len(received)) < 0:
                     raise ModelError("The model server's reply has no end. Set `model.max_output_tokens`.")
-                if not (event.data and (heard := self._draft.read(event.data))):
-                    continue
-                self._begun = True
-                self._put_off_silence()
-                if listener and heard.thought:
-                    await listener.think(heard.thought)
-                if listener and heard.text:
-                    await listener.say(heard.text)
+                for data in events.feed(received):
+                    if not (data and (heard := self._draft.read(data))):
+                        continue
+                    self._heard_something()
+                    if listener and heard.thought:
+                        await listener.think(heard.thought)
+                    if listener and heard.text:
+                        await listener.say(heard.text)
         except (msgspec.DecodeError, RecursionError) as error:
             fix = "Check `model.provider` and `model.base_url`."
             raise ModelError(f"The model server's reply makes no sense ({error}). {fix}") from error
@@ -130,7 +134,9 @@ class _Reading:
         kind = ModelError if self._begun else TransientError
         return kind(f"The model server's reply broke off{cause}. Try again.")
 
-    def _put_off_silence(self) -> None:
-        deadline = anyio.current_time() + self._stall_timeout
-        if deadline > self.silence.deadline:
-            self.silence.deadline = deadline + 0.05  # with slack, as moving a timer for each token is slow
+    def _heard_something(self) -> None:
+        self._begun = True
+        # With some slack, as moving a timer for each token is slow.
+        if (now := time.monotonic()) > self._put_off_at + _SLACK_SECONDS:
+            self._put_off_at = now
+            self.silence.deadline = anyio.current_time() + self._stall_timeout + _SLACK_SECONDS
