@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
@@ -11,6 +12,7 @@ from anyio.abc import TaskGroup
 from core.gate.clock import Clock
 from core.gate.race import Race
 from core.gate.transport import Route
+from core.processes import bell
 from core.processes.marks import OWNER
 from core.prompts import Outcome
 from core.store.database import StoreError
@@ -21,6 +23,8 @@ from core.tasks import task_group
 log = logging.getLogger(__name__)
 
 _OFFER_POLL_SECONDS = 0.05
+# With a bell, looking is only for the ring that was lost.
+_LOST_RING_SECONDS = 0.5
 _SETTLED_SECONDS = 30
 # How long transports get, at exit, to take their buttons away.
 _FAREWELL_SECONDS = 1
@@ -124,15 +128,22 @@ class Gate:
             self._collecting = None
 
     async def _collect_offers(self, while_needed: anyio.CancelScope) -> None:
-        """Bring in the answers from other processes. One loop serves all the open prompts."""
-        with while_needed:
-            while True:
-                await self.clock.sleep(_OFFER_POLL_SECONDS)
-                with suppress(StoreError):
-                    for offer in await self.state.offers.claim(self._own()):
-                        race = self._races.get(offer.answer.prompt_id)
-                        if race and self.clock.wall() < offer.lapses_at:
-                            race.submit(offer.route, offer.answer, offer.id)
+        """Bring in the answers from other processes. This serves all the open prompts."""
+        with while_needed, bell.listening(self._own()) as next_ring:
+            async with task_group() as looking:
+                if next_ring:
+                    looking.start_soon(self._claim_offers, next_ring)
+                pause = _LOST_RING_SECONDS if next_ring else _OFFER_POLL_SECONDS
+                await self._claim_offers(partial(self.clock.sleep, pause))
+
+    async def _claim_offers(self, wait: bell.Wait) -> None:
+        while True:
+            await wait()
+            with suppress(StoreError):
+                for offer in await self.state.offers.claim(self._own()):
+                    race = self._races.get(offer.answer.prompt_id)
+                    if race and self.clock.wall() < offer.lapses_at:
+                        race.submit(offer.route, offer.answer, offer.id)
 
 
 async def _tell(route: Route, race: Race, outcome: Outcome) -> None:

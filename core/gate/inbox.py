@@ -12,6 +12,7 @@ from msgspec import Struct
 from core.errors import SaysoError
 from core.gate.clock import Clock
 from core.gate.transport import Route
+from core.processes import bell
 from core.processes.marks import started_by_agent
 from core.prompts import Answer, Outcome, Prompt
 from core.store.database import StoreError
@@ -94,6 +95,7 @@ class Inbox:
 
     async def _deliver(self, offer: Offer) -> None:
         await self._state.offers.make(offer)
+        bell.ring(offer.owner)
         try:
             await self._await_outcome(offer)
         finally:

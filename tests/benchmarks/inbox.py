@@ -37,7 +37,7 @@ def latency(label, editor, home, count, answer):
         turn = editor.prompt("/run touch made")
         editor.asked()
         [prompt] = pending(home)
-        time.sleep(0.05 + chance.uniform(0, 0.05))  # so that answers do not keep step with the server's poll
+        time.sleep(0.05 + chance.uniform(0, 0.05))  # so that answers do not keep step with a timer
         with ThreadPoolExecutor(1) as pool:
             began = time.perf_counter()
             pool.submit(answer, prompt)

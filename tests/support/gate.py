@@ -1,7 +1,8 @@
 """A real gate on a real ledger, with a fake clock and transports that a test answers by hand."""
 
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import anyio
 
@@ -106,8 +107,8 @@ async def _never_clears(*_):
 
 
 @asynccontextmanager
-async def open_bench(home, *, phone_after=0, review=_never_clears, **approvals):
-    with State(home) as state:
+async def open_bench(home, *, phone_after=0, review=_never_clears, rings_are_lost=False, **approvals):
+    with State(home) as state, patch("core.processes.bell.ring") if rings_are_lost else nullcontext():
         async with open_gate(state, FakeClock()) as gate, anyio.create_task_group() as tasks:
             yield Bench(gate, tasks, "/project", phone_after, review, {"timeout": WINDOW} | approvals)
             tasks.cancel_scope.cancel()

@@ -1,5 +1,7 @@
 """The race and its deadline, on a fake clock."""
 
+import sys
+
 import pytest
 
 from core.prompts import Question
@@ -79,9 +81,19 @@ async def test_the_inbox_is_a_delivery_only_while_it_is_watched(home):
         assert (bench.statuses, await bench.inbox.pending()) == (["undelivered"], [])
 
 
-@pytest.mark.parametrize(("stalled", "receipt", "ran"), [(0.05, "accepted", True), (6, "late", False)])
-async def test_an_answer_from_outside_lapses_unless_it_is_claimed_promptly(home, stalled, receipt, ran):
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the bell")
+async def test_an_answer_from_outside_takes_effect_with_no_time_passing(home):
     async with open_bench(home) as bench:
+        for count in (1, 2):  # the bell is set up anew for the second prompt
+            await bench.want()
+            bench.tasks.start_soon(bench.inbox.submit, bench.editor.shown[-1].answer("once"), "phone")
+            await let_tasks_run()
+            assert len(bench.ran) == count
+
+
+@pytest.mark.parametrize(("stalled", "receipt", "ran"), [(0.5, "accepted", True), (6, "late", False)])
+async def test_an_answer_from_outside_lapses_unless_it_is_claimed_promptly(home, stalled, receipt, ran):
+    async with open_bench(home, rings_are_lost=True) as bench:
         receipts = []
 
         async def submit():

@@ -22,19 +22,19 @@ EVENTS = st.one_of(
     st.tuples(st.just("answer_from_outside"), CHOICES),
     st.tuples(st.just("answer_wrongly"), ROUTES, st.sampled_from(["prompt_id", "digest", "reply"])),
     st.tuples(st.just("disconnect"), ROUTES),
-    st.tuples(st.just("advance"), st.sampled_from([0.05, 0.05, 6, WINDOW - 1, WINDOW])),
+    st.tuples(st.just("advance"), st.sampled_from([0.5, 0.5, 6, WINDOW - 1, WINDOW])),
     st.tuples(st.just("jump"), st.sampled_from([-2 * WINDOW, WINDOW / 2, 2 * WINDOW])),
     st.tuples(st.just("cancel")),
 )
 
 
 class GateMachine(RuleBasedStateMachine):
-    @initialize(phone_after=st.sampled_from([0, 5]))
-    def open(self, phone_after):
+    @initialize(phone_after=st.sampled_from([0, 5]), rings_are_lost=st.booleans())
+    def open(self, **options):
         self.stack = ExitStack()
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         self.loop = self.stack.enter_context(anyio.from_thread.start_blocking_portal())
-        opening = open_bench(Home(folder, folder), phone_after=phone_after, denial_breaker_threshold=0)
+        opening = open_bench(Home(folder, folder), denial_breaker_threshold=0, **options)
         self.bench = self.stack.enter_context(self.loop.wrap_async_context_manager(opening))
         self.asked_at = {}
         self.allowed, self.cancelled_unrun, self.receipts = set(), set(), []
