@@ -37,8 +37,14 @@ class _CallDelta(Struct):
     extra_content: Any = None
 
 
+class _Part(Struct):
+    text: str = ""
+    thinking: "str | list[_Part]" = ""
+
+
 class _Delta(Struct):
-    content: str | None = None
+    # Mistral's reasoning models send parts.
+    content: str | list[_Part] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     reasoning_details: list[Any] | None = None
@@ -116,6 +122,16 @@ def _encode_call(call: ToolCall) -> dict[str, Any]:
     return {"id": call.id, "type": "function", "function": function, **call.extras}
 
 
+def _heard(delta: _Delta) -> Heard:
+    if isinstance(content := delta.content, list):
+        return Heard(_text_of(content), "".join(_text_of(part.thinking) for part in content))
+    return Heard(content or "", delta.reasoning_content or delta.reasoning or "")
+
+
+def _text_of(content: str | list[_Part]) -> str:
+    return content if isinstance(content, str) else "".join(part.text for part in content)
+
+
 @dataclass
 class _DraftCall:
     index: int | None
@@ -150,11 +166,10 @@ class _Draft(Draft):
         self._finish_reason = choice.finish_reason or self._finish_reason
         if not (delta := choice.delta):
             return None
+        heard = _heard(delta)
+        self._text.append(heard.text)
         self._add(delta)
-        thought = delta.reasoning_content or delta.reasoning
-        if delta.content or thought or delta.tool_calls or delta.reasoning_details:
-            return Heard(delta.content or "", thought or "")
-        return None
+        return heard if heard.text or heard.thought or delta.tool_calls or delta.reasoning_details else None
 
     def finish(self) -> Reply | None:
         if self._finish_reason == "error":
@@ -177,8 +192,6 @@ class _Draft(Draft):
         return Reply(message, cut_short, self._tokens)
 
     def _add(self, delta: _Delta) -> None:
-        if delta.content:
-            self._text.append(delta.content)
         if delta.reasoning_content:
             self._reasoning.append(delta.reasoning_content)
         self._reasoning_details += delta.reasoning_details or ()

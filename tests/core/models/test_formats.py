@@ -4,6 +4,7 @@ import socket
 import threading
 import time
 from email.utils import formatdate
+from unittest import mock
 
 import pytest
 from msgspec.structs import replace
@@ -96,6 +97,15 @@ async def test_a_new_id_starts_a_new_call_whatever_the_index_and_finish_reason(g
     first, second = piece("f", '{"a"', id="1", **index), piece("g", {"b": 2}, id="2", **index)
     model.script([first, piece(None, ":1}", **index), second, chunk(finish), "[DONE]"])
     assert called(await get().complete(HELLO)) == [("f", '{"a":1}'), ("g", '{"b":2}')]
+
+
+async def test_content_may_come_in_parts(get, model):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    parts = [thinking, {"type": "text", "text": "A"}, {"type": "reference", "reference_ids": [1]}]
+    model.script([chunk(content=parts), *says("B")])
+    listener = mock.AsyncMock()
+    assert (await get().complete(HELLO, listener)).message.text == "AB"
+    assert listener.method_calls == [mock.call.think("Hm."), mock.call.say("A"), mock.call.say("B")]
 
 
 async def test_broken_arguments_are_kept_for_the_tool_and_not_sent_back(get, model):
