@@ -32,6 +32,7 @@ class _Patterns(NamedTuple):
     likely: tuple[re.Pattern[str], ...]
     named: re.Pattern[str]
     private_key: re.Pattern[str]
+    cookies: re.Pattern[str]
 
 
 @cache
@@ -55,17 +56,19 @@ def _patterns() -> _Patterns:
         r"\bcurl [^\n;|&]{0,200}?(?<= )(?:-u ?|--user[ =])[\"']?[\w.@-]{1,100}+:" + _VALUE,
     )
     likely = build(r"\b(?i:bearer) " + _VALUE, rf"{_SECRET_NAME} [\"']?{_VALUE}")
-    named, private_key = build(
+    named, private_key, cookies = build(
         rf"(?<![\w-])(?P<name>[\w-]{{0,60}}?{_SECRET_NAME})(?P<joint>\\?[\"']? ?[=:] ?\\?[\"']?){_VALUE}",
         r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:(?:\r?\n[+ -]?|\\n)[A-Za-z0-9+/=]++)++",
+        r"(?:(?i:cookie)[\"']?: ?|(?:--cookie[ =]| -b ))[\"']?(?:[\w.-]++=[\w+/=.%:-]*+(?:; ?)?)++",
     )
-    return _Patterns(certain, likely, named, private_key)
+    return _Patterns(certain, likely, named, private_key, cookies)
 
 
 def redact(text: str) -> str:
     """`text` with each secret literal replaced by a mark, in time that grows in line with its length."""
     patterns = _patterns()
     text = patterns.private_key.sub(_hide_key_lines, text)
+    text = patterns.cookies.sub(_hide_cookies, text)
     for pattern in patterns.certain:
         text = pattern.sub(_hide, text)
     for pattern in patterns.likely:
@@ -85,6 +88,13 @@ def _hide_key_lines(match: re.Match[str]) -> str:
     return re.sub(
         r"(?<!\\)[A-Za-z0-9+/=]{16,}", lambda line: MARK if _looks_random(line[0]) else line[0], match[0]
     )
+
+
+def _hide_cookies(cookies: re.Match[str]) -> str:
+    def hide(cookie: re.Match[str]) -> str:
+        return _hide(cookie) if _looks_random(cookie["value"]) else cookie[0]
+
+    return re.sub(r"(?<!--cookie)=(?P<value>[^;]++)", hide, cookies[0])
 
 
 def _is_literal(match: re.Match[str], uses: Counter[str]) -> bool:
