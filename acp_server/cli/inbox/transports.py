@@ -84,8 +84,9 @@ async def send_test(home: Home, name: str, as_question: bool) -> None:
             outcome = await trial.hold(prompt, [route], failures.append)
 
     if outcome.status == "undelivered":
-        other = "Try without --question." if as_question else "Try --question."
-        raise SaysoError(failures[0] if failures else f"{name} passed this kind of prompt over. {other}")
+        other = "without" if as_question else "with"
+        advice = f"That is right if it only notifies. Otherwise try {other} --question."
+        raise SaysoError(failures[0] if failures else f"{name} took no answer. {advice}")
     if outcome.status == "expired":
         raise SaysoError(f"{outcome.summary}. If you did answer, check who may: see docs/transports.md.")
     got = outcome.choice or visible("; ".join(map(format_value, outcome.values))) or "nothing"
