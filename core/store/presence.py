@@ -33,9 +33,9 @@ class Presence:
             self._discard(lock)
 
     def is_held(self, name: str) -> bool:
-        lock = self._lock(name)
-        if not Path(lock.lock_file).exists():
+        if not self._file(name).exists():
             return False
+        lock = self._lock(name)
         try:
             lock.acquire(blocking=False)
         except TimeoutError:
@@ -53,10 +53,13 @@ class Presence:
                 if file.stat().st_mtime < now - _NEW_SECONDS:
                     self.is_held(file.stem)
 
+    def _file(self, name: str) -> Path:
+        return self._folder / f"{name}.lock"
+
     def _lock(self, name: str) -> "BaseFileLock":
         from filelock import FileLock
 
-        return FileLock(self._folder / f"{name}.lock", mode=0o600, thread_local=False)
+        return FileLock(self._file(name), mode=0o600, thread_local=False)
 
     @staticmethod
     def _discard(lock: "BaseFileLock") -> None:
