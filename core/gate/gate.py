@@ -34,9 +34,11 @@ _FAREWELL_SECONDS = 1
 async def open_gate(state: State, clock: Clock | None = None) -> AsyncIterator["Gate"]:
     with ExitStack() as held:
         async with task_group() as chores:
+            gate = Gate(state, clock or Clock(), chores, held)
             try:
-                yield Gate(state, clock or Clock(), chores, held)
+                yield gate
             finally:
+                gate.stop_listening()
                 chores.cancel_scope.deadline = anyio.current_time() + _FAREWELL_SECONDS
 
 
@@ -49,11 +51,16 @@ class Gate:
         self._owner: str | None = None
         self._races: dict[str, Race] = {}
         self._collecting: anyio.CancelScope | None = None
+        self._next_ring: bell.Wait | None = None
+        self._listening = anyio.CancelScope()
 
     def prepare(self) -> None:
         """Do what is slow only the first time, so that it does not come out of a prompt's window."""
         with suppress(StoreError):  # `hold` meets it again, and reports it
             self._own()
+
+    def stop_listening(self) -> None:
+        self._listening.cancel()
 
     async def hold(
         self, race: Race, entry: Entry, routes: Sequence[Route], report: Callable[[Outcome], None]
@@ -83,6 +90,9 @@ class Gate:
             self._held.enter_context(self.state.presence.holding(name))
             self._owner = name
             self._chores.start_soon(self._close_orphans)
+            self._next_ring = self._held.enter_context(bell.listening(name))
+            if self._next_ring:
+                self._chores.start_soon(self._collect_offers, self._next_ring, self._listening)
         return self._owner
 
     async def _close_orphans(self) -> None:
@@ -119,7 +129,8 @@ class Gate:
         self._races[race.prompt.id] = race
         if self._collecting is None:
             self._collecting = anyio.CancelScope()
-            self._chores.start_soon(self._collect_offers, self._collecting)
+            pause = _LOST_RING_SECONDS if self._next_ring else _OFFER_POLL_SECONDS
+            self._chores.start_soon(self._collect_offers, partial(self.clock.sleep, pause), self._collecting)
 
     def _leave(self, race: Race) -> None:
         del self._races[race.prompt.id]
@@ -127,23 +138,16 @@ class Gate:
             self._collecting.cancel()
             self._collecting = None
 
-    async def _collect_offers(self, while_needed: anyio.CancelScope) -> None:
-        """Bring in the answers from other processes. This serves all the open prompts."""
-        with while_needed, bell.listening(self._own()) as next_ring:
-            async with task_group() as looking:
-                if next_ring:
-                    looking.start_soon(self._claim_offers, next_ring)
-                pause = _LOST_RING_SECONDS if next_ring else _OFFER_POLL_SECONDS
-                await self._claim_offers(partial(self.clock.sleep, pause))
-
-    async def _claim_offers(self, wait: bell.Wait) -> None:
-        while True:
-            await wait()
-            with suppress(StoreError):
-                for offer in await self.state.offers.claim(self._own()):
-                    race = self._races.get(offer.answer.prompt_id)
-                    if race and self.clock.wall() < offer.lapses_at:
-                        race.submit(offer.route, offer.answer, offer.id)
+    async def _collect_offers(self, wait: bell.Wait, while_needed: anyio.CancelScope) -> None:
+        """Bring in the answers from other processes, for all the open prompts, each time `wait` returns."""
+        with while_needed:
+            while True:
+                await wait()
+                with suppress(StoreError):
+                    for offer in await self.state.offers.claim(self._own()):
+                        race = self._races.get(offer.answer.prompt_id)
+                        if race and self.clock.wall() < offer.lapses_at:
+                            race.submit(offer.route, offer.answer, offer.id)
 
 
 async def _tell(route: Route, race: Race, outcome: Outcome) -> None:

@@ -84,8 +84,9 @@ async def test_the_inbox_is_a_delivery_only_while_it_is_watched(home):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the bell")
 async def test_an_answer_from_outside_takes_effect_with_no_time_passing(home):
     async with open_bench(home) as bench:
-        for count in (1, 2):  # the bell is set up anew for the second prompt
+        for _ in range(3):  # queued, so that each follows the last with no pause
             await bench.want()
+        for count in (1, 2, 3):
             bench.tasks.start_soon(bench.inbox.submit, bench.editor.shown[-1].answer("once"), "phone")
             await let_tasks_run()
             assert len(bench.ran) == count
