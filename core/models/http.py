@@ -2,7 +2,6 @@
 
 import os
 import ssl
-import time
 from collections.abc import Mapping
 
 import anyio
@@ -18,7 +17,6 @@ from core.models.messages import Listener, ModelError, Reply, TransientError
 from core.policy.redaction import redact
 
 _CONNECT_SECONDS = 15
-_SLACK_SECONDS = 0.05
 # Far above any model's output limit: only a broken server gets here.
 _REPLY_BYTES = 256 * 2**20
 _ERROR_BYTES = 4096
@@ -99,11 +97,10 @@ class _Reading:
         self._listener = listener
         self._stall_timeout = stall_timeout
         self._begun = False
-        self._put_off_at = 0.0
 
     async def read(self, response: httpx2.Response) -> Reply:
-        kind = response.headers.get("content-type", "")
-        if not kind.lower().startswith("text/event-stream"):
+        kind = response.headers.get("content-type", "").partition(";")[0].strip()
+        if kind.lower() != "text/event-stream":
             raise ModelError(f"The model server did not stream: it sent {kind!r}. Check `model.base_url`.")
         room, listener, events = _REPLY_BYTES, self._listener, EventReader()
         try:
@@ -111,9 +108,10 @@ class _Reading:
                 if (room := room - len(received)) < 0:
                     raise ModelError("The model server's reply has no end. Set `model.max_output_tokens`.")
                 for data in events.feed(received):
-                    if not (data and (heard := self._draft.read(data))):
+                    if not (heard := self._draft.read(data)):
                         continue
-                    self._heard_something()
+                    self._begun = True
+                    self._put_off_silence()
                     if listener and heard.thought:
                         await listener.think(heard.thought)
                     if listener and heard.text:
@@ -134,9 +132,7 @@ class _Reading:
         kind = ModelError if self._begun else TransientError
         return kind(f"The model server's reply broke off{cause}. Try again.")
 
-    def _heard_something(self) -> None:
-        self._begun = True
-        # With some slack, as moving a timer for each token is slow.
-        if (now := time.monotonic()) > self._put_off_at + _SLACK_SECONDS:
-            self._put_off_at = now
-            self.silence.deadline = anyio.current_time() + self._stall_timeout + _SLACK_SECONDS
+    def _put_off_silence(self) -> None:
+        deadline = anyio.current_time() + self._stall_timeout
+        if deadline > self.silence.deadline:
+            self.silence.deadline = deadline + 0.05  # with slack, as moving a timer for each token is slow

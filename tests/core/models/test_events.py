@@ -6,12 +6,14 @@ from hypothesis import strategies as st
 from core.models.events import EventReader
 from core.models.messages import ModelError
 
-LINES = st.sampled_from(["", "", "data: é😀", "data:x", "data:  two", ": ping", "event: delta", "id: 1"])
+DATA = ["data: é😀", "data:x", "data:  two", "data:", "data"]
+LINES = st.sampled_from(["", "", *DATA, ": ping", "event: delta", "id: 1"])
 
 
-@given(st.lists(LINES), st.sampled_from(["\n", "\r\n"]), st.integers(1, 40))
+@given(st.lists(LINES), st.sampled_from(["\n", "\r\n", "\r"]), st.integers(1, 40))
 def test_it_reads_what_httpx_reads_however_the_bytes_arrive(lines, line_end, size):
-    stream = "".join(line + line_end for line in lines).encode()
+    # It ends in a comment, because httpx2 takes a last CR for two line ends.
+    stream = line_end.join([*lines, ": end"]).encode()
     request, headers = httpx2.Request("GET", "http://model.test"), {"content-type": "text/event-stream"}
     theirs = httpx2.EventSource(httpx2.Response(200, headers=headers, content=stream, request=request))
     reader = EventReader()
