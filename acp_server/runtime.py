@@ -12,14 +12,14 @@ import anyio
 
 from acp_server.wire.peer import Peer
 from acp_server.wire.stdio import Stdio
-from core.agent.lazily import preload
 from core.config.file import ConfigFile
 from core.config.home import Home
 from core.config.settings import Settings, Surface
 from core.gate.gate import open_gate
+from core.gate.policy_context import policy_context
 from core.gate.reviewer import reviewer_clears
-from core.gate.session import Setup
-from core.gate.situation import situation
+from core.gate.session import GateServices
+from core.lazy_import import preload
 from core.logs import log_to_file
 from core.models.catalog import Models
 from core.policy.decide import warm_up
@@ -39,7 +39,7 @@ class Runtime:
     state: State
     supervisor: Supervisor
     models: Models
-    setup: Setup
+    services: GateServices
 
 
 @asynccontextmanager
@@ -60,8 +60,8 @@ async def open_runtime(surface: Surface, *, yolo: bool) -> AsyncIterator[Runtime
                 open_gate(state) as gate,
             ):
                 review = partial(reviewer_clears, models)
-                setup = Setup(gate, config.current, transports.routes, review, surface, yolo)
-                yield Runtime(editor, config, state, supervisor, models, setup)
+                services = GateServices(gate, config.current, transports.routes, review, surface, yolo)
+                yield Runtime(editor, config, state, supervisor, models, services)
             background.cancel_scope.cancel()
 
 
@@ -69,7 +69,7 @@ async def _warm_up(state: State) -> None:
     """Load what the first prompt needs once the handshake is over, while the person is still typing."""
     await anyio.sleep(_HANDSHAKE_SECONDS)
     with suppress(StoreError):  # the first decision meets it again, and reports it
-        anywhere = situation(state, Settings(), str(Path.home()))
+        anywhere = policy_context(state, Settings(), str(Path.home()))
         await anyio.to_thread.run_sync(warm_up, anywhere, abandon_on_cancel=True)
     await preload("filelock")
 

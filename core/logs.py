@@ -7,7 +7,7 @@ from io import TextIOWrapper
 from pathlib import Path
 
 from core.config.home import Home, make_private_dir
-from core.policy.redaction import redact
+from core.redaction import redact
 
 _ROTATE_AT_BYTES = 5_000_000
 

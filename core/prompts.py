@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from core.config.settings import PromptKind
-from core.config.wording import format_duration
+from core.time_format import format_duration
 
 Choice = Literal["once", "session", "always", "deny"]
 # Besides a choice: values for the questions, a prompt closed unanswered, or an answer promised in the chat.

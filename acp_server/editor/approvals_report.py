@@ -2,20 +2,20 @@
 
 import time
 
-from core.config.wording import format_duration
-from core.gate.session import SessionGate, Setup
+from core.gate.session import GateServices, SessionGate
 from core.store.ledger import Record
 from core.text import code_span
+from core.time_format import format_duration
 
 _RECENT = 10
 
 
-def approvals_report(gate: SessionGate, setup: Setup) -> str:
-    settings, state = gate.settings, setup.gate.state
+def approvals_report(gate: SessionGate, services: GateServices) -> str:
+    settings, state = gate.settings, services.gate.state
     facts = {
-        "Mode": "off (`--yolo`)" if setup.yolo else settings.approvals.mode,
+        "Mode": "off (`--yolo`)" if services.yolo else settings.approvals.mode,
         "Session mode": gate.mode,
-        "Surface": setup.surface,
+        "Surface": services.surface,
         "An approval waits": format_duration(settings.timeout_for("approval")),
         "A question waits": format_duration(settings.timeout_for("clarify")),
         "Never run": _listed(settings.approvals.deny),

@@ -3,7 +3,7 @@
 import anyio
 from msgspec import Raw
 
-from acp_server.editor.feed import Feed
+from acp_server.editor.updates import SessionUpdates
 from acp_server.wire.acp import Message
 from acp_server.wire.frames import METHOD_NOT_FOUND, RpcError, parse
 from core.errors import SaysoError
@@ -15,30 +15,30 @@ class _Content(Message, frozen=True):
     content: str
 
 
-async def ask_editor(feed: Feed, method: str, **params: object) -> Raw:
+async def ask_editor(updates: SessionUpdates, method: str, **params: object) -> Raw:
     """A request that needs no person, and so has a short limit. Raises SaysoError."""
     with anyio.move_on_after(ANSWER_SECONDS):
-        return await feed.client.peer.request(method, {"sessionId": feed.session_id, **params})
+        return await updates.client.peer.request(method, {"sessionId": updates.session_id, **params})
     raise SaysoError(f"The editor did not answer `{method}` within {ANSWER_SECONDS} seconds.")
 
 
 class EditorBuffers:
-    def __init__(self, feed: Feed) -> None:
-        self._feed = feed
+    def __init__(self, updates: SessionUpdates) -> None:
+        self._updates = updates
 
     async def read(self, path: str) -> str | None:
-        if not self._feed.client.offers("fs", "readTextFile"):
+        if not self._updates.client.offers("fs", "readTextFile"):
             return None
         try:
-            return parse(await ask_editor(self._feed, "fs/read_text_file", path=path), _Content).content
+            return parse(await ask_editor(self._updates, "fs/read_text_file", path=path), _Content).content
         except RpcError:  # editors differ in the code for a file that is missing, or outside the project
             return None
 
     async def write(self, path: str, text: str) -> bool:
-        if not self._feed.client.offers("fs", "writeTextFile"):
+        if not self._updates.client.offers("fs", "writeTextFile"):
             return False
         try:
-            await ask_editor(self._feed, "fs/write_text_file", path=path, content=text)
+            await ask_editor(self._updates, "fs/write_text_file", path=path, content=text)
         except RpcError as error:
             if error.code == METHOD_NOT_FOUND:
                 return False

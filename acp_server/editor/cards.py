@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from acp_server.editor.feed import Feed
 from acp_server.editor.permission import literal_title
+from acp_server.editor.updates import SessionUpdates
 from acp_server.wire.acp import Json, card_text
-from core.config.wording import format_duration
 from core.prompts import Outcome, format_value
 from core.text import code_span, visible
+from core.time_format import format_duration
 
 
 @dataclass
@@ -24,8 +24,8 @@ class Card:
 class Cards:
     """The gate's audience: it shows every decision on its card and, unless it is a plain yes, in the chat."""
 
-    def __init__(self, feed: Feed) -> None:
-        self.feed = feed
+    def __init__(self, updates: SessionUpdates) -> None:
+        self.updates = updates
         # The outcomes of this turn that were neither a yes nor an answer.
         self.refusals: list[Outcome] = []
         self._open: dict[str, Card] = {}
@@ -41,13 +41,13 @@ class Cards:
             "content": card.content,
             "rawInput": card.raw_input,
         }
-        self.feed.update("tool_call", toolCallId=call_id, status="pending", **shown, **fields)
+        self.updates.update("tool_call", toolCallId=call_id, status="pending", **shown, **fields)
 
     def update(self, call_id: str, **fields: object) -> None:
         if card := self._open.get(call_id):
             if "title" in fields:
                 fields["title"] = self._literal(str(fields["title"]), str(fields.get("kind", card.kind)))
-            self.feed.update("tool_call_update", toolCallId=call_id, **fields)
+            self.updates.update("tool_call_update", toolCallId=call_id, **fields)
 
     def close(self, call_id: str, status: str, **fields: object) -> None:
         self.update(call_id, status=status, **fields)
@@ -60,7 +60,7 @@ class Cards:
             self.close(call_id, "failed", title=f"Stopped: {card.title}", **output)
 
     def warn(self, text: str) -> None:
-        self.feed.note(f"**Warning:** {text}")
+        self.updates.note(f"**Warning:** {text}")
 
     def decided(self, call_id: str, title: str, outcome: Outcome) -> None:
         card = self._open.get(call_id) or Card(title)
@@ -69,9 +69,9 @@ class Cards:
                 self.update(call_id, title=card.title, status="in_progress", content=card.content)
             if outcome.status == "answered":
                 answers = (code_span(visible(format_value(value)), 400) for value in outcome.values if value)
-                self.feed.note(f"{outcome.summary}: {', '.join(answers)}")
+                self.updates.note(f"{outcome.summary}: {', '.join(answers)}")
             elif outcome.was_asked and outcome.decided_by != "editor":
-                self.feed.note(f"{outcome.summary}: {code_span(title)}.")
+                self.updates.note(f"{outcome.summary}: {code_span(title)}.")
             return
         self.refusals.append(outcome)
         # Zed hides the text of a failed `execute` card. As `other`, it shows the title with a red cross.
@@ -80,15 +80,15 @@ class Cards:
         self.close(call_id, "failed", title=verdict, kind="other", content=[card_text(sentence)])
         if outcome.status == "expired":
             waited = format_duration(outcome.timeout_seconds)
-            self.feed.note(
+            self.updates.note(
                 f"**Expired** with no answer within {waited}. {consequence(title, outcome)} "
                 "Send `/retry` to be asked again."
             )
         elif not (outcome.status == "denied" and outcome.decided_by == "editor"):
-            self.feed.note(sentence)
+            self.updates.note(sentence)
 
     def _literal(self, title: str, kind: str) -> str:
-        return literal_title(title, kind, self.feed.client.quirks)
+        return literal_title(title, kind, self.updates.client.quirks)
 
 
 def consequence(title: str, outcome: Outcome) -> str:

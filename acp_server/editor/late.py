@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Raw
 
 from acp_server.editor.cards import consequence
-from acp_server.editor.feed import Feed
+from acp_server.editor.updates import SessionUpdates
 from acp_server.wire.frames import RpcError, parse
 from core.prompts import Outcome, Prompt
 from core.text import code_span
@@ -15,8 +15,8 @@ from core.text import code_span
 class LateClick:
     """Speaks once it has both a click and the prompt's outcome, whichever comes first."""
 
-    def __init__(self, feed: Feed, prompt: Prompt) -> None:
-        self._feed = feed
+    def __init__(self, updates: SessionUpdates, prompt: Prompt) -> None:
+        self._updates = updates
         self._title = prompt.title
         self._clicked = False
         self._outcome: Outcome | None = None
@@ -40,4 +40,4 @@ class LateClick:
         result = (
             f"{code_span(self._title)} went ahead on that." if stands else consequence(self._title, outcome)
         )
-        self._feed.note(f"**Your answer came too late** and changed nothing. {outcome.summary}. {result}")
+        self._updates.note(f"**Your answer came too late** and changed nothing. {outcome.summary}. {result}")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from acp_server.editor.client import Quirks
 from acp_server.wire.acp import Json
-from core.config.wording import format_duration
 from core.prompts import Choice, Prompt, Question
 from core.text import code_block, code_span, one_line
+from core.time_format import format_duration
 
 IN_CHAT = "answer_in_chat"
 SKIP = "skip"

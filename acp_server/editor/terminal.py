@@ -46,8 +46,8 @@ def has_usable_terminal(client: Client) -> bool:
 class EditorTerminal:
     def __init__(self, cards: Cards, cwd: str, supervisor: Supervisor) -> None:
         self._cards = cards
-        self._feed = cards.feed
-        self._peer = cards.feed.client.peer
+        self._updates = cards.updates
+        self._peer = cards.updates.client.peer
         self._cwd = cwd
         self._supervisor = supervisor
 
@@ -78,7 +78,7 @@ class EditorTerminal:
 
     async def _create(self, program: str, arguments: list[str], env: dict[str, str]) -> str:
         params = {
-            "sessionId": self._feed.session_id,
+            "sessionId": self._updates.session_id,
             "command": program,
             "args": arguments,
             "cwd": self._cwd,
@@ -105,7 +105,7 @@ class EditorTerminal:
         finally:
             if exit_code is None:
                 self._tell("terminal/kill", terminal)
-        shown = parse(await ask_editor(self._feed, "terminal/output", terminalId=terminal), _Output)
+        shown = parse(await ask_editor(self._updates, "terminal/output", terminalId=terminal), _Output)
         output = CappedOutput()
         output.add(b"[... the editor dropped the start of the output ...]\n" * shown.truncated)
         output.add(shown.output.encode())
@@ -116,7 +116,7 @@ class EditorTerminal:
         self._peer.outbox.add(encode_call(method, self._about(terminal), f"{method}:{terminal}"))
 
     def _about(self, terminal: str) -> Json:
-        return {"sessionId": self._feed.session_id, "terminalId": terminal}
+        return {"sessionId": self._updates.session_id, "terminalId": terminal}
 
 
 def _exit_code(ended: _Exit) -> int:

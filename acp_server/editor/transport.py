@@ -16,11 +16,11 @@ from acp_server.editor.late import LateClick
 from acp_server.editor.permission import Option
 from acp_server.wire.acp import ElicitationResponse, Json, PermissionResponse, card_text
 from acp_server.wire.frames import METHOD_NOT_FOUND, RpcError, parse
-from core.config.wording import format_duration
 from core.errors import SaysoError
 from core.prompts import Answer, Outcome, Prompt, Value
 from core.tasks import task_group
 from core.text import one_line
+from core.time_format import format_duration
 
 T = TypeVar("T")
 
@@ -28,12 +28,12 @@ T = TypeVar("T")
 class EditorTransport:
     def __init__(self, cards: Cards) -> None:
         self._cards = cards
-        self._feed = cards.feed
-        self._client = cards.feed.client
+        self._updates = cards.updates
+        self._client = cards.updates.client
         self._late_clicks: dict[str, LateClick] = {}
 
     async def ask(self, prompt: Prompt) -> Answer:
-        self._late_clicks[prompt.id] = LateClick(self._feed, prompt)
+        self._late_clicks[prompt.id] = LateClick(self._updates, prompt)
         if prompt.kind == "approval":
             return await self._ask_approval(prompt)
         if self._client.offers("elicitation", "form"):
@@ -53,7 +53,7 @@ class EditorTransport:
         if not permission.title_says_all(prompt, card.kind, quirks):
             whole = f"{permission.action_text(prompt, quirks)}\n\n{text}".strip()
             if not quirks.shows_content:
-                self._feed.note(f"Asking for your approval of:\n\n{whole}")
+                self._updates.note(f"Asking for your approval of:\n\n{whole}")
             # Only a diff can stand in for the action. Other content is the agent's own account of it.
             if not (prompt.syntax == "diff" and any(part.get("type") == "diff" for part in card.content)):
                 text = whole
@@ -136,7 +136,7 @@ class EditorTransport:
                 self._cards.update(prompt.call_id, content=content(shown))
 
     async def _request(self, prompt: Prompt, method: str, params: Json) -> Raw:
-        params = {"sessionId": self._feed.session_id, **params, "_meta": about(prompt)}
+        params = {"sessionId": self._updates.session_id, **params, "_meta": about(prompt)}
         return await self._client.peer.request(method, params, self._late_clicks[prompt.id].replied)
 
 

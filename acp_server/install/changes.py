@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from acp_server.install import jsonc
 from acp_server.install.editors import ENTRY, Editor
 from acp_server.install.launch import Launch
+from core.atomic_write import PRIVATE, write_atomically
 from core.config.encoding import TextFile
-from core.config.saving import PRIVATE, write_atomically
 from core.errors import SaysoError
 
 

@@ -14,13 +14,13 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from core.config.wording import format_duration
 from core.gate.inbox import Inbox
 from core.prompts import Answer, Choice, Prompt, Question, Value
 from core.store.database import StoreError
 from core.store.state import State
 from core.tasks import task_group
 from core.text import one_line, visible
+from core.time_format import format_duration
 
 # Past these, editors clip a message.
 _MAX_CHARACTERS = 900

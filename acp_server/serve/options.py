@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from acp_server.wire.acp import Json
 from acp_server.wire.frames import INVALID_PARAMS, RpcError
 from core.config.settings import Settings
-from core.config.wording import format_duration
 from core.policy.verdicts import SessionMode
+from core.time_format import format_duration
 
 _MODES: dict[SessionMode, tuple[str, str]] = {
     "default": ("Ask before edits", "Each edit is shown as a diff and waits for your approval"),

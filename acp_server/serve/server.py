@@ -20,7 +20,7 @@ from acp_server.wire.dispatch import Dispatcher
 from acp_server.wire.frames import INVALID_PARAMS, NoSessionError, RpcError
 from acp_server.wire.peer import Followed
 from core import __version__
-from core.agent.chores import Chores
+from core.background import BackgroundTasks
 from core.store.journal import SessionDeletedError
 from core.store.sessions import Header, Sessions
 from core.tasks import task_group
@@ -140,8 +140,8 @@ class Server:
     async def _open(self, header: Header, params: NewSession) -> Session:
         assert self._client
         header.additional_dirs = params.additional_directories or ()
-        chores = Chores(self._background)
-        session = Session(self._runtime, self._client, header, params.mcp_servers or (), chores)
+        tasks = BackgroundTasks(self._background)
+        session = Session(self._runtime, self._client, header, params.mcp_servers or (), tasks)
         self._sessions[header.id] = session
         session.start()
         session.journal.save_header()
@@ -162,7 +162,7 @@ class Server:
                 if editor.outbox.is_backed_up:
                     await editor.outbox.drain()
         if str(Path(params.cwd)) != header.cwd:
-            session.desk.feed.note(f"This session works in {code_span(header.cwd, 400)}, where it began.")
+            session.desk.updates.note(f"This session works in {code_span(header.cwd, 400)}, where it began.")
         return Followed(session.choices(), session.announce_commands)
 
     async def _close(self, session_id: str, *, save: bool) -> None:

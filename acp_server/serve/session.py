@@ -9,7 +9,7 @@ import anyio
 from acp_server.editor.buffers import EditorBuffers
 from acp_server.editor.cards import Cards
 from acp_server.editor.client import Client
-from acp_server.editor.desk import Desk
+from acp_server.editor.session import EditorSession
 from acp_server.editor.terminal import EditorTerminal, has_usable_terminal
 from acp_server.editor.transport import EditorTransport
 from acp_server.runtime import Runtime
@@ -22,12 +22,12 @@ from acp_server.serve.transcript import SavedFeed
 from acp_server.serve.view import EditorView
 from acp_server.wire.acp import Json, StopReason
 from core.agent.agent import Agent, Ending
-from core.agent.chores import Chores
 from core.agent.conversation import Conversation, Entry
 from core.agent.diagnostics.checkers import Checkers
 from core.agent.files.documents import Documents
 from core.agent.mcp.servers import McpServers
 from core.agent.workspace import Workspace
+from core.background import BackgroundTasks
 from core.config.settings import McpServerSettings
 from core.errors import SaysoError
 from core.store.journal import Journal
@@ -52,7 +52,7 @@ class Session:
         client: Client,
         header: Header,
         mcp_servers: Sequence[McpServer],
-        chores: Chores,
+        background: BackgroundTasks,
     ) -> None:
         """Raises StoreError. Nothing runs until `start`."""
         self.runtime = runtime
@@ -60,9 +60,9 @@ class Session:
         self.journal = Journal(self._store, header, self._warn)
         self._conversation = Conversation(self.journal)
         self._restore()
-        self._feed = SavedFeed(client, self.journal)
-        cards = Cards(self._feed)
-        self.desk = Desk(runtime, header.cwd, cards, EditorTransport(cards))
+        self._updates = SavedFeed(client, self.journal)
+        cards = Cards(self._updates)
+        self.desk = EditorSession(runtime, header.cwd, cards, EditorTransport(cards))
         self._options = Options(header.options)
         self._options_shown: list[Json] = []
         gate, supervisor = self.desk.gate, runtime.supervisor
@@ -70,20 +70,20 @@ class Session:
         gate.mode, gate.adjust = self._options.mode, self._options.adjust
         workspace = Workspace(
             supervisor,
-            Documents(header.cwd, EditorBuffers(self._feed) if client.offers("fs") else None),
-            Checkers(gate, supervisor, chores, self._warn),
+            Documents(header.cwd, EditorBuffers(self._updates) if client.offers("fs") else None),
+            Checkers(gate, supervisor, background, self._warn),
             runtime.state.home,
             EditorTerminal(cards, header.cwd, supervisor) if has_usable_terminal(client) else None,
         )
-        self._mcp = McpServers(gate, self._usable(mcp_servers), supervisor, chores, self._warn)
+        self._mcp = McpServers(gate, self._usable(mcp_servers), supervisor, background, self._warn)
         view = EditorView(cards)
         self.agent = Agent(gate, view, runtime.models, self._conversation, workspace, self._mcp)
-        self._chores = chores
+        self._background = background
         self._one_at_a_time = anyio.Lock(fast_acquire=True)
         self._turns: set[anyio.CancelScope] = set()
 
     def start(self) -> None:
-        self._chores.start(self.journal.keep_saving)
+        self._background.start(self.journal.keep_saving)
         self._mcp.follow_settings()
 
     def choices(self) -> Json:
@@ -92,14 +92,14 @@ class Session:
         return {"modes": self._options.modes(), "configOptions": self._options_shown}
 
     def announce_commands(self) -> None:
-        self._feed.update("available_commands_update", availableCommands=slash.advertised())
+        self._updates.update("available_commands_update", availableCommands=slash.advertised())
 
     async def pick(self, option_id: str, value: str) -> None:
         """It holds at once, even in the middle of a turn."""
         self._options.pick(option_id, value, self.runtime.config.current())
         if self.desk.gate.mode != self._options.mode:
             self.desk.gate.mode = self._options.mode
-            self._feed.update("current_mode_update", currentModeId=self._options.mode)
+            self._updates.update("current_mode_update", currentModeId=self._options.mode)
         self._show_changed_options()
         self.journal.save_header()
         await self.journal.try_to_save()
@@ -129,7 +129,7 @@ class Session:
 
     async def close(self) -> None:
         self.journal.close()
-        await self._chores.end_all()
+        await self._background.end_all()
 
     @asynccontextmanager
     async def _turn(self, blocks: Sequence[Block]) -> AsyncIterator[None]:
@@ -139,17 +139,17 @@ class Session:
                 self._restore()
                 self._warn("This session went on in another window. The model knows what was said there.")
             self._conversation.mend()
-            self._feed.turn_began(blocks)
+            self._updates.turn_began(blocks)
             with self.desk.turn():
                 try:
                     yield
                 except SaysoError as error:
-                    self._feed.turn_failed(str(error))
+                    self._updates.turn_failed(str(error))
                     raise
                 finally:
                     self._conversation.mend()
                     self.desk.cards.close_all()
-                    self._feed.turn_ended()
+                    self._updates.turn_ended()
                     # While the turn is still open, so that a failure can be told in it.
                     await self.journal.try_to_save(SAVE_SECONDS)
 
@@ -163,12 +163,12 @@ class Session:
         header = self.journal.header
         if (title := title_for(text, header.title)) != header.title:
             header.title = title
-            self._feed.update("session_info_update", title=title, updatedAt=timestamp(time.time()))
+            self._updates.update("session_info_update", title=title, updatedAt=timestamp(time.time()))
 
     def _show_changed_options(self) -> None:
         if (options := self._options.to_wire(self.runtime.config.current())) != self._options_shown:
             self._options_shown = options
-            self._feed.update("config_option_update", configOptions=options)
+            self._updates.update("config_option_update", configOptions=options)
 
     def _restore(self) -> None:
         self._conversation.restore(self._store.entries(self.journal.header.id, "model", Entry))

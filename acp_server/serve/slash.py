@@ -9,8 +9,8 @@ import msgspec
 from acp_server.editor.approvals_report import approvals_report
 from acp_server.wire.acp import Json
 from core.agent.agent import Ending
-from core.config.wording import format_duration
 from core.models.messages import ToolCall
+from core.time_format import format_duration
 
 if TYPE_CHECKING:
     from acp_server.serve.session import Session
@@ -43,7 +43,7 @@ async def _compact(session: "Session", focus: str) -> Ending:
 
 
 async def _approvals(session: "Session", _: str) -> Ending:
-    session.desk.feed.note(approvals_report(session.desk.gate, session.runtime.setup))
+    session.desk.updates.note(approvals_report(session.desk.gate, session.runtime.services))
     return "finished"
 
 
@@ -52,7 +52,7 @@ async def _help(session: "Session", _: str) -> Ending:
     approval, question = (format_duration(settings.timeout_for(kind)) for kind in ("approval", "clarify"))
     lines = [f"- `{_usage(name)}`: {command.description}" for name, command in COMMANDS.items()]
     deadlines = f"An approval waits {approval} and a question {question}. Silence is never consent."
-    session.desk.feed.note("\n".join([*lines, "", deadlines]))
+    session.desk.updates.note("\n".join([*lines, "", deadlines]))
     return "finished"
 
 
@@ -80,7 +80,7 @@ async def run_slash_command(session: "Session", text: str) -> Ending | None:
         return None
     command, rest = COMMANDS[found[1]], text[found.end() :].rstrip()
     if command.hint and not rest:
-        session.desk.feed.note(f"Usage: `{_usage(found[1])}`")
+        session.desk.updates.note(f"Usage: `{_usage(found[1])}`")
         return "failed"
     return await command.run(session, rest)
 

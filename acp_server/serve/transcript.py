@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from acp_server.editor.client import Client
-from acp_server.editor.feed import Feed
+from acp_server.editor.updates import SessionUpdates
 from acp_server.serve.content import Block
 from acp_server.wire.acp import Json, card_text, text_block
 from core.store.journal import Journal, Text
@@ -18,7 +18,7 @@ _BEGIN, _END = "turn_began", "turn_ended"
 _CUT_OFF = "\n\n**Interrupted:** Sayso stopped before this turn was over. Send a message to go on.\n\n"
 
 
-class SavedFeed(Feed):
+class SavedFeed(SessionUpdates):
     def __init__(self, client: Client, journal: Journal) -> None:
         super().__init__(client, journal.header.id)
         self._journal = journal

@@ -12,14 +12,14 @@ from core.text import code_block, one_line, visible
 
 class EditorView:
     def __init__(self, cards: Cards) -> None:
-        self.say, self.think, self.note = cards.feed.say, cards.feed.think, cards.feed.note
+        self.say, self.think, self.note = cards.updates.say, cards.updates.think, cards.updates.note
         self._cards = cards
 
     def plan(self, tasks: Sequence[Task]) -> None:
-        self._cards.feed.update("plan", entries=tasks)
+        self._cards.updates.update("plan", entries=tasks)
 
     def usage(self, tokens: int, context_window: int) -> None:
-        self._cards.feed.update("usage_update", used=max(0, tokens), size=context_window)
+        self._cards.updates.update("usage_update", used=max(0, tokens), size=context_window)
 
     def step_started(self, call_id: str, title: str, kind: StepKind, arguments: dict[str, Any]) -> None:
         shown = {name: presentable(value) for name, value in arguments.items() if isinstance(value, str)}
@@ -39,7 +39,7 @@ class EditorView:
             self._cards.update(call_id, status="in_progress")
         elif card := self._cards.get(call_id):
             card.output = [card_text(code_block(visible(output.rstrip())))]
-            if not self._cards.feed.client.peer.outbox.is_backed_up:
+            if not self._cards.updates.client.peer.outbox.is_backed_up:
                 self._cards.update(call_id, content=card.output)
 
     def step_ended(self, call_id: str, output: str, *, succeeded: bool) -> None:

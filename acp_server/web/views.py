@@ -6,10 +6,10 @@ from pathlib import Path, PurePath
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from core.config.wording import format_countdown
 from core.prompts import Prompt, format_value
 from core.store.ledger import Record
 from core.text import visible
+from core.time_format import format_countdown
 
 
 def page(pending: Sequence[Prompt], records: Sequence[Record]) -> str:

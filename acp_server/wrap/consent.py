@@ -48,7 +48,7 @@ class Consent:
         except anyio.get_cancelled_exc_class():
             if call.is_given_up:
                 self.last_expired = subject, call
-                self._cards.feed.note(
+                self._cards.updates.note(
                     "The agent stopped waiting for your answer. Send `/retry` to be asked again."
                 )
             raise

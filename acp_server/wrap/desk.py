@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from acp_server.editor.cards import Card, Cards
 from acp_server.editor.client import Client
-from acp_server.editor.desk import Desk
-from acp_server.editor.feed import Feed
+from acp_server.editor.session import EditorSession
+from acp_server.editor.updates import SessionUpdates
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import Json
 from acp_server.wrap.calls import Call
@@ -18,7 +18,7 @@ from core.text import one_line
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode")
 
 
-class SharedFeed(Feed):
+class SharedFeed(SessionUpdates):
     def __init__(self, client: Client, session_id: str) -> None:
         super().__init__(client, session_id)
         self._reasons_to_speak = 0
@@ -46,8 +46,8 @@ class SharedFeed(Feed):
 
 
 class SharedCards(Cards):
-    def __init__(self, feed: Feed) -> None:
-        super().__init__(feed)
+    def __init__(self, updates: SessionUpdates) -> None:
+        super().__init__(updates)
         self._drawn: set[str] = set()
 
     @contextmanager
@@ -80,7 +80,7 @@ class SharedCards(Cards):
     def close_drawn(self) -> None:
         """Leave none of Sayso's own cards spinning."""
         for call_id in self._drawn - self._open.keys():
-            self.feed.update("tool_call_update", toolCallId=call_id, status="completed")
+            self.updates.update("tool_call_update", toolCallId=call_id, status="completed")
         self._drawn &= self._open.keys()
 
     def close_all(self) -> None:
@@ -88,8 +88,8 @@ class SharedCards(Cards):
         self.close_drawn()
 
 
-class SharedDesk(Desk):
-    feed: SharedFeed
+class SharedDesk(EditorSession):
+    updates: SharedFeed
     cards: SharedCards
 
     def __init__(self, runtime: Runtime, client: Client, session_id: str, cwd: str) -> None:

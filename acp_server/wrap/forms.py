@@ -54,7 +54,7 @@ class Elicitation:
 
 class FormsTransport:
     def __init__(self, cards: Cards) -> None:
-        self._feed = cards.feed
+        self._updates = cards.updates
         self._usual = EditorTransport(cards)
         self._elicitations: dict[str, Elicitation] = {}
         self._late_clicks: dict[str, LateClick] = {}
@@ -70,8 +70,8 @@ class FormsTransport:
 
     async def ask(self, prompt: Prompt) -> Answer | None:
         elicitation = self._elicitations.get(prompt.call_id)
-        in_session = bool(self._feed.session_id)
-        client = self._feed.client
+        in_session = bool(self._updates.session_id)
+        client = self._updates.client
         can_draw = (
             elicitation and client.offers("elicitation", elicitation.mode) and client.quirks.draws_any_form
         )
@@ -96,8 +96,8 @@ class FormsTransport:
     async def _ask_as_written(self, prompt: Prompt, elicitation: Elicitation) -> Answer:
         message = with_deadline(presentable(text_at(elicitation.params, "message")), prompt)
         params = overlaid(elicitation.params, {"message": message, "_meta": about(prompt)})
-        late_click = self._late_clicks[prompt.id] = LateClick(self._feed, prompt)
-        result = await self._feed.client.peer.request("elicitation/create", params, late_click.replied)
+        late_click = self._late_clicks[prompt.id] = LateClick(self._updates, prompt)
+        result = await self._updates.client.peer.request("elicitation/create", params, late_click.replied)
         reply = elicitation.reply = parse(result, Json)
         match reply.get("action"):
             case "accept" if any(values := elicitation.values(object_at(reply, "content"))):

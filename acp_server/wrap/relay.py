@@ -125,7 +125,7 @@ class Relay:
         session = self._sessions.by_id.get(session_id)
         if kind in _CHUNKS:
             if session and kind == "agent_message_chunk":
-                session.desk.feed.agent_spoke()
+                session.desk.updates.agent_spoke()
             if not (session and session.turns.abandoned):  # ACP allows none after the turn's reply
                 self.to_editor.pass_on(line)
             return

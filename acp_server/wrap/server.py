@@ -12,9 +12,9 @@ from acp_server.wire.frames import Frame, Line, Request, RpcError
 from acp_server.wrap.presets import Launch
 from acp_server.wrap.process import AgentProcess, start_agent
 from acp_server.wrap.relay import CHANGES_MODE, ENDS_SESSION, OPENS_SESSION, Relay
-from core.config.wording import format_duration
 from core.errors import SaysoError
 from core.tasks import task_group
+from core.time_format import format_duration
 
 _TICK_SECONDS = 0.5
 # How long the agent may be silent while it owes a reply. A turn may hold a long build, and a login a person.

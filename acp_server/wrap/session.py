@@ -108,7 +108,7 @@ class Session:
         """Once the agent has its no, end the turn if the person must be heard first."""
         if questions and outcome.status == "deferred":
             left = questions.as_text(len(outcome.values))
-            self.desk.feed.note(f"{left}\n\nReply here with your answer.")
+            self.desk.updates.note(f"{left}\n\nReply here with your answer.")
             pairs = zip(questions.asked, outcome.values, strict=False)
             given = "".join(f"{q.question}\nAnswer: {format_value(value)}\n\n" for q, value in pairs)
             self._deferred = f"\n\n[I did not skip your question. {given}This message answers: {left}]"
@@ -119,7 +119,7 @@ class Session:
         """None if the agent was not asked, or did not answer."""
         blocks: list[Json] | None = None
         if request.opening == "/approvals":
-            self.desk.feed.note(approvals_report(self.desk.gate, self._runtime.setup))
+            self.desk.updates.note(approvals_report(self.desk.gate, self._runtime.services))
             return None
         if request.opening == "/retry":
             if not (blocks := await slash.retry(self.desk, self.consent, self.turns)):

@@ -115,4 +115,4 @@ class Sessions:
     def _list_commands(self, session: Session) -> None:
         """Some agents list none, and editors drop a list that comes before they know the session."""
         commands = self.commands.get(session.id) or slash.with_ours([])
-        session.desk.feed.update("available_commands_update", availableCommands=commands)
+        session.desk.updates.update("available_commands_update", availableCommands=commands)

@@ -46,14 +46,14 @@ def with_ours(commands: list[object]) -> list[object]:
 async def retry(desk: SharedDesk, consent: Consent, turns: Turns) -> list[Json] | None:
     """Ask the person again. The agent's request is long closed, so a yes becomes a message to the agent."""
     if consent.last_expired is None:
-        desk.feed.note("Nothing has expired in this session, so there is nothing to retry.")
+        desk.updates.note("Nothing has expired in this session, so there is nothing to retry.")
         return None
     subject, expired = consent.last_expired
     call = Call(f"retry_{os.urandom(6).hex()}", expired.fields)
     with turns.waiting(call):
         outcome = await consent.ask(subject, call)
         if outcome.status == "deferred" and isinstance(subject, Questions):
-            desk.feed.note(f"{subject.as_text(len(outcome.values))}\n\nReply here with your answer.")
+            desk.updates.note(f"{subject.as_text(len(outcome.values))}\n\nReply here with your answer.")
         if outcome.status not in ("approved", "answered"):
             return None
         consent.in_advance = subject, outcome

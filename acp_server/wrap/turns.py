@@ -82,7 +82,7 @@ class Turns:
         if self.is_stopping:
             wait.scope.cancel()
         try:
-            with self._desk.feed.speaking(), wait.scope:
+            with self._desk.updates.speaking(), wait.scope:
                 yield
         finally:
             self._waits.remove(wait)

@@ -82,11 +82,11 @@ class Witness:
         was_asked, call.standing = call.standing is not None, "unasked"
         action = self._action(call)
         shown = code_span(describe(action).title)
-        with self._desk.feed.speaking():
+        with self._desk.updates.speaking():
             if self._is_forbidden(call):
                 self._turns.stop("forbidden")
                 reason = presentable(self._desk.gate.decide(action).reason)
-                self._desk.feed.note(
+                self._desk.updates.note(
                     f"**Stopped:** the agent ran {shown} without asking, and a rule forbids it. {reason} "
                     "Sayso could not prevent it, and has cancelled the turn."
                 )

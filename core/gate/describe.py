@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
-from core.policy.redaction import redact
 from core.prompts import Question
+from core.redaction import redact
 from core.store.ledger import ActionKind
 from core.text import one_line, visible
 

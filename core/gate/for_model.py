@@ -1,7 +1,7 @@
 """What the model is told when it did not get a yes. Each outcome reads differently."""
 
-from core.config.wording import format_compact, format_duration
 from core.prompts import Outcome
+from core.time_format import format_compact, format_duration
 
 _NO_DETOUR = "Do not try it again, and do not reach the same end another way."
 _NO_GUESS = "No default was picked. Do not assume an answer; go on only with what does not depend on it."

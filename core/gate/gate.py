@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from core.gate.clock import Clock
 from core.gate.race import Race
 from core.gate.transport import Route
-from core.processes import bell
+from core.processes import wakeup
 from core.processes.marks import OWNER
 from core.prompts import Outcome
 from core.store.database import StoreError
@@ -23,7 +23,7 @@ from core.tasks import task_group
 log = logging.getLogger(__name__)
 
 _OFFER_POLL_SECONDS = 0.05
-# With a bell, looking is only for the ring that was lost.
+# With a wakeup, looking is only for the ring that was lost.
 _LOST_RING_SECONDS = 0.5
 _SETTLED_SECONDS = 30
 # How long transports get, at exit, to take their buttons away.
@@ -33,25 +33,25 @@ _FAREWELL_SECONDS = 1
 @asynccontextmanager
 async def open_gate(state: State, clock: Clock | None = None) -> AsyncIterator["Gate"]:
     with ExitStack() as held:
-        async with task_group() as chores:
-            gate = Gate(state, clock or Clock(), chores, held)
+        async with task_group() as background:
+            gate = Gate(state, clock or Clock(), background, held)
             try:
                 yield gate
             finally:
                 gate.stop_listening()
-                chores.cancel_scope.deadline = anyio.current_time() + _FAREWELL_SECONDS
+                background.cancel_scope.deadline = anyio.current_time() + _FAREWELL_SECONDS
 
 
 class Gate:
-    def __init__(self, state: State, clock: Clock, chores: TaskGroup, held: ExitStack) -> None:
+    def __init__(self, state: State, clock: Clock, background: TaskGroup, held: ExitStack) -> None:
         self.state = state
         self.clock = clock
-        self._chores = chores
+        self._background = background
         self._held = held
         self._owner: str | None = None
         self._races: dict[str, Race] = {}
         self._collecting: anyio.CancelScope | None = None
-        self._next_ring: bell.Wait | None = None
+        self._next_ring: wakeup.Wait | None = None
         self._listening = anyio.CancelScope()
 
     def prepare(self) -> None:
@@ -79,7 +79,7 @@ class Gate:
             outcome = await self._settle(race)
             report(outcome)
             for route in race.asked:
-                self._chores.start_soon(_tell, route, race, outcome)
+                self._background.start_soon(_tell, route, race, outcome)
         await anyio.lowlevel.checkpoint_if_cancelled()
         return outcome
 
@@ -89,10 +89,10 @@ class Gate:
             name = OWNER + os.urandom(8).hex()
             self._held.enter_context(self.state.presence.holding(name))
             self._owner = name
-            self._chores.start_soon(self._close_orphans)
-            self._next_ring = self._held.enter_context(bell.listening(name))
+            self._background.start_soon(self._close_orphans)
+            self._next_ring = self._held.enter_context(wakeup.listening(name))
             if self._next_ring:
-                self._chores.start_soon(self._collect_offers, self._next_ring, self._listening)
+                self._background.start_soon(self._collect_offers, self._next_ring, self._listening)
         return self._owner
 
     async def _close_orphans(self) -> None:
@@ -115,7 +115,9 @@ class Gate:
         if outcome.approved:
             outcome = race.outcome_as("undelivered", "ledger", cause)
         offer = race.winning_offer
-        self._chores.start_soon(self._persist, lambda: self.state.ledger.settle(lambda: outcome, now, offer))
+        self._background.start_soon(
+            self._persist, lambda: self.state.ledger.settle(lambda: outcome, now, offer)
+        )
         return outcome
 
     async def _persist(self, write: Callable[[], Awaitable[object]]) -> None:
@@ -130,7 +132,9 @@ class Gate:
         if self._collecting is None:
             self._collecting = anyio.CancelScope()
             pause = _LOST_RING_SECONDS if self._next_ring else _OFFER_POLL_SECONDS
-            self._chores.start_soon(self._collect_offers, partial(self.clock.sleep, pause), self._collecting)
+            self._background.start_soon(
+                self._collect_offers, partial(self.clock.sleep, pause), self._collecting
+            )
 
     def _leave(self, race: Race) -> None:
         del self._races[race.prompt.id]
@@ -138,13 +142,13 @@ class Gate:
             self._collecting.cancel()
             self._collecting = None
 
-    async def _collect_offers(self, wait: bell.Wait, while_needed: anyio.CancelScope) -> None:
+    async def _collect_offers(self, wait: wakeup.Wait, while_needed: anyio.CancelScope) -> None:
         """Bring in the answers from other processes, for all the open prompts, each time `wait` returns."""
         with while_needed:
             while True:
                 await wait()
                 with suppress(StoreError):
-                    for offer in await self.state.offers.claim(self._own()):
+                    for offer in await self.state.answers.claim(self._own()):
                         race = self._races.get(offer.answer.prompt_id)
                         if race and self.clock.wall() < offer.lapses_at:
                             race.submit(offer.route, offer.answer, offer.id)

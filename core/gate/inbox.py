@@ -12,12 +12,12 @@ from msgspec import Struct
 from core.errors import SaysoError
 from core.gate.clock import Clock
 from core.gate.transport import Route
-from core.processes import bell
+from core.processes import wakeup
 from core.processes.marks import started_by_agent
 from core.prompts import Answer, Outcome, Prompt
+from core.store.answers import SubmittedAnswer
 from core.store.database import StoreError
 from core.store.ledger import Record
-from core.store.offers import Offer
 from core.store.state import State
 
 INBOX = "inbox"
@@ -78,7 +78,9 @@ class Inbox:
             return Receipt(
                 "invalid", "An agent started this process, so it may not answer. Use your own terminal."
             )
-        offer = Offer(os.urandom(8).hex(), record.owner, route, answer, self._clock.wall() + _CLAIM_SECONDS)
+        offer = SubmittedAnswer(
+            os.urandom(8).hex(), record.owner, route, answer, self._clock.wall() + _CLAIM_SECONDS
+        )
         if self._is_open(record, route):
             await self._deliver(offer)
         await self._state.ledger.close_orphans(self._clock.wall())
@@ -93,18 +95,18 @@ class Inbox:
         alive = record.outcome is None and self._state.presence.is_held(record.owner or "")
         return in_time and alive and route in (record.routes or ())
 
-    async def _deliver(self, offer: Offer) -> None:
-        await self._state.offers.make(offer)
-        bell.ring(offer.owner)
+    async def _deliver(self, offer: SubmittedAnswer) -> None:
+        await self._state.answers.make(offer)
+        wakeup.ring(offer.owner)
         try:
             await self._await_outcome(offer)
         finally:
             with anyio.CancelScope(shield=True):
-                claimed = not await self._state.offers.withdraw(offer)
+                claimed = not await self._state.answers.withdraw(offer)
         if claimed:
             await self._await_outcome(offer)
 
-    async def _await_outcome(self, offer: Offer) -> None:
+    async def _await_outcome(self, offer: SubmittedAnswer) -> None:
         give_up_at = self._clock.monotonic() + _CLAIM_SECONDS
         while self._clock.monotonic() < give_up_at:
             record = self._state.ledger.get(offer.answer.prompt_id)
@@ -113,7 +115,7 @@ class Inbox:
             await self._clock.sleep(0.01)
 
 
-def _receipt(record: Record, offer: Offer) -> Receipt:
+def _receipt(record: Record, offer: SubmittedAnswer) -> Receipt:
     outcome = record.to_outcome()
     if outcome is None:
         return Receipt("late", "The Sayso that asked did not take the answer in time, so nothing changed.")

@@ -8,8 +8,8 @@ import anyio
 from core.errors import SaysoError
 from core.gate.clock import Clock, Deadline
 from core.gate.transport import Route
-from core.policy.redaction import redact
 from core.prompts import Answer, Choice, Outcome, Prompt, Reply, Status, Value
+from core.redaction import redact
 from core.text import one_line, visible
 
 log = logging.getLogger(__name__)

@@ -14,13 +14,13 @@ from core.config.settings import PromptKind, Settings, Surface
 from core.gate.clock import Deadline
 from core.gate.describe import describe, describe_questions, presentable, presentable_question
 from core.gate.gate import Gate
+from core.gate.policy_context import policy_context
 from core.gate.race import Race
-from core.gate.situation import situation
 from core.gate.subject import Subject
 from core.gate.transport import Route, Transport
 from core.policy.actions import Action, Command
 from core.policy.decide import decide
-from core.policy.verdicts import Decision, Grant, SessionMode, Situation
+from core.policy.verdicts import Decision, Grant, PolicyContext, SessionMode
 from core.prompts import Outcome, Question, Status
 from core.store.database import StoreError
 from core.store.ledger import Entry
@@ -31,7 +31,7 @@ _BLOCKS = ("hardline-deny", "user-deny", "plan-deny")
 _LONG_COMMAND = 4000
 
 
-class Audience(Protocol):
+class DecisionListener(Protocol):
     """The session's own display. It hears of every decision, whoever made it and wherever."""
 
     def decided(self, call_id: str, title: str, outcome: Outcome) -> None: ...
@@ -40,7 +40,7 @@ class Audience(Protocol):
 
 
 @dataclass(frozen=True)
-class Setup:
+class GateServices:
     """What all the sessions of a process share."""
 
     gate: Gate
@@ -55,11 +55,11 @@ class Setup:
 class SessionGate:
     def __init__(
         self,
-        setup: Setup,
+        setup: GateServices,
         session_id: str,
         cwd: str,
         editor: Transport,
-        audience: Audience,
+        audience: DecisionListener,
         queue: anyio.Lock | None = None,
     ) -> None:
         """Sessions that share a `queue` show one prompt at a time between them."""
@@ -91,7 +91,7 @@ class SessionGate:
 
     def decide(self, action: Action) -> Decision:
         """What the policy says. Nothing is asked or recorded."""
-        return decide(action, self._situation())
+        return decide(action, self._policy_context())
 
     async def approve(self, action: Action, call_id: str) -> Outcome:
         """Decide on an action, asking a person if need be. Before acting on a yes, call `mark_ran`.
@@ -141,8 +141,8 @@ class SessionGate:
         await self._state.ledger.mark_ran(outcome.id)
         return decision
 
-    def _situation(self) -> Situation:
-        return situation(
+    def _policy_context(self) -> PolicyContext:
+        return policy_context(
             self._state,
             self.settings,
             self.cwd,
@@ -155,7 +155,9 @@ class SessionGate:
 
     async def _decide(self, action: Action) -> Decision:
         if isinstance(action, Command) and len(action.text) > _LONG_COMMAND:
-            return await anyio.to_thread.run_sync(decide, action, self._situation(), abandon_on_cancel=True)
+            return await anyio.to_thread.run_sync(
+                decide, action, self._policy_context(), abandon_on_cancel=True
+            )
         return self.decide(action)
 
     async def _unless_blocked(self, action: Action, subject: Subject, outcome: Outcome) -> Outcome:

@@ -12,7 +12,7 @@ import msgspec
 from core.config.settings import ModelSettings
 from core.config.variables import key_variable
 from core.models.messages import ContextOverflowError, ModelError, RejectedError, TransientError
-from core.policy.redaction import MARK, redact
+from core.redaction import MARK, redact
 from core.text import one_line, visible
 
 # Servers agree on no code for these, so their words decide.

@@ -9,12 +9,12 @@ import httpx2
 import msgspec
 
 from core.config.settings import ModelSettings
-from core.config.wording import format_duration
 from core.models.draft import Draft
 from core.models.events import EventReader
 from core.models.failures import refusal
 from core.models.messages import Listener, ModelError, Reply, TransientError
-from core.policy.redaction import redact
+from core.redaction import redact
+from core.time_format import format_duration
 
 _CONNECT_SECONDS = 15
 # Far above any model's output limit: only a broken server gets here.

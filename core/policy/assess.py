@@ -13,20 +13,20 @@ from core.policy.disk import Disk
 from core.policy.findings import Assessment, Cover, Finding, gravest, read_only, secret_read
 from core.policy.rules import dangerous, hardline
 from core.policy.shell.calls import Arg
-from core.policy.verdicts import Situation
+from core.policy.verdicts import PolicyContext
 from core.text import code_span
 
 _PATH_WORDS = ("path", "file", "dir", "folder", "source", "dest", "target", "uri")
 _SQL_WORDS = ("sql", "query", "db", "database", "postgres", "statement")
 
 
-def assess(action: Action, situation: Situation) -> Assessment:
-    disk = Disk(situation)
+def assess(action: Action, context: PolicyContext) -> Assessment:
+    disk = Disk(context)
     match action:
         case Command():
-            return assess_command(action, situation, disk)
+            return assess_command(action, context, disk)
         case Read(path):
-            is_secret = disk.reaches_secret(Arg(path), [situation.cwd])
+            is_secret = disk.reaches_secret(Arg(path), [context.cwd])
             return Assessment(
                 [replace(secret_read(path, code_span(path)), cover="none") if is_secret else read_only(path)]
             )
@@ -34,17 +34,17 @@ def assess(action: Action, situation: Situation) -> Assessment:
             unnamed = Finding(
                 "", "unrecognised", "edit", "It changes files that it does not name.", cover="none"
             )
-            return Assessment([_edit(path, situation, disk) for path in paths] or [unnamed])
+            return Assessment([_edit(path, context, disk) for path in paths] or [unnamed])
         case McpCall():
-            return _mcp_call(action, situation, disk)
+            return _mcp_call(action, context, disk)
         case Unknown(title, suspects=suspects):
             reason = "It is not clear what this step does."
             finding = Finding(title, "unrecognised", "unknown", reason, cover="none", needs_person=True)
-            return _with_suspects(finding, [assess(suspect, situation) for suspect in suspects])
+            return _with_suspects(finding, [assess(suspect, context) for suspect in suspects])
 
 
-def _edit(path: str, situation: Situation, disk: Disk) -> Finding:
-    paths = disk.paths(Arg(path), [situation.cwd])
+def _edit(path: str, context: PolicyContext, disk: Disk) -> Finding:
+    paths = disk.paths(Arg(path), [context.cwd])
     if grave := gravest(path, effects.rules_for_write(paths, disk, "edit")):
         return replace(grave, cover="none")
     target = paths[-1]
@@ -53,29 +53,29 @@ def _edit(path: str, situation: Situation, disk: Disk) -> Finding:
         return Finding(path, "unrecognised", "edit-outside", reason, cover="none")
     if any(".git" in each.lower().split("/") for each in paths):
         return Finding(path, "unrecognised", "edit-git", "It changes git's own files.", cover="none")
-    grant = grants.for_file(target, posixpath.relpath(target, disk.resolve(situation.cwd)))
+    grant = grants.for_file(target, posixpath.relpath(target, disk.resolve(context.cwd)))
     cover: Cover = "grant" if grant else "none"
     return Finding(
         path, "unrecognised", "edit", "It changes a file.", False, cover, grant, is_plain_edit=True
     )
 
 
-def _mcp_call(call: McpCall, situation: Situation, disk: Disk) -> Assessment:
+def _mcp_call(call: McpCall, context: PolicyContext, disk: Disk) -> Assessment:
     """What a tool does is up to its server. Arguments that look like commands, SQL or paths are checked."""
     text = f"{call.tool} on {call.server}"
     suspects = []
     for key, value in _strings(call.arguments):
         if key in ("command", "cmd"):
-            suspects.append(assess(Command(value), situation))
+            suspects.append(assess(Command(value), context))
         elif key in ("sql", "query", "statement") and any(
             word in text.lower() + key.replace("query", "") for word in _SQL_WORDS
         ):
             statements = databases.split_statements(value)
             grave = gravest(text, [dangerous.DROP_DATA] * any(map(databases.loses_data, statements)))
-            globs = (glob for glob in situation.settings.approvals.deny if denies_statement(glob, statements))
+            globs = (glob for glob in context.settings.approvals.deny if denies_statement(glob, statements))
             suspects.append(Assessment([grave] if grave else [], denied_by=next(globs, None)))
         elif any(word in key for word in _PATH_WORDS):
-            paths = disk.paths(Arg(value.removeprefix("file://")), [situation.cwd])
+            paths = disk.paths(Arg(value.removeprefix("file://")), [context.cwd])
             if own := gravest(text, [hardline.OWN_FILES] * any(map(disk.is_own, paths))):
                 suspects.append(Assessment([own]))
             elif any(map(disk.is_private, paths)):

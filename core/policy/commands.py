@@ -18,15 +18,15 @@ from core.policy.shell.calls import Access, Arg, Call
 from core.policy.shell.limits import LimitError
 from core.policy.shell.streams import prints_secrets
 from core.policy.shell.walker import analyse
-from core.policy.verdicts import Situation
+from core.policy.verdicts import PolicyContext
 from core.text import code_span, one_line
 
 _UNRESOLVED = "Part of it is not known until it runs."
 _LONGEST_PART = 2000
 
 
-def assess_command(command: Command, situation: Situation, disk: Disk) -> Assessment:
-    folder = normalise(posixpath.join(situation.cwd, command.cwd or ""))
+def assess_command(command: Command, context: PolicyContext, disk: Disk) -> Assessment:
+    folder = normalise(posixpath.join(context.cwd, command.cwd or ""))
     summary = one_line(command.text[:_LONGEST_PART])
     try:
         analysis = analyse(command.text, folder, disk)
@@ -41,8 +41,8 @@ def assess_command(command: Command, situation: Situation, disk: Disk) -> Assess
         findings.append(
             Finding(summary, "unrecognised", "unresolved", reason, cover="none", needs_person=True)
         )
-    globs = situation.settings.approvals.deny
-    is_elsewhere = folder != normalise(situation.cwd)
+    globs = context.settings.approvals.deny
+    is_elsewhere = folder != normalise(context.cwd)
     return Assessment(
         findings or [read_only(summary)],
         f"cd {shlex.quote(folder)} && {command.text}" if is_elsewhere else command.text,

@@ -7,26 +7,26 @@ from core.policy.actions import Command
 from core.policy.assess import assess
 from core.policy.deny import fits
 from core.policy.findings import Assessment, Finding
-from core.policy.verdicts import Grant, Situation
+from core.policy.verdicts import Grant, PolicyContext
 
 # More would not fit on a button.
 _MOST_GRANTS = 4
 
 
 class Consent:
-    def __init__(self, assessment: Assessment, situation: Situation) -> None:
+    def __init__(self, assessment: Assessment, context: PolicyContext) -> None:
         self._assessment = assessment
-        self._situation = situation
-        self._keys = {grant.key for grant in situation.grants}
+        self._context = context
+        self._keys = {grant.key for grant in context.grants}
         self._entry_rules: dict[str, set[str]] = {}
 
     def source(self, finding: Finding) -> str | None:
         """What covers this finding: `accept_edits`, `grant`, or `command_allowlist: ENTRY`."""
-        if finding.is_plain_edit and self._situation.mode == "accept_edits":
+        if finding.is_plain_edit and self._context.mode == "accept_edits":
             return "accept_edits"
         if finding.risk == "read-only" or finding.cover == "none" or finding.is_hardline:
             return None
-        for entry in self._situation.settings.command_allowlist:
+        for entry in self._context.settings.command_allowlist:
             if entry == self._assessment.exact_text or self._allows(entry, finding):
                 return f"command_allowlist: {entry}"
         if finding.grant and finding.grant.key in self._keys:
@@ -58,6 +58,6 @@ class Consent:
 
     def _rules_of(self, entry: str) -> set[str]:
         if entry not in self._entry_rules:
-            spelled = assess(Command(entry.replace(" *", " x").replace("*", "")), self._situation)
+            spelled = assess(Command(entry.replace(" *", " x").replace("*", "")), self._context)
             self._entry_rules[entry] = {finding.rule for finding in spelled.findings}
         return self._entry_rules[entry]

@@ -4,7 +4,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from core.policy.actions import Action, Command
-from core.policy.verdicts import Decision, Part, Situation
+from core.policy.verdicts import Decision, Part, PolicyContext
 from core.text import code_span
 
 if TYPE_CHECKING:
@@ -13,16 +13,16 @@ if TYPE_CHECKING:
 _RISKS = ("read-only", "unrecognised", "dangerous")
 
 
-def decide(action: Action, situation: Situation) -> Decision:
+def decide(action: Action, context: PolicyContext) -> Decision:
     """Whether `action` may go ahead. The first step that applies gives the verdict."""
     # The rules and the shell analysis load on the first decision, not when Sayso starts.
     from core.policy.assess import assess
     from core.policy.consent import Consent
 
-    approvals = situation.settings.approvals
-    assessment = assess(action, situation)
+    approvals = context.settings.approvals
+    assessment = assess(action, context)
     findings = list(dict.fromkeys(assessment.findings))
-    consent = Consent(assessment, situation)
+    consent = Consent(assessment, context)
     sources = {finding: consent.source(finding) for finding in findings}
     uncovered = [finding for finding in findings if finding.risk != "read-only" and not sources[finding]]
     worst = max(uncovered or findings, key=_gravity)
@@ -35,10 +35,10 @@ def decide(action: Action, situation: Situation) -> Decision:
     if glob := assessment.denied_by:
         reason = f"It matches {code_span(glob)} in your approvals.deny."
         return decision(verdict="user-deny", rule=f"approvals.deny: {glob}", reason=reason)
-    if situation.mode == "plan" and risk != "read-only":
+    if context.mode == "plan" and risk != "read-only":
         return decision(verdict="plan-deny", rule="plan", reason="Plan mode allows only reading.")
-    if situation.yolo or approvals.mode == "off":
-        rule = "yolo" if situation.yolo else "approvals.mode"
+    if context.yolo or approvals.mode == "off":
+        rule = "yolo" if context.yolo else "approvals.mode"
         return decision(verdict="allow", rule=rule, reason="Approvals are turned off.")
     if not uncovered:
         if source := sources[worst]:
@@ -50,8 +50,8 @@ def decide(action: Action, situation: Situation) -> Decision:
         and not any(finding.needs_person for finding in uncovered)
         and (worst.risk != "dangerous" or bool(approvals.smart_policy.strip()))
     )
-    if situation.surface != "interactive":
-        key = f"{situation.surface}_mode"
+    if context.surface != "interactive":
+        key = f"{context.surface}_mode"
         mode, rule = getattr(approvals, key), f"approvals.{key}"
         if mode == "approve":
             return decision(verdict="allow", rule=rule, reason=f"Nobody is present, and {rule} approves.")
@@ -67,9 +67,9 @@ def decide(action: Action, situation: Situation) -> Decision:
     )
 
 
-def warm_up(situation: Situation) -> None:
+def warm_up(context: PolicyContext) -> None:
     """Load what the first decision needs. Call it while waiting for something else, such as the model."""
-    decide(Command("ls | touch a; rm -r b"), situation)
+    decide(Command("ls | touch a; rm -r b"), context)
 
 
 def _gravity(finding: "Finding") -> tuple[bool, int, bool]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from core.policy.rules import places
 from core.policy.secrets import aims_at_secret, is_secret
 from core.policy.shell.calls import Arg
-from core.policy.verdicts import Situation
+from core.policy.verdicts import PolicyContext
 
 # No system takes a longer path.
 _LONGEST_PATH = 4096
@@ -31,15 +31,15 @@ def normalise(path: str) -> str:
 
 
 class Disk:
-    def __init__(self, situation: Situation) -> None:
-        self._situation = situation
+    def __init__(self, context: PolicyContext) -> None:
+        self._context = context
         self._resolved: dict[str, str] = {}
         self._listed: dict[str, list[str]] = {}
         self._names_left = _MOST_NAMES
-        self.home = situation.user_home
-        self.sayso_home = next(iter(situation.protected), "")
+        self.home = context.user_home
+        self.sayso_home = next(iter(context.protected), "")
         self._homes = {normalise(self.home), self.resolve(self.home)}
-        self._workspace = [self.resolve(folder) for folder in (situation.cwd, *situation.additional_dirs)]
+        self._workspace = [self.resolve(folder) for folder in (context.cwd, *context.additional_dirs)]
         self._own = list(dict.fromkeys(self._own_paths()))
         # Some file systems ignore case.
         self._own_folders = _as_folders(map(str.lower, self._own))
@@ -53,7 +53,7 @@ class Disk:
 
     def _own_paths(self) -> Iterator[str]:
         usual = (f"{home}/{folder}" for home in self._homes for folder in places.USUAL_OWN_FOLDERS)
-        for path in (*self._situation.protected, *usual):
+        for path in (*self._context.protected, *usual):
             if any(is_within(folder, path) for folder in (self._workspace[0], *self._homes)):
                 # Someone works or lives in Sayso's folder. Their files are not Sayso's.
                 yield from (f"{path}/{name}" for name in places.OWN_ENTRIES)
@@ -66,7 +66,7 @@ class Disk:
         if path not in self._resolved:
             try:
                 is_possible = len(path) <= _LONGEST_PATH
-                self._resolved[path] = self._situation.resolve(path) if is_possible else normalise(path)
+                self._resolved[path] = self._context.resolve(path) if is_possible else normalise(path)
             except (OSError, ValueError):
                 self._resolved[path] = normalise(path)
         return self._resolved[path]
@@ -118,7 +118,7 @@ class Disk:
     def _names(self, folder: str) -> list[str]:
         if folder not in self._listed:
             try:
-                self._listed[folder] = sorted(self._situation.list_folder(folder))
+                self._listed[folder] = sorted(self._context.list_folder(folder))
             except (OSError, ValueError):
                 self._listed[folder] = []
         return self._listed[folder]

@@ -3,7 +3,6 @@
 import hashlib
 import re
 
-from core.policy.redaction import redact
 from core.policy.rules.programs import (
     OPEN_ENDED,
     OPEN_ENDED_SUBCOMMANDS,
@@ -12,6 +11,7 @@ from core.policy.rules.programs import (
 )
 from core.policy.shell.calls import Call
 from core.policy.verdicts import Grant
+from core.redaction import redact
 from core.text import one_line, visible
 
 _PREVIEW = 120

@@ -12,10 +12,10 @@ from core.policy.decide import decide
 from core.policy.disk import normalise
 from core.policy.rules.catalogue import DANGEROUS, HARDLINE
 from core.policy.rules.rule import Rule
-from core.policy.verdicts import Situation
+from core.policy.verdicts import PolicyContext
 
 # The examples must not depend on this machine, so they are decided on an empty disk.
-EXAMPLE_SITUATION = Situation(
+EXAMPLE_CONTEXT = PolicyContext(
     settings=Settings(),
     cwd="/home/user/project",
     user_home="/home/user",
@@ -35,15 +35,15 @@ class Check(Struct, frozen=True):
 def check_examples(rules: tuple[Rule, ...] = (*HARDLINE, *DANGEROUS)) -> Iterator[Check]:
     for rule in rules:
         for example in (*rule.catches, *rule.spares):
-            parts = decide(Command(example), EXAMPLE_SITUATION).parts
+            parts = decide(Command(example), EXAMPLE_CONTEXT).parts
             is_caught, should_be = any(part.rule == rule.name for part in parts), example in rule.catches
             problem = f"the rule {rule.name} should {'catch' if should_be else 'spare'} it"
             yield Check(example, "" if is_caught == should_be else problem)
 
 
-def check_expectations(situation: Situation) -> Iterator[Check]:
-    for command, expected in situation.settings.approvals.expect.items():
-        decision = decide(Command(command), situation)
+def check_expectations(context: PolicyContext) -> Iterator[Check]:
+    for command, expected in context.settings.approvals.expect.items():
+        decision = decide(Command(command), context)
         problem = f"you expect {expected}, but it gets {decision.verdict} ({decision.rule})"
         yield Check(command, "" if decision.verdict == expected else problem)
 
@@ -71,8 +71,8 @@ def _never_allows(glob: str, settings: Settings) -> str:
         return ""
     sample = glob.replace(" *", " x").replace("*", "").replace("?", "x")
     approvals = replace(Settings().approvals, deny=settings.approvals.deny)
-    situation = replace(EXAMPLE_SITUATION, settings=Settings(approvals=approvals, command_allowlist=(glob,)))
-    decision = decide(Command(sample), situation)
+    context = replace(EXAMPLE_CONTEXT, settings=Settings(approvals=approvals, command_allowlist=(glob,)))
+    decision = decide(Command(sample), context)
     if decision.verdict in ("hardline-deny", "user-deny"):
         return f"what it describes is blocked first ({decision.rule})"
     if decision.verdict == "allow":

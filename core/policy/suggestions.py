@@ -8,30 +8,30 @@ from msgspec.structs import replace
 from core.policy.actions import Command
 from core.policy.decide import decide
 from core.policy.deny import fits
-from core.policy.redaction import MARK
 from core.policy.rules.catalogue import DANGEROUS, HARDLINE
-from core.policy.verdicts import Situation
+from core.policy.verdicts import PolicyContext
+from core.redaction import MARK
 
 
-def suggest(approved: list[Command], denied: list[Command], situation: Situation) -> Counter[str]:
+def suggest(approved: list[Command], denied: list[Command], context: PolicyContext) -> Counter[str]:
     """Each entry that would have spared a prompt, with how many. Nothing that was denied would match one."""
-    asking = replace(situation.settings.approvals, mode="manual")
-    situation = replace(situation, settings=replace(situation.settings, approvals=asking))
+    asking = replace(context.settings.approvals, mode="manual")
+    context = replace(context, settings=replace(context.settings, approvals=asking))
     counts: Counter[str] = Counter()
     for command, times in Counter(approved).items():
-        counts.update(dict.fromkeys(_entries(command, situation), times))
+        counts.update(dict.fromkeys(_entries(command, context), times))
     for command in set(denied):
-        for entry in _covering(list(counts), command, situation):
+        for entry in _covering(list(counts), command, context):
             del counts[entry]
     return counts
 
 
-def _entries(command: Command, situation: Situation) -> Iterator[str]:
-    decision = decide(Command(command.text), replace(situation, cwd=command.cwd or situation.cwd))
+def _entries(command: Command, context: PolicyContext) -> Iterator[str]:
+    decision = decide(Command(command.text), replace(context, cwd=command.cwd or context.cwd))
     if decision.risk == "dangerous" or any(part.rule == "secret" for part in decision.parts):
         return
     wide = [f"{grant.label} *" for grant in decision.grants if grant.key.startswith("command:")]
-    yield from _covering([entry for entry in wide if not _has_dangerous_uses(entry)], command, situation)
+    yield from _covering([entry for entry in wide if not _has_dangerous_uses(entry)], command, context)
     # The record holds the command as it was shown, which may not be quite what ran.
     is_literal = not any(sign in command.text for sign in (*"*?[\\\n", MARK))
     if decision.grants and not wide and is_literal:
@@ -42,12 +42,12 @@ def _has_dangerous_uses(entry: str) -> bool:
     return any(fits(example, entry) for rule in (*HARDLINE, *DANGEROUS) for example in rule.catches)
 
 
-def _covering(entries: list[str], command: Command, situation: Situation) -> list[str]:
+def _covering(entries: list[str], command: Command, context: PolicyContext) -> list[str]:
     """The entries that cover a part of the command."""
 
     def covers(entry: str) -> bool:
-        settings = replace(situation.settings, command_allowlist=(entry,))
-        trial = replace(situation, settings=settings, grants=frozenset(), cwd=command.cwd or situation.cwd)
+        settings = replace(context.settings, command_allowlist=(entry,))
+        trial = replace(context, settings=settings, grants=frozenset(), cwd=command.cwd or context.cwd)
         return any(part.granted for part in decide(Command(command.text), trial).parts)
 
     return list(filter(covers, entries))

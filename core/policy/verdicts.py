@@ -22,7 +22,7 @@ class Grant(Struct, frozen=True, order=True):
     label: str
 
 
-class Situation(Struct, frozen=True, kw_only=True):
+class PolicyContext(Struct, frozen=True, kw_only=True):
     """Everything besides the action that a decision depends on."""
 
     settings: Settings

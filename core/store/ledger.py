@@ -11,8 +11,8 @@ import msgspec
 from msgspec import Struct
 
 from core.config.settings import Surface
-from core.policy.redaction import redact
 from core.prompts import Choice, Outcome, Prompt, Status, Value
+from core.redaction import redact
 from core.store.database import Database
 from core.store.presence import Presence
 

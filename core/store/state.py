@@ -3,10 +3,10 @@
 from typing import Self
 
 from core.config.home import Home
+from core.store.answers import SubmittedAnswers
 from core.store.database import Database
 from core.store.grants import Grants
 from core.store.ledger import Ledger
-from core.store.offers import Offers
 from core.store.presence import Presence
 
 
@@ -18,7 +18,7 @@ class State:
         self.database = Database(home.database)
         self.presence = Presence(home.locks_dir)
         self.ledger = Ledger(self.database, self.presence)
-        self.offers = Offers(self.database)
+        self.answers = SubmittedAnswers(self.database)
         self.grants = Grants(self.database)
 
     def __enter__(self) -> Self:

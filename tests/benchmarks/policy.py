@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import core
-from core.policy.redaction import redact
 from core.policy.shell.limits import MAX_BYTES
+from core.redaction import redact
 from tests.support.policy import cases, judge
 
 ON_DISK = {"cwd": str(Path.cwd()), "resolve": os.path.realpath, "list_folder": os.listdir}
@@ -44,12 +44,12 @@ SHAPES = {
 
 FIRST = """
 import os, sys, time
-from core.gate.situation import Settings, Situation
+from core.gate.policy_context import Settings, PolicyContext
 from core.policy.actions import Command
 from core.policy.decide import decide
-situation = Situation(settings=Settings(), cwd="/a", user_home="/b", protected=(), resolve=os.path.realpath)
+context = PolicyContext(settings=Settings(), cwd="/a", user_home="/b", protected=(), resolve=os.path.realpath)
 start = time.process_time()
-decide(Command(sys.argv[1]), situation)
+decide(Command(sys.argv[1]), context)
 print((time.process_time() - start) * 1000)
 """
 

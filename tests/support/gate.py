@@ -9,7 +9,7 @@ import anyio
 from core.config.settings import AgentSettings, ApprovalSettings, Settings
 from core.gate.gate import open_gate
 from core.gate.inbox import Inbox
-from core.gate.session import SessionGate, Setup
+from core.gate.session import GateServices, SessionGate
 from core.gate.transport import Route
 from core.policy.actions import Command
 from core.store.state import State
@@ -61,8 +61,8 @@ class Bench:
             approvals=ApprovalSettings(**approvals), agent=AgentSettings(clarify_timeout=2 * WINDOW)
         )
         routes = [Route("phone", self.phone, phone_after), self.inbox.as_route()]
-        setup = Setup(gate, lambda: settings, lambda _: routes, review)
-        self.session = SessionGate(setup, "session", cwd, self.editor, self)
+        services = GateServices(gate, lambda: settings, lambda _: routes, review)
+        self.session = SessionGate(services, "session", cwd, self.editor, self)
         self._turns = []
 
     def decided(self, call_id, title, outcome):
@@ -108,7 +108,7 @@ async def _never_clears(*_):
 
 @asynccontextmanager
 async def open_bench(home, *, phone_after=0, review=_never_clears, rings_are_lost=False, **approvals):
-    with State(home) as state, patch("core.processes.bell.ring") if rings_are_lost else nullcontext():
+    with State(home) as state, patch("core.processes.wakeup.ring") if rings_are_lost else nullcontext():
         async with open_gate(state, FakeClock()) as gate, anyio.create_task_group() as tasks:
             yield Bench(gate, tasks, "/project", phone_after, review, {"timeout": WINDOW} | approvals)
             tasks.cancel_scope.cancel()

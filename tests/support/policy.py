@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from core.config.settings import ApprovalSettings, Settings
 from core.policy.actions import Command
 from core.policy.decide import decide
-from core.policy.selfcheck import EXAMPLE_SITUATION
+from core.policy.selfcheck import EXAMPLE_CONTEXT
 
 CASES = Path(__file__).parents[1] / "core" / "policy" / "cases"
 
@@ -17,12 +17,12 @@ def cases(name):
     return [line.replace("⏎", "\n").replace("⇥", "\t") for line in lines]
 
 
-def judge(action, *, allowlist=(), approvals=None, deny=(), grants=(), **situation):
-    """Decide in /home/user/project on an empty disk, unless `situation` says otherwise."""
+def judge(action, *, allowlist=(), approvals=None, deny=(), grants=(), **context):
+    """Decide in /home/user/project on an empty disk, unless `context` says otherwise."""
     settings = Settings(
         approvals=ApprovalSettings(deny=tuple(deny), **approvals or {}), command_allowlist=tuple(allowlist)
     )
     return decide(
         Command(action) if isinstance(action, str) else action,
-        replace(EXAMPLE_SITUATION, settings=settings, grants=frozenset(grants), **situation),
+        replace(EXAMPLE_CONTEXT, settings=settings, grants=frozenset(grants), **context),
     )

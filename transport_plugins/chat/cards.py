@@ -8,9 +8,9 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from core.config.wording import format_duration
 from core.prompts import Choice, Outcome, Prompt, Value, format_value
 from core.text import one_line, visible
+from core.time_format import format_duration
 
 Role = Literal["refuse", "allow", "grant", "choice", "proceed"]
 

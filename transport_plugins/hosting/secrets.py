@@ -7,7 +7,7 @@ from functools import partial
 from urllib.parse import quote
 
 from core.config.settings import Settings
-from core.policy.redaction import MARK
+from core.redaction import MARK
 
 _SECRET_KEY = re.compile("token|secret|pass|key|auth|topic|credential", re.IGNORECASE)
 # Anything shorter would also be found in ordinary words.

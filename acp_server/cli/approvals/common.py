@@ -1,4 +1,4 @@
-"""What the actions share: the situation here and now, and plain output that pipes well."""
+"""What the actions share: the context here and now, and plain output that pipes well."""
 
 import json
 import sys
@@ -8,20 +8,20 @@ from pathlib import Path
 
 from core.config.file import ConfigFile
 from core.errors import SaysoError
-from core.gate.situation import situation
-from core.policy.verdicts import Situation
+from core.gate.policy_context import policy_context
+from core.policy.verdicts import PolicyContext
 from core.store.state import State
 from core.text import one_line, visible
 
 
-def situation_here(state: State) -> Situation:
+def context_here(state: State) -> PolicyContext:
     """What a new session in this folder would start with."""
     config = ConfigFile(state.home.config_file)
     settings = config.current()
     for notice in config.take_notices():
         print(f"sayso: warning: {notice}", file=sys.stderr)
     try:
-        return situation(state, settings, str(Path.cwd()))
+        return policy_context(state, settings, str(Path.cwd()))
     except FileNotFoundError:
         raise SaysoError("The current folder no longer exists. Change to one that does.") from None
 

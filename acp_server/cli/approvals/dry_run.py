@@ -5,14 +5,14 @@ import shlex
 
 import msgspec
 
-from acp_server.cli.approvals.common import print_json, print_table, situation_here
+from acp_server.cli.approvals.common import context_here, print_json, print_table
 from core.errors import SaysoError
 from core.gate.describe import presentable
 from core.policy import selfcheck
 from core.policy.actions import Command
 from core.policy.decide import decide
-from core.policy.redaction import redact
 from core.policy.verdicts import Decision, Part
+from core.redaction import redact
 from core.store.state import State
 from core.text import one_line
 
@@ -22,13 +22,13 @@ _WIDEST_PART = 200
 
 def test(state: State, arguments: argparse.Namespace) -> int:
     command = _command([*arguments.words, *arguments.rest])
-    situation = situation_here(state)
-    decision = _redacted(decide(Command(command), situation))
+    context = context_here(state)
+    decision = _redacted(decide(Command(command), context))
     if arguments.json:
         scopes = [grant.label for grant in decision.grants]
         print_json({"command": redact(command)} | msgspec.to_builtins(decision) | {"grants": scopes})
     else:
-        settings = situation.settings
+        settings = context.settings
         _explain(decision, has_reviewer=bool((settings.reviewer.model or settings.model).name))
     return _EXIT_CODES[decision.verdict]
 
@@ -65,11 +65,11 @@ def _explain(decision: Decision, has_reviewer: bool) -> None:
 
 
 def check(state: State, _: argparse.Namespace) -> int:
-    situation = situation_here(state)
+    context = context_here(state)
     groups = {
         "The rules' examples": list(selfcheck.check_examples()),
-        "Your approvals.expect": list(selfcheck.check_expectations(situation)),
-        "Your globs": list(selfcheck.check_globs(situation.settings)),
+        "Your approvals.expect": list(selfcheck.check_expectations(context)),
+        "Your globs": list(selfcheck.check_globs(context.settings)),
     }
     for title, checks in groups.items():
         failed = [each for each in checks if each.problem]

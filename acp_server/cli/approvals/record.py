@@ -8,10 +8,10 @@ import anyio
 
 from acp_server.cli.approvals.common import local_time, print_json, print_table
 from core.config.durations import parse_duration
-from core.config.wording import format_countdown
 from core.errors import SaysoError
 from core.store.ledger import Record
 from core.store.state import State
+from core.time_format import format_countdown
 
 _TABLE_ROWS = 50
 _JSON_FIELDS = "id session_id cwd surface action title detail risk rule decided_by choice answers reason ran"

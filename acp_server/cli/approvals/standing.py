@@ -6,7 +6,7 @@ import json
 
 import anyio
 
-from acp_server.cli.approvals.common import local_time, print_json, print_table, situation_here
+from acp_server.cli.approvals.common import context_here, local_time, print_json, print_table
 from core.errors import SaysoError
 from core.policy import suggestions
 from core.policy.actions import Command
@@ -56,7 +56,7 @@ def suggest(state: State, arguments: argparse.Namespace) -> int:
         records = state.ledger.history(action="command", outcome=outcome)
         return [Command(record.detail, record.cwd) for record in records if record.prompt]
 
-    counts = suggestions.suggest(answered("approved"), answered("denied"), situation_here(state))
+    counts = suggestions.suggest(answered("approved"), answered("denied"), context_here(state))
     frequent = [(entry, times) for entry, times in counts.most_common() if times >= arguments.min]
     if arguments.json:
         for entry, times in frequent:

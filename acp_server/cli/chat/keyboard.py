@@ -8,8 +8,8 @@ from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.input.typeahead import clear_typeahead
 
 from acp_server.cli.replies import Reply
-from core.config.wording import format_countdown
 from core.prompts import Answer, Prompt
+from core.time_format import format_countdown
 
 
 class InterruptError(Exception):

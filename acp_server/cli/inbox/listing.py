@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator
 
 import anyio
 
-from core.config.wording import format_countdown
 from core.gate.inbox import Inbox
 from core.prompts import Outcome, Prompt
 from core.store.state import State
 from core.text import one_line
+from core.time_format import format_countdown
 from transport_plugins.plain import outcome_as_json, prompt_as_json
 
 SHORT_ID = 8

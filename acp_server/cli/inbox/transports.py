@@ -7,13 +7,13 @@ from acp_server.cli.inbox.listing import SHORT_ID
 from core.config.file import ConfigFile
 from core.config.home import Home
 from core.config.settings import Settings
-from core.config.wording import format_duration
 from core.errors import SaysoError
 from core.gate.inbox import INBOX
 from core.gate.session import EDITOR
 from core.gate.transport import Route
 from core.prompts import Question, format_value
 from core.text import visible
+from core.time_format import format_duration
 from transport_plugins import discovery
 from transport_plugins.trial import open_trial, sample_approval, sample_questions
 

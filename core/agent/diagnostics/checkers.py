@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from core.agent.chores import Chores
 from core.agent.files.documents import Place
-from core.agent.lazily import preload
+from core.background import BackgroundTasks
 from core.config.settings import LanguageServerSettings
 from core.errors import SaysoError
 from core.gate.session import SessionGate
+from core.lazy_import import preload
 from core.processes.supervisor import Supervisor, environment_without
 
 if TYPE_CHECKING:
@@ -24,11 +24,15 @@ _FAILURES = 2
 
 class Checkers:
     def __init__(
-        self, gate: SessionGate, supervisor: Supervisor, chores: Chores, warn: Callable[[str], None]
+        self,
+        gate: SessionGate,
+        supervisor: Supervisor,
+        background: BackgroundTasks,
+        warn: Callable[[str], None],
     ) -> None:
         self._gate = gate
         self._supervisor = supervisor
-        self._chores = chores
+        self._background = background
         self._warn = warn
         self._running: dict[LanguageServerSettings, tuple[LanguageServer, anyio.CancelScope]] = {}
         self._failures: Counter[LanguageServerSettings] = Counter()
@@ -68,7 +72,10 @@ class Checkers:
 
             env = environment_without(self._gate.settings.secret_variables)
             server = LanguageServer(settings, self._gate.cwd)
-            self._running[settings] = server, self._chores.start(lambda: server.run(self._supervisor, env))
+            self._running[settings] = (
+                server,
+                self._background.start(lambda: server.run(self._supervisor, env)),
+            )
         return self._running[settings][0]
 
     def _stop(self, settings: LanguageServerSettings) -> None:

@@ -36,7 +36,7 @@ def make_folder_for(path: Path) -> None:
 
 def write_bytes(path: Path, data: bytes) -> None:
     """Keeps the file's mode, owner and links. Raises SaysoError, and then the file is as it was."""
-    from core.config.saving import write_atomically
+    from core.atomic_write import write_atomically
 
     make_folder_for(path)
     try:

@@ -10,13 +10,13 @@ from anyio.abc import TaskGroup
 from core.agent.compaction import clip
 from core.agent.step import Step, ToolError
 from core.agent.tools.clarify import in_chat
-from core.config.wording import format_duration
 from core.errors import SaysoError
 from core.gate.describe import presentable
 from core.gate.for_model import explain_silence
 from core.gate.forms import Form
 from core.policy.actions import McpCall
 from core.tasks import task_group
+from core.time_format import format_duration
 
 if TYPE_CHECKING:
     from core.agent.mcp.connection import Connection

@@ -16,10 +16,10 @@ from core.agent.mcp.calls import Filled
 from core.agent.mcp.secrets import explain, without_secrets
 from core.agent.mcp.transports import over_http, over_stdio
 from core.config.settings import McpServerSettings
-from core.config.wording import format_duration
 from core.errors import SaysoError
 from core.models.messages import ToolSpec
 from core.processes.supervisor import Supervisor
+from core.time_format import format_duration
 
 FillIn = Callable[[str, Mapping[str, Any]], Awaitable[Filled]]
 

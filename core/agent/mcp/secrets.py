@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from core.config.settings import McpServerSettings
-from core.policy.redaction import MARK, redact
+from core.redaction import MARK, redact
 from core.text import one_line, visible
 
 _SECRET_NAME = r"(?i)token|key|secret|pass|auth|credential|cookie"

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from core.agent.chores import Chores
-from core.agent.lazily import preload
 from core.agent.mcp.calls import call_tool
 from core.agent.mcp.secrets import explain
 from core.agent.step import Tool
+from core.background import BackgroundTasks
 from core.config.settings import McpServerSettings
 from core.gate.session import SessionGate
+from core.lazy_import import preload
 from core.models.messages import ToolSpec
 from core.processes.supervisor import Supervisor, environment_without
 from core.text import code_span
@@ -48,13 +48,13 @@ class McpServers:
         gate: SessionGate,
         from_editor: Mapping[str, McpServerSettings],
         supervisor: Supervisor,
-        chores: Chores,
+        background: BackgroundTasks,
         warn: Callable[[str], None],
     ) -> None:
         self._gate = gate
         self._from_editor = from_editor
         self._supervisor = supervisor
-        self._chores = chores
+        self._background = background
         self._warn = warn
         self._servers: dict[str, _Server] = {}
 
@@ -91,7 +91,7 @@ class McpServers:
 
     def _start(self, name: str, server: _Server) -> None:
         self._servers[name] = server
-        server.running = self._chores.start(partial(self._run, name, server))
+        server.running = self._background.start(partial(self._run, name, server))
 
     async def _run(self, name: str, server: _Server) -> None:
         try:

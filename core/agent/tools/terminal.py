@@ -6,11 +6,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from core.agent.step import Step, Tool, ToolError, parameters
-from core.config.wording import format_duration
 from core.models.messages import ToolSpec
 from core.policy.actions import Command
 from core.processes.shell import run_command
 from core.processes.supervisor import environment_without
+from core.time_format import format_duration
 
 
 class Arguments(Struct):

@@ -5,7 +5,7 @@ import re
 from msgspec import NODEFAULT
 
 from core.config import loader, schema
-from core.config.wording import format_duration
+from core.time_format import format_duration
 from tests.support.programs import ROOT
 
 PAGE = ROOT / "docs" / "configuration.md"

@@ -81,7 +81,7 @@ async def test_the_inbox_is_a_delivery_only_while_it_is_watched(home):
         assert (bench.statuses, await bench.inbox.pending()) == (["undelivered"], [])
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the bell")
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the wake-up socket")
 async def test_an_answer_from_outside_takes_effect_with_no_time_passing(home):
     async with open_bench(home) as bench:
         for _ in range(3):  # queued, so that each follows the last with no pause

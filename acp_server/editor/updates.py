@@ -7,7 +7,7 @@ from acp_server.editor.client import Client
 from acp_server.wire.acp import Json, text_block
 
 
-class Feed:
+class SessionUpdates:
     def __init__(self, client: Client, session_id: str) -> None:
         self.client = client
         self.session_id = session_id

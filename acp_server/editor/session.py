@@ -10,18 +10,20 @@ from core.gate.session import SessionGate
 from core.gate.transport import Transport
 
 
-class Desk:
+class EditorSession:
     def __init__(self, runtime: Runtime, cwd: str, cards: Cards, editor: Transport) -> None:
-        self.feed = feed = cards.feed
+        self.updates = updates = cards.updates
         self.cards = cards
-        self.gate = SessionGate(runtime.setup, feed.session_id, cwd, editor, cards, feed.client.prompt_queue)
+        self.gate = SessionGate(
+            runtime.services, updates.session_id, cwd, editor, cards, updates.client.prompt_queue
+        )
         self._config = runtime.config
 
     @contextmanager
     def turn(self) -> Iterator[None]:
         self.gate.begin_turn()
         self.cards.refusals.clear()
-        with self.feed.turn():
+        with self.updates.turn():
             self._show_config_notices()
             try:
                 yield
@@ -29,7 +31,7 @@ class Desk:
                 self.cards.close_all()
                 self._show_config_notices()
                 if self.gate.tripped:
-                    self.feed.note(
+                    self.updates.note(
                         f"**Stopped:** {self.gate.refusals} prompts in a row were refused or went unanswered "
                         "(`approvals.denial_breaker_threshold`). Send a message to go on."
                     )

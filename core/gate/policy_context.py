@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from core.config.settings import Settings, Surface
-from core.policy.verdicts import Grant, SessionMode, Situation
+from core.policy.verdicts import Grant, PolicyContext, SessionMode
 from core.store.state import State
 
 
-def situation(
+def policy_context(
     state: State,
     settings: Settings,
     cwd: str,
@@ -19,11 +19,11 @@ def situation(
     mode: SessionMode = "default",
     surface: Surface = "interactive",
     yolo: bool = False,
-) -> Situation:
+) -> PolicyContext:
     """Raises StoreError if the permanent grants cannot be read."""
     # The config file is often a link into a dotfiles repository.
     own_paths = (*state.home, state.home.config_file, state.home.plugins_dir)
-    return Situation(
+    return PolicyContext(
         settings=settings,
         cwd=cwd,
         user_home=str(Path.home()),

@@ -12,7 +12,7 @@ from core.prompts import Answer
 from core.store.database import Database
 
 
-class Offer(Struct, frozen=True):
+class SubmittedAnswer(Struct, frozen=True):
     id: str
     owner: str
     # The transport that the answer came in on.
@@ -21,11 +21,11 @@ class Offer(Struct, frozen=True):
     lapses_at: float
 
 
-class Offers:
+class SubmittedAnswers:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def make(self, offer: Offer) -> None:
+    async def make(self, offer: SubmittedAnswer) -> None:
         row = (
             offer.id,
             offer.owner,
@@ -35,11 +35,11 @@ class Offers:
         )
         await self._database.execute("INSERT INTO offers VALUES (?, ?, ?, ?, ?)", row)
 
-    async def withdraw(self, offer: Offer) -> bool:
+    async def withdraw(self, offer: SubmittedAnswer) -> bool:
         """False if the owner has claimed it."""
         return bool(await self._database.execute("DELETE FROM offers WHERE id = ?", (offer.id,)))
 
-    async def claim(self, owner: str) -> list[Offer]:
+    async def claim(self, owner: str) -> list[SubmittedAnswer]:
         """Take every offer made to `owner`, oldest first. With none waiting, this costs one small read."""
         query = "SELECT * FROM offers WHERE owner = ? ORDER BY rowid"
 
@@ -50,6 +50,6 @@ class Offers:
 
         rows = await self._database.write(take) if self._database.read(query, (owner,)) else []
         return [
-            Offer(offer_id, owner, route, msgspec.json.decode(answer, type=Answer), lapses_at)
+            SubmittedAnswer(offer_id, owner, route, msgspec.json.decode(answer, type=Answer), lapses_at)
             for offer_id, _, route, answer, lapses_at in rows
         ]

@@ -9,16 +9,16 @@ from anyio.abc import TaskGroup
 log = logging.getLogger(__name__)
 
 
-class Chores:
+class BackgroundTasks:
     def __init__(self, group: TaskGroup) -> None:
         self._group = group
         self._running: dict[anyio.CancelScope, anyio.Event] = {}
 
-    def start(self, chore: Callable[[], Awaitable[None]]) -> anyio.CancelScope:
-        """Cancel the returned scope to end this chore alone."""
+    def start(self, task: Callable[[], Awaitable[None]]) -> anyio.CancelScope:
+        """Cancel the returned scope to end this task alone."""
         scope = anyio.CancelScope()
         self._running[scope] = anyio.Event()
-        self._group.start_soon(self._run, chore, scope)
+        self._group.start_soon(self._run, task, scope)
         return scope
 
     async def end_all(self) -> None:
@@ -27,10 +27,10 @@ class Chores:
         for ended in list(self._running.values()):
             await ended.wait()
 
-    async def _run(self, chore: Callable[[], Awaitable[None]], scope: anyio.CancelScope) -> None:
+    async def _run(self, task: Callable[[], Awaitable[None]], scope: anyio.CancelScope) -> None:
         try:
             with scope:
-                await chore()
+                await task()
         except Exception:  # it must not take the other sessions down
             log.exception("a background task failed")
         finally:
