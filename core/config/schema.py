@@ -116,7 +116,8 @@ def _shape(annotation: Any, default: Any = NODEFAULT) -> Shape:
     if get_origin(hint) is tuple:
         return Shape("list", **about)
     if get_origin(hint) is dict:
-        return Shape("named", other=_shape(get_args(hint)[1]), **about)
+        return Shape("named", about["description"], default={}, other=_shape(get_args(hint)[1]))
+    # `msgspec.structs.fields` would do, but it resolves every annotation again, which slows start-up.
     defaults = dict(zip(reversed(hint.__struct_fields__), reversed(hint.__struct_defaults__), strict=False))
     fields = {
         name: _shape(field, defaults.get(name, NODEFAULT))

@@ -12,6 +12,8 @@ UnattendedMode = Literal["deny", "approve", "smart"]
 Surface = Literal["interactive", "single_query", "cron", "unattended"]
 PromptKind = Literal["approval", "clarify"]
 Provider = Literal["openai", "anthropic"]
+ModelApi = Literal["auto", "chat_completions", "responses"]
+ReasoningEffort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 def about(description: str, **limits: Any) -> Meta:
@@ -19,13 +21,19 @@ def about(description: str, **limits: Any) -> Meta:
 
 
 class ModelSettings(Struct, frozen=True):
-    provider: Annotated[Provider, about("`openai` for any Chat Completions server, or `anthropic`.")] = (
+    provider: Annotated[Provider, about("`openai` for any OpenAI-compatible server, or `anthropic`.")] = (
         "openai"
+    )
+    api: Annotated[ModelApi, about("The API for `openai`. `auto` is Responses at OpenAI's own address.")] = (
+        "auto"
     )
     name: Annotated[str, about("The model's name on that server.")] = ""
     base_url: Annotated[str, about("The server's address. Empty means the provider's own.")] = ""
     api_key_env: Annotated[str, about("The environment variable that holds the key.")] = ""
     alternatives: Annotated[tuple[str, ...], about("More models to offer in the editor's picker.")] = ()
+    reasoning_effort: Annotated[
+        ReasoningEffort, about("How hard it thinks. `default` leaves it to the server.")
+    ] = "default"
     context_window: Annotated[int, about("Tokens that the model can hold.", ge=1024)] = 128_000
     max_output_tokens: Annotated[int, about("The longest reply. 0 leaves it to the server.", ge=0)] = 0
     stall_timeout: Annotated[Duration, about("How long the server may send nothing.")] = 180
