@@ -21,22 +21,16 @@ def about(description: str, **limits: Any) -> Meta:
 
 
 class ModelSettings(Struct, frozen=True):
-    provider: Annotated[Provider, about("`openai` for any OpenAI-compatible server, or `anthropic`.")] = (
-        "openai"
-    )
-    api: Annotated[ModelApi, about("The API for `openai`. `auto` is Responses at OpenAI's own address.")] = (
-        "auto"
-    )
+    provider: Annotated[Provider, about("`openai` for any compatible server, or `anthropic`.")] = "openai"
     name: Annotated[str, about("The model's name on that server.")] = ""
     base_url: Annotated[str, about("The server's address. Empty means the provider's own.")] = ""
     api_key_env: Annotated[str, about("The environment variable that holds the key.")] = ""
     alternatives: Annotated[tuple[str, ...], about("More models to offer in the editor's picker.")] = ()
-    reasoning_effort: Annotated[
-        ReasoningEffort, about("How hard it thinks. `default` leaves it to the server.")
-    ] = "default"
     context_window: Annotated[int, about("Tokens that the model can hold.", ge=1024)] = 128_000
     max_output_tokens: Annotated[int, about("The longest reply. 0 leaves it to the server.", ge=0)] = 0
     stall_timeout: Annotated[Duration, about("How long the server may send nothing.")] = 180
+    api: Annotated[ModelApi, about("The API of `openai`. `auto` is Responses at OpenAI's address.")] = "auto"
+    reasoning_effort: Annotated[ReasoningEffort, about("How hard the model thinks.")] = "default"
 
 
 class ReviewerSettings(Struct, frozen=True):
