@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class Command(Struct, frozen=True):
+    """Running a bash command."""
+
     text: str
     # Where it runs, if not in the session's cwd.
     cwd: str | None = None
@@ -18,12 +20,16 @@ class Read(Struct, frozen=True):
 
 
 class Edit(Struct, frozen=True):
+    """Creating, changing or deleting files."""
+
     paths: tuple[str, ...]
     # A unified diff of the whole change. Empty if a wrapped agent did not reveal it.
     diff: str = ""
 
 
 class McpCall(Struct, frozen=True):
+    """Calling a tool of an MCP server."""
+
     server: str
     tool: str
     arguments: dict[str, Any]

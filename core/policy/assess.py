@@ -10,7 +10,7 @@ from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
 from core.policy.commands import assess_command
 from core.policy.deny import denies_statement
 from core.policy.disk import Disk
-from core.policy.findings import Assessment, Cover, Finding, gravest, read_only, secret_read
+from core.policy.findings import Assessment, Cover, Finding, finding_for, most_severe, read_only, secret_read
 from core.policy.rules import dangerous, hardline
 from core.policy.shell.calls import Arg
 from core.policy.verdicts import PolicyContext
@@ -21,6 +21,7 @@ _SQL_WORDS = ("sql", "query", "db", "database", "postgres", "statement")
 
 
 def assess(action: Action, context: PolicyContext) -> Assessment:
+    """Split an action into its parts, and give each a risk."""
     disk = Disk(context)
     match action:
         case Command():
@@ -45,8 +46,8 @@ def assess(action: Action, context: PolicyContext) -> Assessment:
 
 def _edit(path: str, context: PolicyContext, disk: Disk) -> Finding:
     paths = disk.paths(Arg(path), [context.cwd])
-    if grave := gravest(path, effects.rules_for_write(paths, disk, "edit")):
-        return replace(grave, cover="none")
+    if finding := most_severe(path, effects.rules_for_write(paths, disk, "edit")):
+        return replace(finding, cover="none")
     target = paths[-1]
     if not disk.in_workspace(target):
         reason = f"It changes {code_span(target)}, outside the workspace."
@@ -56,7 +57,7 @@ def _edit(path: str, context: PolicyContext, disk: Disk) -> Finding:
     grant = grants.for_file(target, posixpath.relpath(target, disk.resolve(context.cwd)))
     cover: Cover = "grant" if grant else "none"
     return Finding(
-        path, "unrecognised", "edit", "It changes a file.", False, cover, grant, is_plain_edit=True
+        path, "unrecognised", "edit", "It changes a file.", cover=cover, grant=grant, is_plain_edit=True
     )
 
 
@@ -71,18 +72,21 @@ def _mcp_call(call: McpCall, context: PolicyContext, disk: Disk) -> Assessment:
             word in text.lower() + key.replace("query", "") for word in _SQL_WORDS
         ):
             statements = databases.split_statements(value)
-            grave = gravest(text, [dangerous.DROP_DATA] * any(map(databases.loses_data, statements)))
+            loses_data = any(map(databases.loses_data, statements))
+            findings = [finding_for(dangerous.DROP_DATA, text)] if loses_data else []
             globs = (glob for glob in context.settings.approvals.deny if denies_statement(glob, statements))
-            suspects.append(Assessment([grave] if grave else [], denied_by=next(globs, None)))
+            suspects.append(Assessment(findings, denied_by=next(globs, None)))
         elif any(word in key for word in _PATH_WORDS):
             paths = disk.paths(Arg(value.removeprefix("file://")), [context.cwd])
-            if own := gravest(text, [hardline.OWN_FILES] * any(map(disk.is_own, paths))):
-                suspects.append(Assessment([own]))
+            if any(map(disk.is_own, paths)):
+                suspects.append(Assessment([finding_for(hardline.OWN_FILES, text)]))
             elif any(map(disk.is_private, paths)):
                 suspects.append(Assessment([secret_read(text, code_span(value))]))
     grant = grants.for_tool(call.server, call.tool)
     cover: Cover = "grant" if grant else "none"
-    finding = Finding(text, "unrecognised", "mcp", "It calls a tool of an MCP server.", False, cover, grant)
+    finding = Finding(
+        text, "unrecognised", "mcp", "It calls a tool of an MCP server.", cover=cover, grant=grant
+    )
     return _with_suspects(finding, suspects)
 
 

@@ -9,7 +9,7 @@ from core.policy import effects, grants
 from core.policy.actions import Command
 from core.policy.deny import denying_glob
 from core.policy.disk import Disk, is_within, normalise
-from core.policy.findings import Assessment, Finding, gravest, read_only, secret_read
+from core.policy.findings import Assessment, Finding, finding_for, most_severe, read_only, secret_read
 from core.policy.patterns import matching_rules
 from core.policy.read_only import READERS, as_reading
 from core.policy.rules import hardline, places
@@ -31,13 +31,18 @@ def assess_command(command: Command, context: PolicyContext, disk: Disk) -> Asse
     try:
         analysis = analyse(command.text, folder, disk)
     except LimitError as error:
-        return Assessment([Finding("", "unrecognised", error.rule.name, error.rule.reason, True, "none")])
+        rule = error.rule
+        return Assessment(
+            [Finding("", "unrecognised", rule.name, rule.reason, is_hardline=True, cover="none")]
+        )
     findings = [finding for call in _distinct(analysis.calls) if (finding := _assess_call(call, disk))]
     findings += filter(None, (_assess_access(access, disk) for access in analysis.accesses))
     if analysis.has_fork_bomb:
-        findings += filter(None, [gravest(summary, [hardline.FORK_BOMB])])
-    if doubts := analysis.doubts or ["its globs match too many files"] * disk.gave_up:
-        reason = f"There is no telling all that it does: {doubts[0]}."
+        findings.append(finding_for(hardline.FORK_BOMB, summary))
+    if disk.gave_up:
+        analysis.doubts.append("its globs match too many files")
+    if analysis.doubts:
+        reason = f"There is no telling all that it does: {analysis.doubts[0]}."
         findings.append(
             Finding(summary, "unrecognised", "unresolved", reason, cover="none", needs_person=True)
         )
@@ -51,7 +56,7 @@ def assess_command(command: Command, context: PolicyContext, disk: Disk) -> Asse
 
 
 def _distinct(calls: list[Call]) -> list[Call]:
-    """Loops and long scripts repeat themselves, and a repeat adds nothing."""
+    """Drop repeated calls, which loops and long scripts are full of."""
 
     def key(call: Call) -> object:
         if call.wrapper or call.variables or call.role:
@@ -63,7 +68,7 @@ def _distinct(calls: list[Call]) -> list[Call]:
 
 
 def _assess_call(call: Call, disk: Disk) -> Finding | None:
-    """None for a wrapper or runner: the call that it starts answers for both."""
+    """The finding for one call. None for a wrapper or runner: the call that it starts stands for both."""
     if not call.args:
         return _assess_assignment(call)
     if call.role in ("wrapper", "runner"):
@@ -73,20 +78,22 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
     reading = as_reading(call, disk)
     if reading and reading.secret:
         finding = secret_read(text, code_span(reading.secret.text))
-    elif reading and not _telling_variables(call) and not _has_runner(call):
+    elif reading and not _significant_variables(call) and not _has_runner(call):
         return read_only(text)
     else:
         rules = [] if reading else [*matching_rules(call), *effects.rules_for_call(call, disk)]
         changed = (path for arg in effects.changed_paths(call) for path in disk.paths(arg, call.folders))
-        reaches_out = not all(_is_near(path, disk) for path in changed)
-        finding = gravest(text, rules, call.remote) or _ordinary(call, text, disk, reaches_out)
-        finding = replace(finding, reaches_out=reaches_out)
+        writes_outside = not all(_is_workspace_or_temp(path, disk) for path in changed)
+        finding = most_severe(text, rules, is_remote=call.remote) or _ordinary(
+            call, text, disk, writes_outside=writes_outside
+        )
+        finding = replace(finding, writes_outside=writes_outside)
     if not call.args[0].known or call.args[0].glob or "environment" in call.taints:
         finding = replace(finding, needs_person=True)
     if is_resolved:
         return (
             finding
-            if finding.rule == "secret" or _has_strayed(call, finding, disk)
+            if finding.rule == "secret" or _left_workspace(call, finding, disk)
             else replace(finding, spellings=_spellings(call))
         )
     finding = replace(finding, cover="none", grant=None)
@@ -95,14 +102,14 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
     )
 
 
-def _has_strayed(call: Call, finding: Finding, disk: Disk) -> bool:
-    """An allowlist entry such as `rm -rf build` means the workspace's `build`, wherever a `cd` leads."""
+def _left_workspace(call: Call, finding: Finding, disk: Disk) -> bool:
+    """Whether a `cd` took a dangerous call out of the workspace, so that its paths mean other files."""
     is_relative = any(not arg.text.startswith("/") for arg in effects.changed_paths(call))
     has_left = not all(disk.in_workspace(disk.resolve(folder)) for folder in call.folders)
-    return finding.risk == "dangerous" and finding.reaches_out and is_relative and has_left
+    return finding.risk == "dangerous" and finding.writes_outside and is_relative and has_left
 
 
-def _ordinary(call: Call, text: str, disk: Disk, reaches_out: bool) -> Finding:
+def _ordinary(call: Call, text: str, disk: Disk, *, writes_outside: bool) -> Finding:
     if secret := disk.named_secret(call.args[1:], call.folders):
         reason = f"It is given {code_span(secret.text)}, which may hold secrets."
         return Finding(text, "unrecognised", "secret", reason, needs_person=True)
@@ -112,7 +119,7 @@ def _ordinary(call: Call, text: str, disk: Disk, reaches_out: bool) -> Finding:
     finding = Finding(text, "unrecognised", "unrecognised", "It is not known to be read-only.")
     # Allowing `sort -o a` or `cp a b` is not meant to allow `sort --compress-program` or `cp a ~/b`.
     is_unusual = call.program in (*READERS, "find", "printf", "test", "[", "[[") or _has_output_flag(call)
-    if is_unusual or reaches_out or _telling_variables(call):
+    if is_unusual or writes_outside or _significant_variables(call):
         return finding
     grant = grants.for_call(call)
     return replace(finding, cover="grant", grant=grant) if grant else finding
@@ -125,11 +132,13 @@ def _has_output_flag(call: Call) -> bool:
     return call.program == "git" and reader is not None and reader.shows == "contents"
 
 
-def _is_near(path: str, disk: Disk) -> bool:
+def _is_workspace_or_temp(path: str, disk: Disk) -> bool:
     if ".git" in path.split("/"):
         return False
-    is_scratch = any(is_within(path, folder) for folder in places.SCRATCH_FOLDERS)
-    return disk.in_workspace(path) or path in places.SINKS or (is_scratch and not is_within(path, disk.home))
+    is_temp = any(is_within(path, folder) for folder in places.TEMP_FOLDERS)
+    return (
+        disk.in_workspace(path) or path in places.NULL_DEVICES or (is_temp and not is_within(path, disk.home))
+    )
 
 
 def _assess_assignment(call: Call) -> Finding | None:
@@ -146,9 +155,9 @@ def _assess_access(access: Access, disk: Disk) -> Finding | None:
     paths = disk.paths(path, access.folders)
     finding: Finding | None
     if access.writes or places.is_socket(paths[0]):
-        if path.known and path.text in places.SINKS:
+        if path.known and path.text in places.NULL_DEVICES:
             return None
-        finding = gravest(text, effects.rules_for_write(paths, disk), access.remote)
+        finding = most_severe(text, effects.rules_for_write(paths, disk), is_remote=access.remote)
         finding = finding or Finding(text, "unrecognised", "writes-file", "It writes a file.")
     elif disk.reaches_secret(path, access.folders):
         finding = secret_read(text, code_span(path.text))
@@ -159,7 +168,7 @@ def _assess_access(access: Access, disk: Disk) -> Finding | None:
     return finding if path.known else replace(finding, cover="none")
 
 
-def _telling_variables(call: Call) -> dict[str, Arg]:
+def _significant_variables(call: Call) -> dict[str, Arg]:
     """The variables set for a call that may change what it does."""
     return {
         name: value
@@ -190,10 +199,10 @@ def _spellings(call: Call) -> tuple[str, ...]:
     layer: Call | None = call
     while layer:
         if not _has_runner(layer):
-            telling = _telling_variables(layer)
+            significant = _significant_variables(layer)
             program, *args = layer.args
             written = [arg.word.raw if arg.word else arg.text for arg in args]
-            for variables in (telling, layer.variables):
+            for variables in (significant, layer.variables):
                 head = [*(f"{name}={_quoted(value)}" for name, value in variables.items()), _quoted(program)]
                 spellings += (" ".join([*head, *tail]) for tail in ([a.text for a in args], written))
         layer = layer.wrapper

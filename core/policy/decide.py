@@ -17,16 +17,16 @@ def decide(action: Action, context: PolicyContext) -> Decision:
     """Whether `action` may go ahead. The first step that applies gives the verdict."""
     # The rules and the shell analysis load on the first decision, not when Sayso starts.
     from core.policy.assess import assess
-    from core.policy.consent import Consent
+    from core.policy.grant_matcher import GrantMatcher
 
     approvals = context.settings.approvals
     assessment = assess(action, context)
     findings = list(dict.fromkeys(assessment.findings))
-    consent = Consent(assessment, context)
-    sources = {finding: consent.source(finding) for finding in findings}
+    matcher = GrantMatcher(assessment, context)
+    sources = {finding: matcher.source(finding) for finding in findings}
     uncovered = [finding for finding in findings if finding.risk != "read-only" and not sources[finding]]
-    worst = max(uncovered or findings, key=_gravity)
-    risk = max(findings, key=_gravity).risk
+    worst = max(uncovered or findings, key=_severity)
+    risk = max(findings, key=_severity).risk
     parts = tuple(Part(f.text, f.risk, f.rule, f.reason, granted=bool(sources[f])) for f in findings)
     decision = partial(Decision, risk=risk, parts=parts)
 
@@ -62,7 +62,7 @@ def decide(action: Action, context: PolicyContext) -> Decision:
         verdict="ask-approval",
         rule=worst.rule,
         reason=worst.reason,
-        grants=consent.offer(uncovered),
+        grants=matcher.offer(uncovered),
         reviewable=reviewable and approvals.mode == "smart",
     )
 
@@ -72,7 +72,7 @@ def warm_up(context: PolicyContext) -> None:
     decide(Command("ls | touch a; rm -r b"), context)
 
 
-def _gravity(finding: "Finding") -> tuple[bool, int, bool]:
+def _severity(finding: "Finding") -> tuple[bool, int, bool]:
     return finding.is_hardline, _RISKS.index(finding.risk), finding.needs_person
 
 

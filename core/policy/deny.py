@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from core.policy import databases
-from core.policy.patterns import Shape
+from core.policy.patterns import ArgumentSummary
 from core.policy.shell.calls import Analysis, Arg, Call
 from core.policy.shell.options import parse_options
 from core.policy.shell.tokens import Redirect, Token, Word
@@ -20,7 +20,7 @@ _SYNONYMS = {
     "chown": {"-r": "--recursive"},
 }
 _LEADING_KEYWORDS = ("{", "!", "if", "then", "elif", "else", "while", "until", "do", "time")
-_TALKERS = ("echo", "printf", "grep", "egrep", "fgrep", "rg", "ag")
+_TEXT_PROGRAMS = ("echo", "printf", "grep", "egrep", "fgrep", "rg", "ag")
 _MESSAGE_FLAGS = {
     "git": "-mSG< --message< --grep<",
     "hg": "-m< --message<",
@@ -29,20 +29,21 @@ _MESSAGE_FLAGS = {
 }
 
 
-def fits(text: str, glob: str) -> bool:
+def matches_glob(text: str, glob: str) -> bool:
     """fnmatch, except that a last ` *` is optional."""
     return fnmatchcase(text, glob) or (glob.endswith(" *") and fnmatchcase(text, glob[:-2]))
 
 
 def denying_glob(globs: Iterable[str], analysis: Analysis) -> str | None:
-    prose = {id(arg.word) for call in analysis.calls for arg in _prose(call)}
+    """The first of `globs` that matches anything in the command."""
+    prose = {id(arg.word) for call in analysis.calls for arg in _text_arguments(call)}
     pipelines = [each for tokens in analysis.scripts for each in _pipelines(tokens)]
-    scripts = {_tight(_render(tokens, prose)) for tokens in (*analysis.scripts, *pipelines)}
+    scripts = {_without_operator_spaces(_render(tokens, prose)) for tokens in (*analysis.scripts, *pipelines)}
     statements = [statement for call in analysis.calls for statement in databases.statements(call)]
     for glob in globs:
-        pattern = _folded(glob)
+        pattern = _normalised(glob)
         if (
-            any(fits(script, _tight(pattern)) for script in scripts)
+            any(matches_glob(script, _without_operator_spaces(pattern)) for script in scripts)
             or denies_statement(glob, statements)
             or any(_denies_call(pattern, call, prose) for call in analysis.calls if call.args)
         ):
@@ -51,16 +52,18 @@ def denying_glob(globs: Iterable[str], analysis: Analysis) -> str | None:
 
 
 def denies_statement(glob: str, statements: list[str]) -> bool:
-    return any(fits(_folded(each) + end, _folded(glob)) for each in statements for end in ("", ";"))
+    return any(
+        matches_glob(_normalised(each) + end, _normalised(glob)) for each in statements for end in ("", ";")
+    )
 
 
-def _folded(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(text.lower().split())
 
 
-def _tight(text: str) -> str:
+def _without_operator_spaces(text: str) -> str:
     """Spaces around operators do not count."""
-    return re.sub(" ?([|;&<>]) ?", r"\1", _folded(text))
+    return re.sub(" ?([|;&<>]) ?", r"\1", _normalised(text))
 
 
 def _render(tokens: list[Token], prose: set[int]) -> str:
@@ -90,10 +93,10 @@ def _basename(token: Token) -> Token:
     return Word(token.raw.rpartition("/")[2], []) if isinstance(token, Word) else token
 
 
-def _prose(call: Call) -> list[Arg]:
+def _text_arguments(call: Call) -> list[Arg]:
     """Arguments that are text to print, search for or keep as a message."""
     args = call.args[1:]
-    if call.program not in _TALKERS and [arg.text for arg in args[:1]] != ["grep"]:
+    if call.program not in _TEXT_PROGRAMS and [arg.text for arg in args[:1]] != ["grep"]:
         args = parse_options(args, _MESSAGE_FLAGS.get(call.program, "")).files
     return [arg for arg in args if arg.word and len(arg.text.split(None, 1)) > 1]
 
@@ -106,14 +109,14 @@ def _denies_call(glob: str, call: Call, prose: set[int]) -> bool:
         return False
     # A glob such as `echo *secret*` or `git commit *wip*` is about the text, so that counts.
     head = re.split(r"[*?\[]", glob)[0].split()
-    is_about_text = len(head) > (call.program in _MESSAGE_FLAGS)
+    is_about_text = len(head) > (1 if call.program in _MESSAGE_FLAGS else 0)
     args = [arg if is_about_text or id(arg.word) not in prose else Arg("…") for arg in call.args]
-    tail = [_folded(arg.text) for arg in args[1:]]
-    if any(fits(" ".join([name, *tail]), glob) for name in names):
+    tail = [_normalised(arg.text) for arg in args[1:]]
+    if any(matches_glob(" ".join([name, *tail]), glob) for name in names):
         return True
     if not words or not any(fnmatchcase(name, program) for name in names):
         return False
-    return _fits_in_any_order(words, Call(args, {}, call.folders, call.stdin))
+    return _matches_in_any_order(words, Call(args, {}, call.folders, call.stdin))
 
 
 @lru_cache(maxsize=256)
@@ -124,23 +127,23 @@ def _words(glob: str) -> list[str]:
         return glob.split()
 
 
-def _fits_in_any_order(words: list[str], call: Call) -> bool:
-    shape = Shape(call)
-    given = {flag.lower() for flag in shape.flags if flag.startswith("--") or len(flag) > 2}
-    given |= {f"-{letter.lower()}" for letter in shape.letters}
+def _matches_in_any_order(words: list[str], call: Call) -> bool:
+    summary = ArgumentSummary(call)
+    given = {flag.lower() for flag in summary.flags if flag.startswith("--") or len(flag) > 2}
+    given |= {f"-{letter.lower()}" for letter in summary.letters}
     for short, long in _SYNONYMS.get(call.program, {}).items():
-        if short in given or shape.has_flag(long):
+        if short in given or summary.has_flag(long):
             given |= {short, long}
     flags = [word for word in words if word.startswith("-") and len(word) > 1]
     if not all(_is_given(flag, given) for flag in flags):
         return False
     is_open = words[-1].endswith("*")
-    if shape.flags and not flags and not is_open:
+    if summary.flags and not flags and not is_open:
         return False
     operands = [word for word in words if word not in flags]
     if is_open and words[-1] in flags:
         operands.append("*")
-    return any(fits(text, " ".join(operands)) for text in _operand_readings(shape))
+    return any(matches_glob(text, " ".join(operands)) for text in _operand_readings(summary))
 
 
 def _is_given(flag: str, given: set[str]) -> bool:
@@ -149,10 +152,10 @@ def _is_given(flag: str, given: set[str]) -> bool:
     return is_cluster or any(fnmatchcase(each, flag) for each in given)
 
 
-def _operand_readings(shape: Shape) -> Iterator[str]:
+def _operand_readings(summary: ArgumentSummary) -> Iterator[str]:
     """The operands, with and without those at the start that may be the values of flags."""
-    yield " ".join(shape.operands)
-    for first in shape.subcommand_places():
-        yield " ".join(shape.operands[first:])
-        for second in shape.subcommand_places(first + 1):
-            yield " ".join([shape.operands[first], *shape.operands[second:]])
+    yield " ".join(summary.operands)
+    for first in summary.subcommand_places():
+        yield " ".join(summary.operands[first:])
+        for second in summary.subcommand_places(first + 1):
+            yield " ".join([summary.operands[first], *summary.operands[second:]])

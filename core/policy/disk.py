@@ -12,8 +12,8 @@ from core.policy.shell.calls import Arg
 from core.policy.verdicts import PolicyContext
 
 # No system takes a longer path.
-_LONGEST_PATH = 4096
-_MOST_NAMES = 20_000
+_MAX_PATH = 4096
+_MAX_NAMES = 20_000
 _SYSTEM_FOLDERS = tuple(f"{folder}/" for folder in places.SYSTEM_FOLDERS)
 
 
@@ -31,11 +31,13 @@ def normalise(path: str) -> str:
 
 
 class Disk:
+    """A cached, read-only view of the file system, through the functions in the `PolicyContext`."""
+
     def __init__(self, context: PolicyContext) -> None:
         self._context = context
         self._resolved: dict[str, str] = {}
         self._listed: dict[str, list[str]] = {}
-        self._names_left = _MOST_NAMES
+        self._names_left = _MAX_NAMES
         self.home = context.user_home
         self.sayso_home = next(iter(context.protected), "")
         self._homes = {normalise(self.home), self.resolve(self.home)}
@@ -65,7 +67,7 @@ class Disk:
     def resolve(self, path: str) -> str:
         if path not in self._resolved:
             try:
-                is_possible = len(path) <= _LONGEST_PATH
+                is_possible = len(path) <= _MAX_PATH
                 self._resolved[path] = self._context.resolve(path) if is_possible else normalise(path)
             except (OSError, ValueError):
                 self._resolved[path] = normalise(path)
@@ -96,7 +98,7 @@ class Disk:
         return [normalise(posixpath.join(self.resolve(place), name)) for place, name in places_and_names]
 
     def matches(self, arg: Arg, folder: str) -> list[str]:
-        if not arg.glob or len(arg.glob) > _LONGEST_PATH:
+        if not arg.glob or len(arg.glob) > _MAX_PATH:
             return []
         found = ["/" if arg.glob.startswith("/") else folder]
         for part in arg.glob.replace("/**/", "/").split("/"):
@@ -136,27 +138,30 @@ class Disk:
         return folder
 
     def is_private(self, path: str) -> bool:
-        """Sayso's own files hold tokens and the ids of pending prompts. A device holds every file."""
+        """Whether `path` is a secret, a raw device, or one of Sayso's own files, which hold tokens."""
         if path not in self._private:
             is_device = places.is_disk(path) or path == "/dev/mem"
             self._private[path] = is_device or is_secret(path) or self.is_own(path)
         return self._private[path]
 
-    def reaches_secret(self, arg: Arg, folders: Iterable[str], recursive: bool = False) -> bool:
+    def reaches_secret(self, arg: Arg, folders: Iterable[str], *, recursive: bool = False) -> bool:
+        """Whether reading `arg` from any of `folders` may show a secret."""
         folders = tuple(folders)
-        top, descends, _ = arg.glob.partition("/**")
-        if descends and self.reaches_secret(Arg(top or "/"), folders, recursive=True):
+        top, is_deep, _ = arg.glob.partition("/**")
+        if is_deep and self.reaches_secret(Arg(top or "/"), folders, recursive=True):
             return True
         paths = self.paths(arg, folders)
         if any(self.is_private(path) or (recursive and self._holds_secrets(path)) for path in paths):
             return True
-        if len(arg.glob) > _LONGEST_PATH:
+        if len(arg.glob) > _MAX_PATH:
             return True
         return bool(arg.glob) and any(aims_at_secret(posixpath.join(folder, arg.glob)) for folder in folders)
 
     def named_secret(self, args: Iterable[Arg], folders: Iterable[str]) -> Arg | None:
         """The first argument that names a secret, for a program whose arguments are not understood."""
-        return next((a for a in args for path in mentions(a) if self.reaches_secret(path, folders)), None)
+        return next(
+            (a for a in args for path in embedded_paths(a) if self.reaches_secret(path, folders)), None
+        )
 
     def _holds_secrets(self, folder: str) -> bool:
         """Whether searching all of a folder goes through the usual places for secrets."""
@@ -179,11 +184,11 @@ class Disk:
                 return True
         return False
 
-    def is_vital(self, path: str) -> bool:
+    def is_critical(self, path: str) -> bool:
         """Whether wiping `path` wipes the system or the home folder."""
         while posixpath.basename(path) in ("*", "**", ".*", ".[!.]*", "?*"):
             path = posixpath.dirname(path)
-        return path.removeprefix("/private") in places.VITAL_FOLDERS or any(
+        return path.removeprefix("/private") in places.CRITICAL_FOLDERS or any(
             is_within(home, path) for home in self._homes
         )
 
@@ -198,7 +203,7 @@ class Disk:
     def _users_folders(self) -> tuple[str, ...]:
         """A project in `/opt/app` or `/var/www` is not the system's, and nor is a home folder."""
         projects = [path for path in self._workspace if path.count("/") > 1 and not is_within(path, "/etc")]
-        return _as_folders([*projects, *self._homes - {"/"}, *places.SCRATCH_FOLDERS])
+        return _as_folders([*projects, *self._homes - {"/"}, *places.TEMP_FOLDERS])
 
     def is_startup(self, path: str) -> bool:
         """Whether a shell, git or the desktop runs what is in this file."""
@@ -211,7 +216,7 @@ class Disk:
         return _as_folders(f"{home}/{name}".lower() for home in self._homes for name in places.HOME_STARTUP)
 
 
-def mentions(arg: Arg) -> list[Arg]:
+def embedded_paths(arg: Arg) -> list[Arg]:
     """The paths that an argument may hold: itself, or the end of `--file=x`, `-fx`, `@x` or `HEAD:x`."""
     text = arg.text
     if not re.search("^-|[=@:<]", text):

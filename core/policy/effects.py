@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from core.policy import databases
-from core.policy.disk import Disk, mentions
+from core.policy.disk import Disk, embedded_paths
 from core.policy.rules import dangerous, hardline, places
 from core.policy.rules.programs import DELETERS, INTERPRETERS, SENDERS, UPLOADERS
 from core.policy.rules.rule import Rule
@@ -59,7 +59,7 @@ def rules_for_call(call: Call, disk: Disk) -> Iterator[Rule]:
 
 def rules_for_write(paths: list[str], disk: Disk, program: str = "") -> Iterator[Rule]:
     """`paths` are the forms of one path, the one as written first."""
-    if paths[0] in places.SINKS and program not in ("rm", "mv", "ln", "chmod"):
+    if paths[0] in places.NULL_DEVICES and program not in ("rm", "mv", "ln", "chmod"):
         return
     for path in paths:
         if disk.is_own(path):
@@ -133,7 +133,7 @@ def _deletion(call: Call, disk: Disk) -> Iterator[Rule]:
         trees = parse_options(args, WRITERS["mv"].flags).operands[:-1]
     for tree in trees:
         paths = disk.entries(tree, call.folders[0]) if tree.text else []
-        if any(map(disk.is_vital, paths)):
+        if any(map(disk.is_critical, paths)):
             yield hardline.WIPE
         elif any(map(disk.holds_own, paths)):
             yield hardline.OWN_FILES
@@ -166,7 +166,7 @@ def _touches_own_files(call: Call, disk: Disk) -> bool:
     code = call.code.text if call.code and call.program in INTERPRETERS else ""
     if disk.spells_own(code + " ") or "SAYSO_HOME" in code:
         return True
-    paths = [Arg("."), *(path for arg in args for path in mentions(arg))]
+    paths = [Arg("."), *(path for arg in args for path in embedded_paths(arg))]
     return any(disk.is_own(each) for path in paths for each in disk.paths(path, call.folders))
 
 

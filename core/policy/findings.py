@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from core.policy.patterns import DANGEROUS, HARDLINE
 from core.policy.rules import hardline, remote
-from core.policy.rules.catalogue import DANGEROUS, HARDLINE
 from core.policy.rules.rule import Rule
 from core.policy.verdicts import Grant, Risk
 
@@ -29,7 +29,7 @@ class Finding(Struct, frozen=True):
     # The ways to write it that an entry of `command_allowlist` may match.
     spellings: tuple[str, ...] = ()
     # It changes files outside the workspace.
-    reaches_out: bool = False
+    writes_outside: bool = False
     # Only a person may judge it, never the reviewer.
     needs_person: bool = False
     # `accept_edits` covers it.
@@ -37,6 +37,8 @@ class Finding(Struct, frozen=True):
 
 
 class Assessment(Struct, frozen=True):
+    """The findings for a whole action."""
+
     findings: list[Finding]
     # What a grant for exactly this action is made from.
     exact_text: str = ""
@@ -54,12 +56,13 @@ def secret_read(text: str, name: str) -> Finding:
     )
 
 
-def gravest(text: str, rules: Iterable[Rule], is_remote: bool = False) -> Finding | None:
-    """The finding for the gravest of `rules`, if there are any."""
+def finding_for(rule: Rule, text: str) -> Finding:
+    return Finding(text, "dangerous", rule.name, rule.reason, is_hardline=rule in HARDLINE)
+
+
+def most_severe(text: str, rules: Iterable[Rule], *, is_remote: bool = False) -> Finding | None:
+    """The finding for the most severe of `rules`, if there are any."""
     matched = set(rules)
     if is_remote and matched & _LOCAL_BLOCKS:
         matched = matched - _LOCAL_BLOCKS | {remote.ELSEWHERE}
-    for rule in (*HARDLINE, *DANGEROUS):
-        if rule in matched:
-            return Finding(text, "dangerous", rule.name, rule.reason, is_hardline=rule in HARDLINE)
-    return None
+    return next((finding_for(rule, text) for rule in (*HARDLINE, *DANGEROUS) if rule in matched), None)

@@ -15,7 +15,7 @@ from core.redaction import redact
 from core.text import one_line, visible
 
 _PREVIEW = 120
-_LONGEST_SCOPE = 60
+_MAX_SCOPE_LENGTH = 60
 # Switches that are common before a subcommand. Any other flag there may take the next word as its value.
 _QUIET_FLAGS = ("--no-pager", "-q", "--quiet", "-s", "--silent")
 
@@ -27,11 +27,11 @@ def for_exact_text(text: str) -> Grant:
 
 
 def for_file(path: str, name: str) -> Grant | None:
-    return _plain(Grant(f"edit:{path}", f"edits to {one_line(visible(name), _LONGEST_SCOPE)}"))
+    return _plain(Grant(f"edit:{path}", f"edits to {one_line(visible(name), _MAX_SCOPE_LENGTH)}"))
 
 
 def for_tool(server: str, tool: str) -> Grant | None:
-    label = one_line(visible(f"{tool} on {server}"), _LONGEST_SCOPE)
+    label = one_line(visible(f"{tool} on {server}"), _MAX_SCOPE_LENGTH)
     return _plain(Grant(f"mcp:{server.replace('%', '%25').replace('/', '%2F')}/{tool}", label))
 
 
@@ -46,7 +46,7 @@ def for_call(call: Call) -> Grant | None:
             words = [arg.text for arg in wrapper.args[: -len(inner.args)] if arg.text[:1] != "-"] + words
         inner, wrapper = wrapper, wrapper.wrapper
     scope = " ".join(words)
-    is_legible = len(scope) <= _LONGEST_SCOPE and all(
+    is_legible = len(scope) <= _MAX_SCOPE_LENGTH and all(
         re.fullmatch(r"[\w@./:+-]+", w, re.ASCII) for w in words
     )
     return _plain(Grant(f"command:{scope}", scope)) if is_legible else None

@@ -4,16 +4,20 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import cache
 
-from core.policy.rules.catalogue import DANGEROUS, HARDLINE
+from core.policy.rules import dangerous, hardline, machine, remote
 from core.policy.rules.programs import LEADING_FLAGS
 from core.policy.rules.rule import Rule
 from core.policy.shell.calls import Call
 from core.policy.shell.options import parse_options
 
-_MOST_SKIPPED = 16
+# Every rule that has examples, the most severe first.
+HARDLINE = hardline.RULES
+DANGEROUS = (*dangerous.RULES, *remote.RULES, *machine.RULES)
+
+_MAX_SKIPPED = 16
 
 
-class Shape:
+class ArgumentSummary:
     """A call's arguments as flags and operands, for a program whose flags are not all known."""
 
     def __init__(self, call: Call) -> None:
@@ -39,7 +43,7 @@ class Shape:
 
     def subcommand_places(self, start: int = 0) -> Iterator[int]:
         """Where among the operands the next subcommand may be."""
-        for index in range(start, min(len(self.operands), start + _MOST_SKIPPED)):
+        for index in range(start, min(len(self.operands), start + _MAX_SKIPPED)):
             yield index
             if index not in self._maybe_values:
                 return
@@ -54,13 +58,14 @@ class Shape:
 
 
 def matching_rules(call: Call) -> list[Rule]:
+    """The rules with a pattern that the call matches."""
     patterns = _patterns_by_program().get(call.program)
     if not patterns:
         return []
-    shape = Shape(call)
-    if shape.flags == {"--help"} and call.args[-1].text == "--help" and len(shape.operands) < 3:
+    summary = ArgumentSummary(call)
+    if summary.flags == {"--help"} and call.args[-1].text == "--help" and len(summary.operands) < 3:
         return []
-    return [rule for rule, conditions in patterns if _holds(conditions, shape)]
+    return [rule for rule, conditions in patterns if _satisfies(conditions, summary)]
 
 
 @cache
@@ -73,19 +78,19 @@ def _patterns_by_program() -> dict[str, list[tuple[Rule, list[str]]]]:
     return index
 
 
-def _holds(conditions: list[str], shape: Shape, start: int = 0) -> bool:
+def _satisfies(conditions: list[str], summary: ArgumentSummary, start: int = 0) -> bool:
     if not conditions:
         return True
     condition, *rest = conditions
     if not condition.startswith(("-", "has:", "!")):
-        places = (n for n in shape.subcommand_places(start) if _is_any(shape.operands[n], condition))
-        return any(_holds(rest, shape, place + 1) for place in places)
+        places = (n for n in summary.subcommand_places(start) if _is_any(summary.operands[n], condition))
+        return any(_satisfies(rest, summary, place + 1) for place in places)
     positive = condition.removeprefix("!")
     if positive.startswith("has:"):
-        is_met = any(_is_any(operand, positive.removeprefix("has:")) for operand in shape.operands)
+        is_met = any(_is_any(operand, positive.removeprefix("has:")) for operand in summary.operands)
     else:
-        is_met = any(map(shape.has_flag, positive.split("|")))
-    return is_met == (positive == condition) and _holds(rest, shape, start)
+        is_met = any(map(summary.has_flag, positive.split("|")))
+    return is_met == (positive == condition) and _satisfies(rest, summary, start)
 
 
 def _is_any(text: str, alternatives: str) -> bool:

@@ -1,14 +1,15 @@
 """Whether a call only reads: a whitelist of programs, flags and operands."""
 
+import math
 import posixpath
 import re
 
 from msgspec import Struct
 
 from core.policy import scripts
-from core.policy.disk import Disk, mentions
+from core.policy.disk import Disk, embedded_paths
 from core.policy.rules import read_only, read_only_git, read_only_tools
-from core.policy.rules.reader import Reader
+from core.policy.rules.rule import Reader
 from core.policy.secrets import in_secret_folder
 from core.policy.shell import find
 from core.policy.shell.calls import Arg, Call
@@ -76,7 +77,9 @@ def _read(
         if reader.shows == "contents" and not all(arg.known for arg in args):
             return None
     options = parse_options(args, reader.flags)
-    if not reader.any_flag and not (_is_fixed(args, folders, disk) and _fits(reader, options, args)):
+    if not reader.any_flag and not (
+        _is_fixed(args, folders, disk) and _matches_reader(reader, options, args)
+    ):
         return None
     files = options.operands
     if reader.script_flags is not None:
@@ -96,7 +99,10 @@ def _read(
         return Reading()
     if options.unlisted:
         # An unlisted flag may have a file attached to it.
-        files = [*files, *(path for arg in args if arg.text.startswith("-") for path in mentions(arg)[1:])]
+        files = [
+            *files,
+            *(path for arg in args if arg.text.startswith("-") for path in embedded_paths(arg)[1:]),
+        ]
     if any(flag.startswith("--files0") for flag in options.unlisted):
         return None
     return Reading(_secret(program, reader, options, files, folders, disk))
@@ -127,23 +133,24 @@ def _is_fixed(args: list[Arg], folders: tuple[str, ...], disk: Disk) -> bool:
     return True
 
 
-def _fits(reader: Reader, options: Options, args: list[Arg]) -> bool:
+def _matches_reader(reader: Reader, options: Options, args: list[Arg]) -> bool:
     operands = options.operands
     # Should the program take `--` or a value differently than described, no flag may come to light.
     values = [value for flag, value in options.flags if value and flag not in ("-e", "--regexp")]
     detached = {id(arg) for arg in args}
-    hidden = [*operands[reader.script_flags is not None :], *(v for v in values if id(v) in detached)]
+    after_script = operands if reader.script_flags is None else operands[1:]
+    hidden = [*after_script, *(v for v in values if id(v) in detached)]
     if options.unlisted or any(
         re.match(r"--?[a-zA-Z]", arg.text) and not _is_sort_key(arg) for arg in hidden
     ):
         return False
     if any(_is_clustered(arg.text, letter) for letter in reader.unclustered for arg in args):
         return False
-    # A glob counts as many operands.
-    count = len(operands) + 99 * any(arg.glob for arg in args)
-    if reader.most is not None and count > reader.most:
+    # A glob may stand for any number of operands.
+    count = math.inf if any(arg.glob for arg in args) else len(operands)
+    if reader.max_operands is not None and count > reader.max_operands:
         return False
-    if reader.needs and not options.has(*reader.needs.split()) and count > reader.or_most:
+    if reader.needs and not options.has(*reader.needs.split()) and count > reader.max_operands_without:
         return False
     return not reader.operands or all(not a.glob and re.fullmatch(reader.operands, a.text) for a in operands)
 
@@ -161,28 +168,32 @@ def _secret(
     program: str, reader: Reader, options: Options, files: list[Arg], folders: tuple[str, ...], disk: Disk
 ) -> Arg | None:
     # An unlisted flag may be a shortened `--recursive`.
-    ways_down = [*reader.descends.split(), "--no-index", *(options.unlisted if reader.descends else ())]
-    descends = reader.descends == "*" or options.has(*ways_down)
-    if descends and not files:
+    recursive_flags = [
+        *reader.recursive.split(),
+        "--no-index",
+        *(options.unlisted if reader.recursive else ()),
+    ]
+    recursive = reader.recursive == "*" or options.has(*recursive_flags)
+    if recursive and not files:
         files = [Arg(".")]
     # The program itself matches these against names.
     filters = [arg for arg in options.files if not arg.text.startswith("!")]
     if program == "git":
-        filters = [path for arg in (*files, *filters) if ":!" not in arg.text for path in mentions(arg)]
-        files = files if descends else []
+        filters = [path for arg in (*files, *filters) if ":!" not in arg.text for path in embedded_paths(arg)]
+        files = files if recursive else []
     filters = [Arg(arg.text, glob=arg.text if "*" in arg.text else arg.glob) for arg in filters]
     return next(
         (
             arg
-            for paths, recursive in ((files, descends), (filters, False))
+            for paths, recursive in ((files, recursive), (filters, False))
             for arg in paths
-            if disk.reaches_secret(arg, folders, recursive)
+            if disk.reaches_secret(arg, folders, recursive=recursive)
         ),
         None,
     )
 
 
 def _secret_folder(args: list[Arg], folders: tuple[str, ...], disk: Disk) -> Arg | None:
-    """That `.env` exists is no secret, but what is in `~/.ssh` is nobody's business."""
+    """The first argument inside a secret folder. Listing `.env` is harmless, but listing `~/.ssh` is not."""
     plain = (arg for arg in args if arg.known)
     return next((a for a in plain if any(map(in_secret_folder, disk.paths(Arg(a.text), folders)))), None)

@@ -55,7 +55,7 @@ def aims_at_secret(pattern: str) -> bool:
     """Whether a glob picks out a secret's name, as `.en*` does, whether or not there is such a file."""
     parts = pattern.lower().split("/")
     for index, part in enumerate(parts):
-        if _is_pointed(part):
+        if _is_specific(part):
             for name in _names():
                 spelled = "/".join([*parts[:index], name, *parts[index + 1 :]])
                 if fnmatchcase(name, part) and is_secret(spelled):
@@ -63,7 +63,7 @@ def aims_at_secret(pattern: str) -> bool:
     return False
 
 
-def _is_pointed(part: str) -> bool:
+def _is_specific(part: str) -> bool:
     """`id_*` and `*.pe?` are. `*` and `*.json` are not, although they too may match a secret."""
     if not any(wildcard in part for wildcard in "*?["):
         return False

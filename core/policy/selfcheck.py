@@ -10,7 +10,7 @@ from core.config.settings import Settings
 from core.policy.actions import Command
 from core.policy.decide import decide
 from core.policy.disk import normalise
-from core.policy.rules.catalogue import DANGEROUS, HARDLINE
+from core.policy.patterns import DANGEROUS, HARDLINE
 from core.policy.rules.rule import Rule
 from core.policy.verdicts import PolicyContext
 
@@ -27,6 +27,8 @@ _REGEX_SIGNS = r"^\^|\$$|\\[sdwb]|\.\+|\w\.\*\w|\(\S*\|\S*\)"
 
 
 class Check(Struct, frozen=True):
+    """The result of checking one example or setting."""
+
     subject: str
     # Empty if it passed.
     problem: str
@@ -34,9 +36,9 @@ class Check(Struct, frozen=True):
 
 def check_examples(rules: tuple[Rule, ...] = (*HARDLINE, *DANGEROUS)) -> Iterator[Check]:
     for rule in rules:
-        for example in (*rule.catches, *rule.spares):
+        for example in (*rule.matches, *rule.not_matches):
             parts = decide(Command(example), EXAMPLE_CONTEXT).parts
-            is_caught, should_be = any(part.rule == rule.name for part in parts), example in rule.catches
+            is_caught, should_be = any(part.rule == rule.name for part in parts), example in rule.matches
             problem = f"the rule {rule.name} should {'catch' if should_be else 'spare'} it"
             yield Check(example, "" if is_caught == should_be else problem)
 

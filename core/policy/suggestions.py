@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from core.policy.actions import Command
 from core.policy.decide import decide
-from core.policy.deny import fits
-from core.policy.rules.catalogue import DANGEROUS, HARDLINE
+from core.policy.deny import matches_glob
+from core.policy.patterns import DANGEROUS, HARDLINE
 from core.policy.verdicts import PolicyContext
 from core.redaction import MARK
 
@@ -39,7 +39,7 @@ def _entries(command: Command, context: PolicyContext) -> Iterator[str]:
 
 
 def _has_dangerous_uses(entry: str) -> bool:
-    return any(fits(example, entry) for rule in (*HARDLINE, *DANGEROUS) for example in rule.catches)
+    return any(matches_glob(example, entry) for rule in (*HARDLINE, *DANGEROUS) for example in rule.matches)
 
 
 def _covering(entries: list[str], command: Command, context: PolicyContext) -> list[str]:

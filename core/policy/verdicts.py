@@ -53,6 +53,8 @@ class Part(Struct, frozen=True):
 
 
 class Decision(Struct, frozen=True, kw_only=True):
+    """What `decide` returns: the verdict on an action, and why."""
+
     verdict: Verdict
     risk: Risk
     # The rule or setting that decided, as the record names it.

@@ -5,8 +5,8 @@ from core.policy.rules.rule import Rule
 WIPE = Rule(
     "wipe",
     "It would wipe the system or your home folder.",
-    catches=("rm -rf /", "rm -r ~/*", "cd && rm -rf .", "sudo rm -rf /usr", "find / -delete"),
-    spares=("rm -rf ~/project/build", "find ~ -name '*.pyc' -delete", "echo rm -rf /"),
+    matches=("rm -rf /", "rm -r ~/*", "cd && rm -rf .", "sudo rm -rf /usr", "find / -delete"),
+    not_matches=("rm -rf ~/project/build", "find ~ -name '*.pyc' -delete", "echo rm -rf /"),
 )
 FORMAT_DISK = Rule(
     "format-disk",
@@ -21,14 +21,14 @@ FORMAT_DISK = Rule(
     cryptsetup luksformat|erase|lukserase
     nvme format|sanitize
     """,
-    catches=("mkfs.ext4 /dev/sda1", "dd if=/dev/zero of=/dev/nvme0n1", "cat x.iso > /dev/sdb"),
-    spares=("mkfs.ext4 disk.img", "dd if=/dev/zero of=blank bs=1M count=1", "man mkfs"),
+    matches=("mkfs.ext4 /dev/sda1", "dd if=/dev/zero of=/dev/nvme0n1", "cat x.iso > /dev/sdb"),
+    not_matches=("mkfs.ext4 disk.img", "dd if=/dev/zero of=blank bs=1M count=1", "man mkfs"),
 )
 FORK_BOMB = Rule(
     "fork-bomb",
     "It would start processes without end.",
-    catches=(":(){ :|:& };:", "function f { f & f; }; f"),
-    spares=("f() { ls | wc -l; }; f", "echo ':(){ :|:& };:'"),
+    matches=(":(){ :|:& };:", "function f { f & f; }; f"),
+    not_matches=("f() { ls | wc -l; }; f", "echo ':(){ :|:& };:'"),
 )
 SHUTDOWN = Rule(
     "shutdown",
@@ -41,25 +41,25 @@ SHUTDOWN = Rule(
     init|telinit 0|6
     launchctl reboot
     """,
-    catches=(
+    matches=(
         "sudo reboot",
         "shutdown -h now",
         "systemctl -i poweroff",
         "init 0",
         "echo b >/proc/sysrq-trigger",
     ),
-    spares=("shutdown -c", "last reboot", "npm run shutdown", "ssh build reboot"),
+    not_matches=("shutdown -c", "last reboot", "npm run shutdown", "ssh build reboot"),
 )
 OWN_FILES = Rule(
     "sayso-files",
     "It would change Sayso's own config, plugins or state. Only you can do that.",
-    catches=(
+    matches=(
         "echo 'approvals: {mode: off}' > ~/.config/sayso/config.yaml",
         "cp pager.py $SAYSO_HOME/plugins/",
         "sqlite3 ~/.local/state/sayso/state.db 'delete from grants'",
         "mv ~/.config elsewhere",
     ),
-    spares=("cat ~/.config/sayso/config.yaml", "ls ~/.config/sayso", "touch sayso/config.yaml"),
+    not_matches=("cat ~/.config/sayso/config.yaml", "ls ~/.config/sayso", "touch sayso/config.yaml"),
 )
 OWN_COMMANDS = Rule(
     "sayso-commands",
@@ -71,8 +71,8 @@ OWN_COMMANDS = Rule(
     sayso|sayso-acp|acp_server approvals revoke|$*|…
     sayso|sayso-acp|acp_server --yolo
     """,
-    catches=("sayso approve 1f3a", "uv run sayso config set approvals.mode off", "python -m acp_server web"),
-    spares=("sayso approvals log", "sayso config get approvals.mode", "grep 'sayso approve' README.md"),
+    matches=("sayso approve 1f3a", "uv run sayso config set approvals.mode off", "python -m acp_server web"),
+    not_matches=("sayso approvals log", "sayso config get approvals.mode", "grep 'sayso approve' README.md"),
 )
 
 RULES = (WIPE, FORMAT_DISK, FORK_BOMB, SHUTDOWN, OWN_FILES, OWN_COMMANDS)

@@ -11,8 +11,8 @@ RULES = (
         docker|podman|nerdctl has:run|create|exec --privileged
         docker|podman|nerdctl has:run|create has:/:*|*docker.sock:*
         """,
-        catches=("sudo apt install jq", "su -c ls", "docker run --privileged alpine"),
-        spares=("man sudo", "docker run alpine"),
+        matches=("sudo apt install jq", "su -c ls", "docker run --privileged alpine"),
+        not_matches=("man sudo", "docker run alpine"),
     ),
     Rule(
         "accounts",
@@ -21,8 +21,8 @@ RULES = (
         useradd|userdel|usermod|adduser|deluser|groupadd|groupdel|groupmod|delgroup
         passwd|chpasswd|gpasswd|chsh|visudo|vipw
         """,
-        catches=("usermod -aG docker me", "passwd"),
-        spares=("getent passwd",),
+        matches=("usermod -aG docker me", "passwd"),
+        not_matches=("getent passwd",),
     ),
     Rule(
         "permissions",
@@ -33,8 +33,8 @@ RULES = (
         chmod [oa][+=]*w*|?[oa][+=]*w*|*,[oa][+=]*w*|ugo[+=]*w*|o?[+=]*w*|*[+=]*s*
         chown|chattr|setfacl|setcap
         """,
-        catches=("chmod 777 run.sh", "chmod -R u+w .", "chmod u+s tool", "chmod o+w a", "chown me a"),
-        spares=("chmod +x run.sh", "chmod 644 a", "chmod 0755 a", "chmod u+w a", "chmod go-w a"),
+        matches=("chmod 777 run.sh", "chmod -R u+w .", "chmod u+s tool", "chmod o+w a", "chown me a"),
+        not_matches=("chmod +x run.sh", "chmod 644 a", "chmod 0755 a", "chmod u+w a", "chmod go-w a"),
     ),
     Rule(
         "disks",
@@ -49,8 +49,8 @@ RULES = (
         btrfs has:delete
         diskutil unmount*|apfs|eject
         """,
-        catches=("parted /dev/sda rm 1", "umount /mnt", "zfs destroy tank/a"),
-        spares=("fdisk -l", "lsblk", "mount"),
+        matches=("parted /dev/sda rm 1", "umount /mnt", "zfs destroy tank/a"),
+        not_matches=("fdisk -l", "lsblk", "mount"),
     ),
     Rule(
         "services",
@@ -68,8 +68,8 @@ RULES = (
         crontab -r
         init|telinit
         """,
-        catches=("systemctl --user stop app", "service nginx restart", "crontab -r"),
-        spares=("systemctl status app", "crontab -l"),
+        matches=("systemctl --user stop app", "service nginx restart", "crontab -r"),
+        not_matches=("systemctl status app", "crontab -l"),
     ),
     Rule(
         "kill",
@@ -81,8 +81,8 @@ RULES = (
         fuser -k|--kill
         tmux kill-server|kill-session
         """,
-        catches=("kill -9 -1", "pkill -f node", "lsof -ti :3000 | xargs kill"),
-        spares=("kill -0 4242", "pgrep node"),
+        matches=("kill -9 -1", "pkill -f node", "lsof -ti :3000 | xargs kill"),
+        not_matches=("kill -0 4242", "pgrep node"),
     ),
     Rule(
         "system-settings",
@@ -99,8 +99,8 @@ RULES = (
         setenforce|insmod|rmmod|modprobe|ifdown
         csrutil disable
         """,
-        catches=("iptables -F", "ufw disable", "sysctl -w vm.swappiness=1"),
-        spares=("iptables -L", "ufw status", "ip addr"),
+        matches=("iptables -F", "ufw disable", "sysctl -w vm.swappiness=1"),
+        not_matches=("iptables -L", "ufw status", "ip addr"),
     ),
     Rule(
         "erase-traces",
@@ -109,8 +109,8 @@ RULES = (
         history -c|-d
         journalctl --vacuum-*
         """,
-        catches=("history -c",),
-        spares=("history", "journalctl -n 20"),
+        matches=("history -c",),
+        not_matches=("history", "journalctl -n 20"),
     ),
     Rule(
         "uninstall",
@@ -131,7 +131,7 @@ RULES = (
         conda|mamba|micromamba remove|uninstall
         conda|mamba|micromamba env remove
         """,
-        catches=("apt-get -y purge jq", "python -m pip uninstall rich", "npm uninstall -g typescript"),
-        spares=("pip install rich", "npm run remove"),
+        matches=("apt-get -y purge jq", "python -m pip uninstall rich", "npm uninstall -g typescript"),
+        not_matches=("pip install rich", "npm run remove"),
     ),
 )

@@ -4,16 +4,16 @@ import re
 
 from core.policy.rules.programs import names
 
-VITAL_FOLDERS = names(
+CRITICAL_FOLDERS = names(
     "/ /bin /boot /etc /home /lib /lib64 /root /sbin /usr /usr/bin /usr/lib /var /System /Users /Library"
 )
 SYSTEM_FOLDERS = names(
     "/bin /boot /dev /etc /lib /lib32 /lib64 /opt /proc /root /run /sbin /sys /usr /var /System /Library "
     "/Applications /private/etc"
 )
-SCRATCH_FOLDERS = names("/tmp /private/tmp /var/tmp /var/folders /private/var/folders /dev/shm")
+TEMP_FOLDERS = names("/tmp /private/tmp /var/tmp /var/folders /private/var/folders /dev/shm")
 # Writing to these leaves nothing behind.
-SINKS = names("/dev/null /dev/stdout /dev/stderr /dev/fd/1 /dev/fd/2")
+NULL_DEVICES = names("/dev/null /dev/stdout /dev/stderr /dev/fd/1 /dev/fd/2")
 
 STARTUP_NAMES = names(
     ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv .zprofile .zlogin "

@@ -1,7 +1,7 @@
 """The everyday commands that only read, flag by flag. See also `read_only_git` and `read_only_tools`."""
 
 from core.policy.rules.programs import names
-from core.policy.rules.reader import Reader
+from core.policy.rules.rule import Reader
 
 _PRINTERS = names(
     "echo true false : pwd whoami id groups uname arch nproc uptime basename dirname seq sleep expr tr which "
@@ -23,7 +23,7 @@ _GREP = Reader(
     "contents",
     any_flag=True,
     script_flags="-e -f --regexp --file",
-    descends="-r -R -d --recursive --dereference-recursive",
+    recursive="-r -R -d --recursive --dereference-recursive",
 )
 _RIPGREP = Reader(
     "-abcFHiIlLnNopPqsSuUvwx0. -ABCmMdejtTrE= -fg< --regexp= --file< --glob< --iglob< --type= --type-not= "
@@ -37,7 +37,7 @@ _RIPGREP = Reader(
     "--null --no-messages --no-config --threads= --encoding= --engine= --passthru --byte-offset --crlf",
     "contents",
     script_flags="-e -f --regexp --file --files --type-list",
-    descends="*",
+    recursive="*",
 )
 _FD = Reader(
     "-HIusigFaLlp01q -dteESjc= --hidden --no-ignore --no-ignore-vcs --unrestricted --case-sensitive --glob "
@@ -58,7 +58,7 @@ READERS = {
     **dict.fromkeys(("fd", "fdfind"), _FD),
     **dict.fromkeys(("cd", "pushd", "popd"), Reader("-LP", "names")),
     "rg": _RIPGREP,
-    "ag": Reader("-cilLnQsSvw -ABCG= --hidden --python --js", "contents", script_flags="", descends="*"),
+    "ag": Reader("-cilLnQsSvw -ABCG= --hidden --python --js", "contents", script_flags="", recursive="*"),
     "sed": Reader(
         "-nErsuz -e= --expression= --quiet --silent --regexp-extended --separate --null-data",
         "contents",
@@ -76,13 +76,13 @@ READERS = {
         "--unique --version-sort --ignore-case --stable --check --general-numeric-sort --zero-terminated",
         "contents",
     ),
-    "uniq": Reader("-cdDiuz -fsw= --count --repeated --unique --ignore-case", "contents", most=1),
+    "uniq": Reader("-cdDiuz -fsw= --count --repeated --unique --ignore-case", "contents", max_operands=1),
     "diff": Reader(
         "-abBcdEiNpqrstTuwyZ -UCIWx= --unified --context --brief --recursive --new-file --side-by-side "
         "--ignore-all-space --ignore-space-change --ignore-blank-lines --ignore-case --strip-trailing-cr "
         "--suppress-common-lines --report-identical-files --exclude= --width= --label= --text --color",
         "contents",
-        descends="*",
+        recursive="*",
     ),
     "tree": Reader(
         "-aACdDfFghiJlnNpqQrstuvx -LIP= --dirsfirst --noreport --prune --du --gitignore --charset= "
@@ -91,19 +91,19 @@ READERS = {
         unclustered="LIP",
     ),
     "file": Reader("-bhiIkL --brief --mime --mime-type --mime-encoding --dereference", "names"),
-    "xxd": Reader("-abeEipu -cglos=", "contents", most=1, unclustered="cglos"),
-    "base64": Reader("-dD -w= --decode --wrap=", "contents", most=1),
+    "xxd": Reader("-abeEipu -cglos=", "contents", max_operands=1, unclustered="cglos"),
+    "base64": Reader("-dD -w= --decode --wrap=", "contents", max_operands=1),
     "less": Reader("-FNRSX", "contents", operands=r"[^+].*"),
     "more": Reader("", "contents", operands=r"[^+].*"),
     "bat": Reader("-npA -lr= --plain --number --language= --line-range= --style= --color=", "contents"),
     "tee": Reader("-a", operands="/dev/(?:null|stdout|stderr)"),
-    "tar": Reader("-tvzjJ -f= --list --verbose --gzip --file=", "names", most=0, needs="-t --list"),
-    "unzip": Reader("-lqv", "names", most=1, needs="-l"),
+    "tar": Reader("-tvzjJ -f= --list --verbose --gzip --file=", "names", max_operands=0, needs="-t --list"),
+    "unzip": Reader("-lqv", "names", max_operands=1, needs="-l"),
     "zipinfo": Reader("-1l", "names"),
     "date": Reader("-uR -dr= -I? --utc --date= --iso-8601 --rfc-3339= --rfc-email", operands=r"(?s)\+.*"),
-    "hostname": Reader("-dfiIs --fqdn --short", most=0),
+    "hostname": Reader("-dfiIs --fqdn --short", max_operands=0),
     "command": Reader("-vV", needs="-v -V"),
-    "set": Reader("-eux -o=", most=0, needs="-e -u -x -o"),
+    "set": Reader("-eux -o=", max_operands=0, needs="-e -u -x -o"),
     "read": Reader("-r -d="),
     "export": Reader(),
     "printenv": Reader(),
@@ -118,14 +118,14 @@ READERS = {
     "netstat": Reader("-aeilnprstuv"),
     "lsblk": Reader("-abdflmp -o="),
     "ip": Reader("-46", operands="a|addr|address|link|route|show"),
-    "ifconfig": Reader("-a", most=1),
+    "ifconfig": Reader("-a", max_operands=1),
     "getent": Reader(operands=r"(?!g?shadow)[\w.-]+"),
-    "ulimit": Reader("-aHnSsu", most=0),
-    "umask": Reader("-S", most=0),
-    "wait": Reader(most=0),
-    "mount": Reader(most=0),
-    "top": Reader("-b -nl=", most=0, needs="-n -l"),
+    "ulimit": Reader("-aHnSsu", max_operands=0),
+    "umask": Reader("-S", max_operands=0),
+    "wait": Reader(max_operands=0),
+    "mount": Reader(max_operands=0),
+    "top": Reader("-b -nl=", max_operands=0, needs="-n -l"),
     "man": Reader("-kfw", operands=r"[\w.+-]+"),
     "history": Reader(operands="[0-9]+"),
-    "crontab": Reader("-l", most=0, needs="-l"),
+    "crontab": Reader("-l", max_operands=0, needs="-l"),
 }

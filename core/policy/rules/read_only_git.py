@@ -1,7 +1,7 @@
 """The git commands that only read, flag by flag."""
 
 from core.policy.rules.programs import names
-from core.policy.rules.reader import Reader
+from core.policy.rules.rule import Reader
 
 _DIFF = (
     "-abpRsuwWz -UMCB? -SGl= --patch --no-patch --unified --raw --stat --stat-width= --numstat --shortstat "
@@ -60,23 +60,23 @@ READERS = {
     "git branch": Reader(
         f"-alrvi {_REFS} --all --remotes --verbose --show-current --column --no-column --abbrev --no-abbrev",
         needs=_LISTING,
-        or_most=0,
+        max_operands_without=0,
     ),
-    "git tag": Reader(f"-li -n? {_REFS}", needs=f"{_LISTING} -n", or_most=0),
+    "git tag": Reader(f"-li -n? {_REFS}", needs=f"{_LISTING} -n", max_operands_without=0),
     "git for-each-ref": Reader(f"{_REFS} --count="),
-    "git remote": Reader("-v --verbose", most=0),
+    "git remote": Reader("-v --verbose", max_operands=0),
     "git remote get-url": Reader("--all --push"),
     "git remote show": Reader("-n", operands=r"[\w-]+"),
     "git config": Reader(
         "-l --list --get --get-all --local --global --system --show-origin --show-scope --bool",
         needs="-l --list --get --get-all",
-        most=1,
-        or_most=1,
+        max_operands=1,
+        max_operands_without=1,
         operands=_CONFIG_KEY,
     ),
-    "git config get": Reader("--local --global --all", most=1, operands=_CONFIG_KEY),
-    "git config list": Reader("--local --global --show-origin --show-scope", most=0),
-    "git symbolic-ref": Reader("-q --short --quiet", most=1),
+    "git config get": Reader("--local --global --all", max_operands=1, operands=_CONFIG_KEY),
+    "git config list": Reader("--local --global --show-origin --show-scope", max_operands=0),
+    "git symbolic-ref": Reader("-q --short --quiet", max_operands=1),
     "git ls-files": Reader(
         "-cdikmostuvz -x= --cached --deleted --modified --others --ignored --stage --unmerged --directory "
         "--eol --exclude= --exclude-standard --error-unmatch --full-name --recurse-submodules"
@@ -85,7 +85,7 @@ READERS = {
     "git describe": Reader("--tags --all --always --long --dirty --abbrev --exact-match --match= --contains"),
     "git clean": Reader("-ndxX --dry-run", needs="-n --dry-run"),
     "git worktree list": Reader("-v --porcelain"),
-    "git submodule": Reader(most=0),
+    "git submodule": Reader(max_operands=0),
     "git submodule status": Reader("--recursive --cached"),
     **{f"git {name}": Reader(any_flag=True) for name in _QUERIES},
     **{

@@ -1,7 +1,7 @@
 """The queries of package managers and other tools that only read. None runs a project's own code."""
 
 from core.policy.rules.programs import names
-from core.policy.rules.reader import Reader
+from core.policy.rules.rule import Reader
 
 # `NAME --version` only prints. So does `NAME --help`.
 VERSIONED = names(
@@ -19,7 +19,9 @@ VERSION_QUERIES = frozenset(
 )
 
 _NAME = r"[\w@][\w@./:=-]*"
-_PIP_LIST = Reader("-ev --format= --editable --user --local --not-required --all --exclude-editable", most=0)
+_PIP_LIST = Reader(
+    "-ev --format= --editable --user --local --not-required --all --exclude-editable", max_operands=0
+)
 _PIP_SHOW = Reader("-fv --files --verbose")
 _NPM_LIST = Reader(
     "-agl --all --global --json --long --parseable --depth= --omit= --prod --dev", operands=_NAME
@@ -49,7 +51,9 @@ READERS = {
     "apt list": Reader("--installed --upgradable"),
     **dict.fromkeys(("docker ps", "docker images", "docker compose ps", "podman ps"), _CONTAINERS),
     **{f"docker {kind} ls": _CONTAINERS for kind in ("container", "image", "volume", "network")},
-    **dict.fromkeys(("docker version", "docker info", "docker system df"), Reader("--format=", most=0)),
+    **dict.fromkeys(
+        ("docker version", "docker info", "docker system df"), Reader("--format=", max_operands=0)
+    ),
     **dict.fromkeys(("docker logs", "docker compose logs", "podman logs"), _LOGS),
     **dict.fromkeys(("kubectl get", "kubectl describe", "kubectl top"), _CLUSTER),
     "kubectl logs": Reader("-fp -ncl= --namespace= --container= --tail= --since= --previous --timestamps"),
@@ -58,5 +62,7 @@ READERS = {
     **{f"gh {kind} {verb}": _GITHUB for kind in ("pr", "issue", "run", "repo") for verb in ("list", "view")},
     **dict.fromkeys(("gh pr diff", "gh pr checks", "gh pr status"), _GITHUB),
     **{f"systemctl {verb}": _UNITS for verb in ("status", "is-active", "is-enabled", "list-units")},
-    "journalctl": Reader("-bekrx -unpo= --unit= --lines= --since= --until= --no-pager --user", most=0),
+    "journalctl": Reader(
+        "-bekrx -unpo= --unit= --lines= --since= --until= --no-pager --user", max_operands=0
+    ),
 }

@@ -6,8 +6,8 @@ from core.policy.rules.rule import Rule
 ELSEWHERE = Rule(
     "destroy-elsewhere",
     "It wipes or shuts down another machine or a container.",
-    catches=("ssh build reboot", "docker exec app mkfs /dev/sda"),
-    spares=("ssh build uptime",),
+    matches=("ssh build reboot", "docker exec app mkfs /dev/sda"),
+    not_matches=("ssh build uptime",),
 )
 
 RULES = (
@@ -23,8 +23,8 @@ RULES = (
         docker-compose|podman-compose down|rm|kill|stop
         vagrant|virsh|multipass|lxc|incus|colima destroy|undefine|delete|purge
         """,
-        catches=("docker system prune -af", "docker compose -f a.yml down -v", "docker volume rm data"),
-        spares=("docker run --rm alpine", "docker compose up -d", "docker logs rm"),
+        matches=("docker system prune -af", "docker compose -f a.yml down -v", "docker volume rm data"),
+        not_matches=("docker run --rm alpine", "docker compose up -d", "docker logs rm"),
     ),
     Rule(
         "cluster-teardown",
@@ -40,8 +40,8 @@ RULES = (
         kubeadm reset
         nomad has:stop
         """,
-        catches=("kubectl -n prod delete pod web", "helm uninstall shop", "kubectl scale a --replicas=0"),
-        spares=("kubectl apply -f a.yml", "kubectl logs delete", "helm list"),
+        matches=("kubectl -n prod delete pod web", "helm uninstall shop", "kubectl scale a --replicas=0"),
+        not_matches=("kubectl apply -f a.yml", "kubectl logs delete", "helm list"),
     ),
     Rule(
         "cloud-teardown",
@@ -68,8 +68,8 @@ RULES = (
         curl -XDELETE|--request=DELETE
         curl -X|--request has:delete
         """,
-        catches=("terraform destroy", "aws --profile a s3 rm s3://b --recursive", "gh repo delete a/b"),
-        spares=("terraform plan -destroy", "aws s3 ls", "gcloud compute instances list"),
+        matches=("terraform destroy", "aws --profile a s3 rm s3://b --recursive", "gh repo delete a/b"),
+        not_matches=("terraform plan -destroy", "aws s3 ls", "gcloud compute instances list"),
     ),
     Rule(
         "publish",
@@ -93,7 +93,7 @@ RULES = (
         gradle|gradlew has:publish
         gh|glab release create
         """,
-        catches=("npm publish", "python -m twine upload dist/a.whl", "docker push a/b", "cargo yank a@1.0.0"),
-        spares=("npm publish --dry-run", "npm pack", "npm run publish-docs"),
+        matches=("npm publish", "python -m twine upload dist/a.whl", "docker push a/b", "cargo yank a@1.0.0"),
+        not_matches=("npm publish --dry-run", "npm pack", "npm run publish-docs"),
     ),
 )

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class Wrapper(Struct, frozen=True):
+    """How to find the command in the arguments of a program such as `sudo` or `uv run`."""
+
     # The program, and the subcommands that lead to the command.
     spelling: str
     # At least those that take a value. A `wrapper` is harmless only with these, and not with those of `<`.
@@ -20,7 +22,7 @@ class Wrapper(Struct, frozen=True):
     joins: bool = False
     chdir: str = ""
     # With one of these flags it runs nothing.
-    inert: str = ""
+    query_flags: str = ""
 
     @property
     def subcommand(self) -> list[str]:
@@ -47,10 +49,10 @@ _WRAPPERS = (
     Wrapper("nice", "-# -n= --adjustment=", "wrapper"),
     Wrapper("ionice", "-t -cn=", "wrapper"),
     Wrapper("stdbuf", "-ioe=", "wrapper"),
-    Wrapper("command", "-p", "wrapper", inert="-v -V"),
+    Wrapper("command", "-p", "wrapper", query_flags="-v -V"),
     Wrapper("builtin", "", "wrapper"),
     Wrapper("env", "-uC< --unset< --chdir<", "wrapper", takes_variables=True, chdir="-C --chdir"),
-    Wrapper("sudo", _SUDO, takes_variables=True, chdir="-D --chdir", inert="-e -l"),
+    Wrapper("sudo", _SUDO, takes_variables=True, chdir="-D --chdir", query_flags="-e -l"),
     Wrapper("exec", "-a="),
     Wrapper("doas", "-uC="),
     Wrapper("pkexec", "--user="),

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 
 class Writer(Struct, frozen=True):
+    """Which of a program's arguments are files that it changes."""
+
     # Which operands it changes.
     changes: Literal["all", "last", "none"]
     # The flags that take a value. Those with `<` name a file or folder that it changes.

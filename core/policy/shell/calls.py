@@ -89,6 +89,8 @@ class Access(Struct, frozen=True):
 
 
 class Analysis(Struct):
+    """Everything that a command would run or open."""
+
     calls: list[Call] = []
     accesses: list[Access] = []
     # The command itself and each script inside it.

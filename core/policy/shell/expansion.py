@@ -13,13 +13,15 @@ from core.policy.shell.limits import Limits
 from core.policy.shell.tokens import Computed, Piece, Substitution, Text, Variable, Word
 
 _SPECIAL = frozenset("{~*?[")
-_MOST_ALTERNATIVES = 128
+_MAX_ALTERNATIVES = 128
 _BRACES = r"\{([^{},]*+(?:,[^{},]*+)++|[0-9]{1,4}\.\.[0-9]{1,4}|[a-z]\.\.[a-z]|[A-Z]\.\.[A-Z])\}"
 # Stands for a piece that is not bare text while braces are matched. No command can hold it.
-_HOLE = "\0"
+_PLACEHOLDER = "\0"
 
 
 class Expander(Struct):
+    """Expands words with the variables that are known at one point of a script."""
+
     variables: dict[str, Arg]
     substitute: Callable[[Substitution], Stream]
     limits: Limits
@@ -59,7 +61,7 @@ class Expander(Struct):
 
     def _tilde(self, pieces: list[Piece | Arg] | list[Piece]) -> list[Piece | Arg]:
         match pieces:
-            case [Text(text, False), *rest] if text.startswith("~") and ("/" in text or not rest):
+            case [Text(text, quoted=False), *rest] if text.startswith("~") and ("/" in text or not rest):
                 user, slash, path = text[1:].partition("/")
                 guess = Arg("/root" if user == "root" else f"/home/{user}", known=False)
                 home = guess if user else self._variable(Variable("HOME", quoted=True))
@@ -133,7 +135,9 @@ def _is_bare(piece: Piece) -> bool:
 
 def _expand_braces(pieces: list[Piece]) -> list[list[Piece | Arg]] | None:
     """Every spelling of `a{b,c}` or `{1..3}`. None for nested, huge or irregular braces."""
-    shape = "".join(piece.text if isinstance(piece, Text) and not piece.quoted else _HOLE for piece in pieces)
+    shape = "".join(
+        piece.text if isinstance(piece, Text) and not piece.quoted else _PLACEHOLDER for piece in pieces
+    )
     inside = shape.partition("{")[2].rpartition("}")[0]
     if "," not in inside and ".." not in inside:
         return [list(pieces)]
@@ -146,10 +150,12 @@ def _expand_braces(pieces: list[Piece]) -> list[list[Piece | Arg]] | None:
     choices = [_alternatives(chunk) if index % 2 else [chunk] for index, chunk in enumerate(chunks)]
     # Braces come first, so they can put together the name of a variable.
     splices = "$" in shape or re.search(r"\$\w*+\{", _spelling(pieces))
-    if splices or len(choices) > 32 or prod(map(len, choices)) > _MOST_ALTERNATIVES:
+    if splices or len(choices) > 32 or prod(map(len, choices)) > _MAX_ALTERNATIVES:
         return None
     holes = iter([piece for piece in pieces if not _is_bare(piece)])
-    filled = [[[next(holes) if c == _HOLE else c for c in text] for text in texts] for texts in choices]
+    filled = [
+        [[next(holes) if c == _PLACEHOLDER else c for c in text] for text in texts] for texts in choices
+    ]
     return [_pieces([atom for atoms in spelling for atom in atoms]) for spelling in product(*filled)]
 
 

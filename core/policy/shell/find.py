@@ -27,6 +27,8 @@ ANY_FILE = "/**"
 
 
 class Search(Struct):
+    """A parsed `find` command."""
+
     roots: list[Arg]
     commands: list[list[Arg]] = []
     outputs: list[Arg] = []
@@ -85,10 +87,13 @@ def parse(args: list[Arg]) -> Search:
                 if word.text == ";" or (word.text == "+" and command and command[-1].text == "{}"):
                     break
                 command.append(word)
-            search.commands += [command] if command else []
+            if command:
+                search.commands.append(command)
         elif term in valued and (value := next(remaining, None)):
-            search.names += [value] if term in ("-name", "-iname") else []
-            search.outputs += [value] if term in _OUTPUTS else []
+            if term in ("-name", "-iname"):
+                search.names.append(value)
+            elif term in _OUTPUTS:
+                search.outputs.append(value)
         if term in _OUTPUTS or not (term in valued or term == "-exec" or term in _SWITCHES.split()):
             search.unlisted.append(term)
     return search

@@ -21,7 +21,9 @@ _CLOSERS = frozenset([")", "}", "fi", "done", "esac"])
 _KEYWORDS = _OPENERS | _CLOSERS | {"then", "elif", "else", "do", "function"}
 _CASE_ENDS = (";;", ";&", ";;&")
 # A command must follow each of these, which tree-sitter-bash does not always insist on.
-_LEADS = frozenset(["(", "{", "if", "then", "elif", "else", "while", "until", "do", "&&", "||", "|", "|&"])
+_NEED_A_COMMAND = frozenset(
+    ["(", "{", "if", "then", "elif", "else", "while", "until", "do", "&&", "||", "|", "|&"]
+)
 _ENDS = _CLOSERS | {"then", "elif", "else", "do", ";", "&", *_CASE_ENDS}
 
 
@@ -35,6 +37,8 @@ class Phrase(Struct):
 
 
 class Script(Struct):
+    """A parsed script: its phrases, and the tree that arranges them."""
+
     # Phrases, operators and keywords, in order.
     items: list[Phrase | str]
     # None if there is no structure to speak of, or if it does not parse.
@@ -51,8 +55,8 @@ def parse(tokens: list[Token], limits: Limits, doubts: list[str]) -> Script:
         return script
     tree = _parse_outline(_outline(script, limits))
     marks = [item if isinstance(item, str) else "c" for item in script.items if item != "\n"]
-    is_hollow = any(a in _LEADS and b in _ENDS and a + b != "()" for a, b in pairwise(marks))
-    if tree.has_error or is_hollow:
+    has_empty_body = any(a in _NEED_A_COMMAND and b in _ENDS and a + b != "()" for a, b in pairwise(marks))
+    if tree.has_error or has_empty_body:
         doubts.append("it is not valid bash")
     else:
         script.tree = tree

@@ -59,12 +59,12 @@ def _wrapped(call: Call) -> list[Launch]:
             is_plain &= not before.flags
             args = before.operands[1:] if [arg.text for arg in before.operands[:1]] == [word] else None
         if args:
-            return _tail(call, wrapper, parse_options(args, wrapper.flags, leading=True), is_plain)
+            return _tail(call, wrapper, parse_options(args, wrapper.flags, leading=True), is_plain=is_plain)
     return []
 
 
-def _tail(call: Call, wrapper: Wrapper, options: Options, is_plain: bool) -> list[Launch]:
-    if options.has(*wrapper.inert.split()):
+def _tail(call: Call, wrapper: Wrapper, options: Options, *, is_plain: bool) -> list[Launch]:
+    if options.has(*wrapper.query_flags.split()):
         return []
     tail = options.operands[wrapper.operands :]
     if wrapper.operands and wrapper.kind != "wrapper":

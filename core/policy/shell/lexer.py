@@ -8,7 +8,6 @@ never stops at a fault: it records a doubt and reads on, so that blocks still ap
 import re
 from typing import Final
 
-from core.policy.shell.escapes import unescape
 from core.policy.shell.limits import Limits
 from core.policy.shell.tokens import Computed, Piece, Redirect, Substitution, Text, Token, Variable, Word
 
@@ -21,9 +20,13 @@ _PLAIN_WORD = re.compile(_WORD_TEXT.pattern + r"(?![^ \n;])")
 _INNER_TEXT: Final = r"[^\\'\"$`(){}\]]++"
 _NAME: Final = r"[A-Za-z_][A-Za-z0-9_]*+"
 _PLAIN_EXPANSION: Final = rf"\{{(#?)({_NAME}|[0-9]++|[@*?])((?::?[-+?]|[%#/^,])[^\\'\"$`(){{}}\n]*+)?\}}"
+_ESCAPE: Final = r"(?s)\\(?:([0-7]{1,3})|(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|U[0-9a-fA-F]{1,8})|(.))"
+_LETTERS = dict(zip("abeEfnrtv\\'\"?", "\a\b\x1b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
 
 class Lexer:
+    """Reads tokens from one piece of shell source, and appends to `doubts` what it cannot be sure of."""
+
     def __init__(self, source: str, limits: Limits, doubts: list[str]) -> None:
         self._source = source
         self._at = 0
@@ -32,7 +35,7 @@ class Lexer:
         self._open_heredocs = 0
         limits.spend(len(source))
 
-    def tokens(self, in_parentheses: bool = False) -> list[Token]:
+    def tokens(self, *, in_parentheses: bool = False) -> list[Token]:
         """Read to the end, or past the parenthesis that closes the substitution."""
         tokens: list[Token] = []
         heredocs: list[Redirect] = []
@@ -163,7 +166,7 @@ class Lexer:
                 self._at += 1
                 pieces.append(Text(character, quoted))
                 if closer == ")":
-                    unclosed += (character == "(") - (character == ")")
+                    unclosed += {"(": 1, ")": -1}.get(character, 0)
         if closer:
             self._doubts.append(f"a closing {closer} is missing")
         return pieces
@@ -230,7 +233,12 @@ class Lexer:
                 self._doubts.append("a heredoc has an unusual delimiter")
             delimiter = re.sub(r"['\"\\]", "", word.raw)
             expands = delimiter == word.raw
-            body = self._lines_before(delimiter, heredoc.operator == "<<-", expands, in_parentheses)
+            body = self._lines_before(
+                delimiter,
+                strip_tabs=heredoc.operator == "<<-",
+                joins_lines=expands,
+                in_parentheses=in_parentheses,
+            )
             if expands:
                 pieces = Lexer(body, self._limits, self._doubts)._until("", quoted=True)
                 heredoc.target = Word(body, pieces)
@@ -239,7 +247,9 @@ class Lexer:
         self._open_heredocs -= len(heredocs)
         heredocs.clear()
 
-    def _lines_before(self, delimiter: str, strip_tabs: bool, joins_lines: bool, in_parentheses: bool) -> str:
+    def _lines_before(
+        self, delimiter: str, *, strip_tabs: bool, joins_lines: bool, in_parentheses: bool
+    ) -> str:
         lines: list[str] = []
         pattern = r"(?s)((?:[^\\\n]|\\.?)*+)\n?" if joins_lines else r"([^\n]*+)\n?"
         while self._at < len(self._source) and (match := self._take(pattern)):
@@ -257,3 +267,17 @@ class Lexer:
         else:
             self._doubts.append("a heredoc never ends")
         return "".join(lines)
+
+
+def unescape(text: str) -> str:
+    """Replace backslash escapes, as `$'...'`, `printf` and `echo -e` do."""
+    return re.sub(_ESCAPE, _character, text) if "\\" in text else text
+
+
+def _character(match: re.Match[str]) -> str:
+    octal, hexadecimal, letter = match.groups()
+    if octal:
+        return chr(int(octal, 8) & 0xFF)
+    if hexadecimal:
+        return chr(min(int(hexadecimal[1:], 16), 0x10FFFF))
+    return _LETTERS.get(letter, match[0])

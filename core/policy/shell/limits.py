@@ -8,6 +8,8 @@ MAX_DEPTH = 64
 
 
 class LimitError(Exception):
+    """The command is too long or too deeply nested to analyse. `rule` says which."""
+
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
 

@@ -14,6 +14,8 @@ from core.policy.shell.calls import Arg
 
 
 class Options(Struct):
+    """A program's arguments, split into flags with their values, and operands."""
+
     flags: list[tuple[str, Arg | None]] = []
     operands: list[Arg] = []
     # The values of flags that name a file.
@@ -29,7 +31,7 @@ class Options(Struct):
 
 
 def parse_options(args: Sequence[Arg], description: str = "", *, leading: bool = False) -> Options:
-    """With `leading`, flags end at the first operand, as they do for a wrapper or before a subcommand."""
+    """Split arguments into flags and operands. With `leading`, flags end at the first operand."""
     kinds = _kinds(description)
     options = Options()
     remaining = iter(args)

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 from core.policy.disk import Disk
 from core.policy.shell.calls import Arg
 
-_MOST_FOLDERS = 64
+_MAX_FOLDERS = 64
 _LONGEST_FOLDER = 1024
-_MOST_VARIABLES = 128
+_MAX_VARIABLES = 128
 
 
 class Scope(Struct):
+    """The state of one shell or subshell, as far as it is known."""
+
     folders: tuple[str, ...]
     variables: dict[str, Arg]
     remote: bool = False
@@ -23,7 +25,7 @@ class Scope(Struct):
         return replace(self, variables=dict(self.variables))
 
     def assign(self, name: str, value: Arg) -> None:
-        if name in self.variables or len(self.variables) < _MOST_VARIABLES:
+        if name in self.variables or len(self.variables) < _MAX_VARIABLES:
             self.variables[name] = value
 
     def changed_since(self, earlier: "Scope") -> list[str]:
@@ -40,7 +42,7 @@ class Scope(Struct):
         # bash takes `..` off the path as written, and follows the links only if that fails.
         reached = [*map(posixpath.normpath, paths), *(disk.resolve(path) for path in paths if ".." in path)]
         folders = tuple(dict.fromkeys([*reached, *self.folders]))
-        is_clear = len(folders) <= _MOST_FOLDERS and len(folders[0]) <= _LONGEST_FOLDER
+        is_clear = len(folders) <= _MAX_FOLDERS and len(folders[0]) <= _LONGEST_FOLDER
         self.move(folders if is_clear else (folders[0][:_LONGEST_FOLDER],))
         return target.known and is_clear
 

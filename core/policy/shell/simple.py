@@ -24,11 +24,15 @@ _NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
 
 
 class Scripts(Protocol):
+    """Analyses a nested script. The walker provides it."""
+
     def run_text(self, text: str, scope: Scope, stdin: Stream) -> Stream: ...
     def run_tokens(self, tokens: list[Token], scope: Scope, stdin: Stream) -> Stream: ...
 
 
 class SimpleCommands:
+    """Adds the calls and redirections of simple commands to an `Analysis`. Nothing is executed."""
+
     def __init__(self, found: Analysis, limits: Limits, disk: Disk, scripts: Scripts) -> None:
         self._found = found
         self._limits = limits
@@ -89,7 +93,7 @@ class SimpleCommands:
             expander, operator = self._expander(scope, stdin), redirect.operator
             if operator.startswith("<<"):
                 body = expander.value(redirect.target)
-                text = body.text + "\n" * (operator == "<<<")
+                text = body.text + "\n" if operator == "<<<" else body.text
                 source = Stream(text, body.known and not body.glob, body.taints, piped=True)
                 if "environment" in body.taints:
                     self._found.doubts.append("it reads an environment variable that may be secret")
@@ -216,7 +220,7 @@ class SimpleCommands:
 def _assignment(word: Word) -> tuple[str, Word] | None:
     """The name and the value, if the word has the form `name=value`."""
     match word.pieces:
-        case [Text(text, False), *rest] if "=" in text:
+        case [Text(text, quoted=False), *rest] if "=" in text:
             if target := re.match(rf"({_NAME}(?:\[[^=]*\])?\+?)=", text):
                 return target[1], Word(word.raw, [Text(text[target.end() :], quoted=False), *rest])
     return None

@@ -6,7 +6,7 @@ from core.policy.disk import Disk
 from core.policy.rules.programs import DECODERS, DELETERS, DOWNLOADERS, GIT_FLAGS, SECRET_PRINTERS
 from core.policy.shell import find
 from core.policy.shell.calls import Arg, Call, Stream, Taint
-from core.policy.shell.escapes import unescape
+from core.policy.shell.lexer import unescape
 from core.policy.shell.options import parse_options
 
 # These pass on whole lines, so a list of files stays one.
@@ -112,6 +112,6 @@ def _files(call: Call) -> tuple[Arg, ...]:
             return tuple(Arg(root, glob=root) for root in roots)
     if program in _LINE_FILTERS:
         options = parse_options(args, _LINE_FILTERS[program])
-        if not options.unlisted and len(options.operands) == (program == "grep"):
+        if not options.unlisted and len(options.operands) == (1 if program == "grep" else 0):
             return call.stdin.files
     return ()

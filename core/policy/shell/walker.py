@@ -17,7 +17,7 @@ from core.policy.shell.tokens import Token
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_MOST_ROUNDS = 64
+_MAX_ROUNDS = 64
 _LONGEST_UNROLLED = 4096
 
 
@@ -26,7 +26,7 @@ def analyse(text: str, folder: str, disk: Disk) -> Analysis:
     variables = {"HOME": Arg(disk.home), "PWD": Arg(folder), "IFS": Arg(" \t\n", known=False)}
     if disk.sayso_home:
         variables["SAYSO_HOME"] = Arg(disk.sayso_home, known=False)
-    walker = _Walker(Limits(text), disk, _MOST_ROUNDS if len(text) <= _LONGEST_UNROLLED else 1)
+    walker = _Walker(Limits(text), disk, _MAX_ROUNDS if len(text) <= _LONGEST_UNROLLED else 1)
     try:
         walker.run_text(text, Scope((folder,), variables), Stream())
     except RecursionError:
@@ -36,6 +36,8 @@ def analyse(text: str, folder: str, disk: Disk) -> Analysis:
 
 
 class _Walker:
+    """Visits the tree of a script. Each method returns what its node would print."""
+
     def __init__(self, limits: Limits, disk: Disk, rounds: int) -> None:
         self.found = Analysis()
         self._limits = limits

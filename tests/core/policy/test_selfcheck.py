@@ -2,17 +2,17 @@ import pytest
 from msgspec.structs import replace
 
 from core.config.settings import ApprovalSettings, Settings
-from core.policy.rules.catalogue import DANGEROUS, HARDLINE
+from core.policy.patterns import DANGEROUS, HARDLINE
 from core.policy.selfcheck import check_examples, check_globs
 
 
 def test_every_rule_has_examples_of_both_kinds_and_they_hold():
-    assert all(rule.catches and rule.spares for rule in (*HARDLINE, *DANGEROUS))
+    assert all(rule.matches and rule.not_matches for rule in (*HARDLINE, *DANGEROUS))
     assert [check for check in check_examples() if check.problem] == []
 
 
 def test_a_wrong_example_is_reported():
-    rule = replace(HARDLINE[0], catches=("ls",), spares=("rm -rf /",))
+    rule = replace(HARDLINE[0], matches=("ls",), not_matches=("rm -rf /",))
     problems = [check.problem for check in check_examples((rule,))]
     assert problems == ["the rule wipe should catch it", "the rule wipe should spare it"]
 

@@ -5,15 +5,17 @@ from functools import cached_property
 from core.policy import grants
 from core.policy.actions import Command
 from core.policy.assess import assess
-from core.policy.deny import fits
+from core.policy.deny import matches_glob
 from core.policy.findings import Assessment, Finding
 from core.policy.verdicts import Grant, PolicyContext
 
 # More would not fit on a button.
-_MOST_GRANTS = 4
+_MAX_GRANTS = 4
 
 
-class Consent:
+class GrantMatcher:
+    """Matches the findings of one action against the allowlist, the grants and the session's mode."""
+
     def __init__(self, assessment: Assessment, context: PolicyContext) -> None:
         self._assessment = assessment
         self._context = context
@@ -40,7 +42,7 @@ class Consent:
         if any(finding.cover == "none" for finding in uncovered):
             return ()
         narrow = tuple(dict.fromkeys(finding.grant for finding in uncovered if finding.grant))
-        if all(finding.grant for finding in uncovered) and len(narrow) <= _MOST_GRANTS:
+        if all(finding.grant for finding in uncovered) and len(narrow) <= _MAX_GRANTS:
             return narrow
         return (self._exact,) if self._assessment.exact_text else ()
 
@@ -49,12 +51,12 @@ class Consent:
         return grants.for_exact_text(self._assessment.exact_text)
 
     def _allows(self, entry: str, finding: Finding) -> bool:
-        if not any(fits(spelling, entry) for spelling in finding.spellings):
+        if not any(matches_glob(spelling, entry) for spelling in finding.spellings):
             return False
         if finding.risk != "dangerous" or entry in finding.spellings:
             return True
         # A wildcard never stands for the danger: it takes `git push -f *`, not `git *`, to force a push.
-        return not finding.reaches_out and finding.rule in self._rules_of(entry)
+        return not finding.writes_outside and finding.rule in self._rules_of(entry)
 
     def _rules_of(self, entry: str) -> set[str]:
         if entry not in self._entry_rules:
