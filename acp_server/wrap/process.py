@@ -111,7 +111,7 @@ def run_login(launch: Launch, config: ConfigFile) -> int:
 
 def _environment(launch: Launch, config: ConfigFile) -> dict[str, str]:
     """The other secrets stay: they may be keys that the agent needs."""
-    return environment_without(config.current().transport_variables) | launch.env
+    return environment_without(config.current().transport_variables) | dict(launch.preset.env)
 
 
 def _argv(launch: Launch) -> list[str]:
