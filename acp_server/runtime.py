@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from core.config.settings import Settings, Surface
 from core.gate.gate import open_gate
 from core.gate.policy_context import policy_context
 from core.gate.reviewer import reviewer_clears
-from core.gate.session import GateServices
+from core.gate.services import GateServices
 from core.lazy_import import preload
 from core.logs import log_to_file
 from core.models.catalog import Models
@@ -34,6 +34,8 @@ _HANDSHAKE_SECONDS = 0.5
 
 @dataclass(frozen=True)
 class Runtime:
+    """The parts of a server process: its connection to the editor, and what its sessions share."""
+
     editor: Peer
     config: ConfigFile
     state: State
@@ -43,8 +45,19 @@ class Runtime:
 
 
 @asynccontextmanager
+async def open_services(
+    state: State, config: ConfigFile, supervisor: Supervisor, models: Models
+) -> AsyncIterator[GateServices]:
+    """Open the gate and its transports. This needs no editor, and leaves stdio alone."""
+    async with open_transports(state, config, supervisor) as transports, open_gate(state) as gate:
+        yield GateServices(
+            gate, lambda _: config.current(), transports.routes, partial(reviewer_clears, models)
+        )
+
+
+@asynccontextmanager
 async def open_runtime(surface: Surface, *, yolo: bool) -> AsyncIterator[Runtime]:
-    """Takes over stdio. A signal to stop closes `editor`, just as the editor closing its end does."""
+    """Open the services and take over stdio. A signal to stop closes `editor`, as the end of input does."""
     stdio = Stdio()
     editor = Peer(stdio, stdio)
     home = Home.find()
@@ -54,13 +67,8 @@ async def open_runtime(surface: Surface, *, yolo: bool) -> AsyncIterator[Runtime
         async with task_group() as background:
             background.start_soon(_on_stop_signal, editor.close)
             background.start_soon(_warm_up, state)
-            async with (
-                Models() as models,
-                open_transports(state, config, supervisor) as transports,
-                open_gate(state) as gate,
-            ):
-                review = partial(reviewer_clears, models)
-                services = GateServices(gate, config.current, transports.routes, review, surface, yolo)
+            async with Models() as models, open_services(state, config, supervisor, models) as services:
+                services = replace(services, surface=surface, yolo=yolo)
                 yield Runtime(editor, config, state, supervisor, models, services)
             background.cancel_scope.cancel()
 
@@ -75,7 +83,7 @@ async def _warm_up(state: State) -> None:
 
 
 async def _on_stop_signal(stop: Callable[[], None]) -> None:
-    if sys.platform != "win32":  # there a process is ended outright, and the warden cleans up
+    if sys.platform != "win32":  # there a process is ended outright, and the reaper cleans up
         with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
             async for _ in signals:
                 stop()

@@ -2,7 +2,8 @@
 
 import time
 
-from core.gate.session import GateServices, SessionGate
+from core.gate.services import GateServices
+from core.gate.session import SessionGate
 from core.store.ledger import Record
 from core.text import code_span
 from core.time_format import format_duration

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from acp_server.editor.cards import Cards
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import Json, StopReason
+from core.gate.context import SessionContext
 from core.gate.session import SessionGate
 from core.gate.transport import Transport
 
@@ -14,9 +15,8 @@ class EditorSession:
     def __init__(self, runtime: Runtime, cwd: str, cards: Cards, editor: Transport) -> None:
         self.updates = updates = cards.updates
         self.cards = cards
-        self.gate = SessionGate(
-            runtime.services, updates.session_id, cwd, editor, cards, updates.client.prompt_queue
-        )
+        context = SessionContext(id=updates.session_id, cwd=cwd)
+        self.gate = SessionGate(runtime.services, context, cards, editor, updates.client.prompt_queue)
         self._config = runtime.config
 
     @contextmanager
@@ -32,8 +32,8 @@ class EditorSession:
                 self._show_config_notices()
                 if self.gate.tripped:
                     self.updates.note(
-                        f"**Stopped:** {self.gate.refusals} prompts in a row were refused or went unanswered "
-                        "(`approvals.denial_breaker_threshold`). Send a message to go on."
+                        f"**Stopped:** {self.gate.breaker.refusals} prompts in a row were refused or "
+                        "went unanswered (`approvals.denial_breaker_threshold`). Send a message to go on."
                     )
 
     def reply(self, stop_reason: StopReason, *, failed: bool = False) -> Json:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import anyio
 
@@ -66,8 +67,14 @@ class Session:
         self._options = Options(header.options)
         self._options_shown: list[Json] = []
         gate, supervisor = self.desk.gate, runtime.supervisor
-        gate.additional_dirs = header.additional_dirs
-        gate.mode, gate.adjust = self._options.mode, self._options.adjust
+        gate.update(
+            replace(
+                gate.context,
+                additional_dirs=tuple(header.additional_dirs),
+                mode=self._options.mode,
+                override=self._options.adjust,
+            )
+        )
         workspace = Workspace(
             supervisor,
             Documents(header.cwd, EditorBuffers(self._updates) if client.offers("fs") else None),
@@ -98,7 +105,7 @@ class Session:
         """It holds at once, even in the middle of a turn."""
         self._options.pick(option_id, value, self.runtime.config.current())
         if self.desk.gate.mode != self._options.mode:
-            self.desk.gate.mode = self._options.mode
+            self.desk.gate.update(replace(self.desk.gate.context, mode=self._options.mode))
             self._updates.update("current_mode_update", currentModeId=self._options.mode)
         self._show_changed_options()
         self.journal.save_header()

@@ -149,12 +149,7 @@ def _accepted_in_advance(session: Session, edit: Edit) -> bool:
     """The person put the agent in a mode that accepts edits, and Sayso's `accept_edits` covers this one."""
     if session.turns.is_stopping or not session.modes.person_accepts_edits:
         return False
-    gate = session.desk.gate
-    usual, gate.mode = gate.mode, "accept_edits"
-    try:
-        return gate.decide(edit).verdict == "allow"
-    finally:
-        gate.mode = usual
+    return session.desk.gate.decide(edit, "accept_edits").verdict == "allow"
 
 
 def _text_on_disk(path: str) -> str | None:

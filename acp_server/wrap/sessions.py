@@ -1,6 +1,7 @@
 """Which sessions there are, and the editor's requests that open, change and end them."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -103,10 +104,8 @@ class Sessions:
         if session is None or session.id != session_id:
             session = self.by_id[session_id] = self._new(session_id)
         gate = session.desk.gate
-        gate.cwd = text_at(params, "cwd") or gate.cwd
-        gate.additional_dirs = [
-            path for path in list_at(params, "additionalDirectories") if isinstance(path, str)
-        ]
+        more = tuple(path for path in list_at(params, "additionalDirectories") if isinstance(path, str))
+        gate.update(replace(gate.context, cwd=text_at(params, "cwd") or gate.cwd, additional_dirs=more))
         return session
 
     def _new(self, session_id: str) -> Session:

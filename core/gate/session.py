@@ -3,19 +3,21 @@
 The built-in agent and wrapped agents both go through here. To cancel, cancel the calling task.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import partial
-from typing import Protocol
 
 import anyio
 
-from core.config.settings import PromptKind, Settings, Surface
+from core.config.settings import PromptKind, Settings
+from core.gate.breaker import Breaker
 from core.gate.clock import Deadline
+from core.gate.context import SessionContext
 from core.gate.describe import describe, describe_questions, presentable, presentable_question
-from core.gate.gate import Gate
+from core.gate.expired import ExpiredStep, ExpiredSteps
+from core.gate.one_use import OneUseApprovals
 from core.gate.policy_context import policy_context
 from core.gate.race import Race
+from core.gate.services import DecisionListener, GateServices
 from core.gate.subject import Subject
 from core.gate.transport import Route, Transport
 from core.policy.actions import Action, Command
@@ -31,101 +33,107 @@ _BLOCKS = ("hardline-deny", "user-deny", "plan-deny")
 _LONG_COMMAND = 4000
 
 
-class DecisionListener(Protocol):
-    """The session's own display. It hears of every decision, whoever made it and wherever."""
-
-    def decided(self, call_id: str, title: str, outcome: Outcome) -> None: ...
-
-    def warn(self, text: str) -> None: ...
-
-
-@dataclass(frozen=True)
-class GateServices:
-    """What all the sessions of a process share."""
-
-    gate: Gate
-    settings: Callable[[], Settings]
-    # The routes besides the editor's.
-    routes: Callable[[Settings], Sequence[Route]]
-    review: Callable[[Settings, str, str, Decision], Awaitable[bool]]
-    surface: Surface = "interactive"
-    yolo: bool = False
-
-
 class SessionGate:
+    """Decides on one session's actions, and asks a person where the policy says to.
+
+    outcome = await gate.approve(Command("make install"), call_id)
+    if outcome.approved:
+        await gate.mark_ran(outcome)
+        ...
+    """
+
     def __init__(
         self,
-        setup: GateServices,
-        session_id: str,
-        cwd: str,
-        editor: Transport,
-        audience: DecisionListener,
+        services: GateServices,
+        context: SessionContext,
+        listener: DecisionListener,
+        editor: Transport | None = None,
         queue: anyio.Lock | None = None,
     ) -> None:
         """Sessions that share a `queue` show one prompt at a time between them."""
-        self.id = session_id
-        self.cwd = cwd
-        self.additional_dirs: Sequence[str] = ()
-        self.mode: SessionMode = "default"
+        self.services = services
         self.grants: set[Grant] = set()
-        # This session's own changes to the settings, such as a timeout picked in the editor.
-        self.adjust: Callable[[Settings], Settings] = lambda settings: settings
-        # The breaker has tripped: the turn must stop, and nothing more is asked or allowed in it.
-        self.tripped = False
-        self.refusals = 0
-        self._setup = setup
-        self._state = setup.gate.state
+        self.breaker = Breaker()
+        self.expired = ExpiredSteps()
+        self.one_use = OneUseApprovals()
+        self._context = context
+        self._state = services.gate.state
         self._editor = editor
-        self._audience = audience
+        self._listener = listener
         self._queue = queue or anyio.Lock()
-        self._reviewer_trusted = True
+
+    @property
+    def context(self) -> SessionContext:
+        return self._context
+
+    @property
+    def id(self) -> str:
+        return self._context.id
+
+    @property
+    def cwd(self) -> str:
+        return self._context.cwd
+
+    @property
+    def additional_dirs(self) -> tuple[str, ...]:
+        return self._context.additional_dirs
+
+    @property
+    def mode(self) -> SessionMode:
+        return self._context.mode
 
     @property
     def settings(self) -> Settings:
-        return self.adjust(self._setup.settings())
+        """The settings in force for this session."""
+        return self._context.override(self.services.settings(self.cwd))
+
+    @property
+    def tripped(self) -> bool:
+        """Whether the breaker has stopped the turn."""
+        return self.breaker.tripped
+
+    def update(self, context: SessionContext) -> None:
+        """Replace the session's context. The new one holds at once, even in the middle of a turn."""
+        self._context = context
 
     def begin_turn(self) -> None:
-        """The count of refusals carries over: only a person's yes or answer resets it."""
-        self.tripped = False
-        self._reviewer_trusted = True
+        self.breaker.begin_turn()
 
-    def decide(self, action: Action) -> Decision:
-        """What the policy says. Nothing is asked or recorded."""
-        return decide(action, self._policy_context())
+    def decide(self, action: Action, mode: SessionMode | None = None) -> Decision:
+        """Return what the policy says, in `mode` or else the session's own. Nothing is asked or recorded."""
+        return decide(action, self._policy_context(mode))
 
-    async def approve(self, action: Action, call_id: str) -> Outcome:
+    def is_blocked(self, action: Action) -> bool:
+        """Whether a hardline rule, a deny rule or plan mode forbids the action, whatever a person said."""
+        return self.decide(action).verdict in _BLOCKS
+
+    async def approve(self, action: Action, call_id: str, request: object = None) -> Outcome:
         """Decide on an action, asking a person if need be. Before acting on a yes, call `mark_ran`.
 
-        Raises StoreError, which means no, if the store cannot be used.
+        If the prompt expires, `request` (or else the action) is kept in `expired`. Raises StoreError,
+        which means no, if the store cannot be used.
         """
         subject = Subject(call_id, describe(action), (isinstance(action, Command) and action.cwd) or self.cwd)
-        decision = await self._decide(action)
-        if await self._reviewer_clears(subject, decision):
-            return await self._unless_blocked(
-                action, subject, await self._record(subject, decision, "approved", "reviewer")
-            )
-        if decision.verdict == "ask-approval":
-            waits = self._queue.locked()
-            async with self._queue:
-                # The answer to the prompt ahead may have granted this one too.
-                decision = await self._decide(action) if waits else decision
-                if decision.verdict == "ask-approval" and not self.tripped:
-                    answered = await self._ask(subject, "approval", decision)
-                    outcome = await self._unless_blocked(action, subject, answered)
-                    await self._keep_grants(outcome, decision.grants)
-                    return outcome
-        return await (self._drop(subject, decision) if self.tripped else self._by_rule(subject, decision))
+        outcome = await self._approve(action, subject)
+        self.expired.follow(ExpiredStep(request or action, subject.shown.title, action), outcome)
+        return outcome
 
     async def clarify(
-        self, questions: Sequence[Question], call_id: str, window: PromptKind = "clarify"
+        self,
+        questions: Sequence[Question],
+        call_id: str,
+        window: PromptKind = "clarify",
+        request: object = None,
     ) -> Outcome:
         """Put questions to a person. `window` picks the timeout, for those that stand in for an approval."""
         shown = tuple(map(presentable_question, questions))
         subject = Subject(call_id, describe_questions(shown), self.cwd, shown)
-        if (surface := self._setup.surface) != "interactive":
+        if (surface := self.services.surface) != "interactive":
             return await self._record(subject, None, "undelivered", f"surface:{surface}", "nobody is present")
         async with self._queue:
-            return await (self._drop(subject, None) if self.tripped else self._ask(subject, window, None))
+            outcome = await (self._drop(subject, None) if self.tripped else self._ask(subject, window, None))
+        self.expired.follow(ExpiredStep(request or shown, subject.shown.title, shown), outcome)
+        return outcome
 
     async def mark_ran(self, outcome: Outcome) -> None:
         """The last step before acting. It raises if the turn is cancelled or the record cannot be written."""
@@ -141,16 +149,35 @@ class SessionGate:
         await self._state.ledger.mark_ran(outcome.id)
         return decision
 
-    def _policy_context(self) -> PolicyContext:
+    async def _approve(self, action: Action, subject: Subject) -> Outcome:
+        decision = await self._decide(action)
+        if await self._reviewer_clears(subject, decision):
+            cleared = await self._record(subject, decision, "approved", "reviewer")
+            return await self._unless_blocked(action, subject, cleared)
+        if decision.verdict == "ask-approval":
+            waits = self._queue.locked()
+            async with self._queue:
+                if waits:  # the answer to the prompt ahead may have granted this one too
+                    decision = await self._decide(action)
+                if decision.verdict == "ask-approval" and not self.tripped:
+                    answered = await self._ask(subject, "approval", decision)
+                    outcome = await self._unless_blocked(action, subject, answered)
+                    await self._keep_grants(outcome, decision.grants)
+                    return outcome
+        if self.tripped:
+            return await self._drop(subject, decision)
+        return await self._by_rule(subject, decision)
+
+    def _policy_context(self, mode: SessionMode | None = None) -> PolicyContext:
         return policy_context(
             self._state,
             self.settings,
             self.cwd,
             additional_dirs=self.additional_dirs,
             session_grants=self.grants,
-            mode=self.mode,
-            surface=self._setup.surface,
-            yolo=self._setup.yolo,
+            mode=mode or self.mode,
+            surface=self.services.surface,
+            yolo=self.services.yolo,
         )
 
     async def _decide(self, action: Action) -> Decision:
@@ -171,46 +198,38 @@ class SessionGate:
         return await self._record(subject, decision, status, f"rule:{decision.rule}", decision.reason)
 
     async def _reviewer_clears(self, subject: Subject, decision: Decision) -> bool:
-        if not (decision.reviewable and self._reviewer_trusted):
+        if not (decision.reviewable and self.breaker.trusts_reviewer):
             return False
-        cleared = await self._setup.review(self.settings, subject.shown.detail, subject.cwd, decision)
-        return cleared and self._reviewer_trusted
+        cleared = await self.services.review(self.settings, subject.shown.detail, subject.cwd, decision)
+        return cleared and self.breaker.trusts_reviewer
 
     async def _ask(self, subject: Subject, window: PromptKind, decision: Decision | None) -> Outcome:
-        settings, gate = self.settings, self._setup.gate
+        settings, gate = self.settings, self.services.gate
         timeout = settings.timeout_for(window)
         gate.prepare()
         deadline = Deadline(gate.clock, timeout)
         entry = self._entry(subject, decision)
         prompt = subject.prompt(entry, decision, timeout, deadline.expires_at)
-        routes = [*self._editor_route(settings), *self._setup.routes(settings)]
-        race = Race(prompt, deadline, routes, gate.clock, self._audience.warn)
+        routes = [*self._editor_route(settings), *self.services.routes(settings)]
+        race = Race(prompt, deadline, routes, gate.clock, self._listener.warn)
         outcome = await gate.hold(
-            race, entry, routes, partial(self._audience.decided, subject.call_id, prompt.title)
+            race, entry, routes, partial(self._listener.decided, subject.call_id, prompt.title)
         )
-        self._count(outcome, settings.approvals.denial_breaker_threshold)
+        self.breaker.count(outcome, settings.approvals.denial_breaker_threshold)
         return outcome
 
     def _editor_route(self, settings: Settings) -> list[Route]:
         chosen = settings.transport(EDITOR)
-        return [Route(EDITOR, self._editor, chosen.after)] if chosen.enabled else []
-
-    def _count(self, outcome: Outcome, threshold: int) -> None:
-        if outcome.status in ("approved", "answered"):
-            self.refusals = 0
-        elif outcome.status != "deferred":
-            self.refusals += 1
-            self._reviewer_trusted = False
-            self.tripped = 0 < threshold <= self.refusals
+        return [Route(EDITOR, self._editor, chosen.after)] if self._editor and chosen.enabled else []
 
     async def _keep_grants(self, outcome: Outcome, grants: Sequence[Grant]) -> None:
         if outcome.choice == "session":
             self.grants.update(grants)
         elif outcome.choice == "always":
             try:
-                await self._state.grants.add(grants, self._setup.gate.clock.wall(), outcome.id)
+                await self._state.grants.add(grants, self.services.gate.clock.wall(), outcome.id)
             except StoreError as error:
-                self._audience.warn(f"Allowed this once only: the grant was not saved. {error}")
+                self._listener.warn(f"Allowed this once only: the grant was not saved. {error}")
 
     async def _drop(self, subject: Subject, decision: Decision | None) -> Outcome:
         return await self._record(subject, decision, "cancelled", "breaker", "too many prompts got no yes")
@@ -224,9 +243,9 @@ class SessionGate:
         )
         await self._state.ledger.record(entry, outcome)
         if status == "denied":
-            self._reviewer_trusted = False
-        self._audience.decided(subject.call_id, entry.title, outcome)
+            self.breaker.trusts_reviewer = False
+        self._listener.decided(subject.call_id, entry.title, outcome)
         return outcome
 
     def _entry(self, subject: Subject, decision: Decision | None) -> Entry:
-        return subject.entry(decision, self.id, self._setup.surface, self._setup.gate.clock.wall())
+        return subject.entry(decision, self.id, self.services.surface, self.services.gate.clock.wall())

@@ -7,9 +7,11 @@ from unittest.mock import patch
 import anyio
 
 from core.config.settings import AgentSettings, ApprovalSettings, Settings
+from core.gate.context import SessionContext
 from core.gate.gate import open_gate
 from core.gate.inbox import Inbox
-from core.gate.session import GateServices, SessionGate
+from core.gate.services import GateServices
+from core.gate.session import SessionGate
 from core.gate.transport import Route
 from core.policy.actions import Command
 from core.store.state import State
@@ -61,8 +63,8 @@ class Bench:
             approvals=ApprovalSettings(**approvals), agent=AgentSettings(clarify_timeout=2 * WINDOW)
         )
         routes = [Route("phone", self.phone, phone_after), self.inbox.as_route()]
-        services = GateServices(gate, lambda: settings, lambda _: routes, review)
-        self.session = SessionGate(services, "session", cwd, self.editor, self)
+        services = GateServices(gate, lambda _: settings, lambda _: routes, review)
+        self.session = SessionGate(services, SessionContext(id="session", cwd=cwd), self, self.editor)
         self._turns = []
 
     def decided(self, call_id, title, outcome):

@@ -1,0 +1,33 @@
+"""What the gate knows about a session."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from core.config.settings import Settings
+from core.policy.verdicts import SessionMode
+
+BUILT_IN_AGENT = "sayso"
+
+
+def _unchanged(settings: Settings) -> Settings:
+    return settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionContext:
+    """A session's identity, its workspace and what the person picked for it."""
+
+    id: str
+    cwd: str
+    # Folders besides `cwd` that belong to the workspace.
+    additional_dirs: tuple[str, ...] = ()
+    # The name of the agent that works in it, such as "claude".
+    agent: str = BUILT_IN_AGENT
+    mode: SessionMode = "default"
+    # Applies the session's own picks, such as a timeout chosen in the editor, to the settings.
+    override: Callable[[Settings], Settings] = _unchanged
+
+    @property
+    def folders(self) -> tuple[str, ...]:
+        """The whole workspace."""
+        return self.cwd, *self.additional_dirs
