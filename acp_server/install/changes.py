@@ -16,6 +16,8 @@ from core.errors import SaysoError
 
 
 class Change(NamedTuple):
+    """A planned edit of a settings file."""
+
     path: Path
     # None if there is no such file yet.
     original: bytes | None
@@ -27,7 +29,7 @@ class Change(NamedTuple):
         return self.after != self.before.text
 
     def apply(self) -> Path | None:
-        """Returns the backup, if there was a file to back up. Raises `SaysoError`."""
+        """Write the file, and return the backup of the old one, if any. Raises `SaysoError`."""
         if read_settings(self.path) != self.original:
             raise SaysoError(f"{self.path} changed in the meantime, so it was left as it is. Run this again.")
         content = self.before.encode(self.after)

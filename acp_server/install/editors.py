@@ -10,6 +10,8 @@ ENTRY = "Sayso"
 
 
 class Editor(NamedTuple):
+    """An editor that `sayso install` knows."""
+
     title: str
     # Its file in `editor-configs`.
     template_name: str

@@ -25,6 +25,8 @@ class JsoncError(SaysoError):
 
 
 class Value(NamedTuple):
+    """A parsed value and its span in the text."""
+
     data: Any
     start: int
     end: int
@@ -32,6 +34,8 @@ class Value(NamedTuple):
 
 
 class Member(NamedTuple):
+    """A member of an object or array, with the offsets of its start and of the comma after it."""
+
     name: str
     start: int
     value: Value
@@ -46,6 +50,7 @@ def get(text: str, key: Key) -> Any:
 
 
 def put(text: str, key: Key, data: object) -> str:
+    """Set the member at `key`, creating the objects on the way to it."""
     parent, (name, *below) = _descend(text := _with_object(text), key)
     for inner in reversed(below):
         data = {inner: data}

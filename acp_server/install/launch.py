@@ -13,6 +13,8 @@ from core.config.home import Home
 
 
 class Launch(NamedTuple):
+    """The command and environment of an editor's entry, with warnings about what may stop it starting."""
+
     command: str
     args: list[str]
     env: dict[str, str]

@@ -12,6 +12,8 @@ from core.errors import SaysoError
 
 
 class EditorEntry(NamedTuple):
+    """Sayso's entry in one settings file."""
+
     # As `sayso install` takes it.
     editor: str
     path: Path

@@ -2,22 +2,36 @@
 
 import argparse
 import shlex
+from pathlib import Path
 
 import msgspec
 
-from acp_server.cli.approvals.common import context_here, print_json, print_table
+from acp_server.cli.output import print_json, print_table, warn
+from core.config.file import ConfigFile
 from core.errors import SaysoError
 from core.gate.describe import presentable
+from core.gate.policy_context import policy_context
 from core.policy import selfcheck
 from core.policy.actions import Command
 from core.policy.decide import decide
-from core.policy.verdicts import Decision, Part
+from core.policy.verdicts import Decision, Part, PolicyContext
 from core.redaction import redact
 from core.store.state import State
 from core.text import one_line
 
 _EXIT_CODES = {"allow": 0, "ask-approval": 2, "hardline-deny": 3, "user-deny": 3}
 _WIDEST_PART = 200
+
+
+def context_here(state: State) -> PolicyContext:
+    """The policy context that a new session in the current folder would start with."""
+    config = ConfigFile(state.home.config_file)
+    settings = config.current()
+    warn(*config.take_notices())
+    try:
+        return policy_context(state, settings, str(Path.cwd()))
+    except FileNotFoundError:
+        raise SaysoError("The current folder no longer exists. Change to one that does.") from None
 
 
 def test(state: State, arguments: argparse.Namespace) -> int:

@@ -9,8 +9,8 @@ from enum import IntEnum
 import anyio
 from anyio.abc import TaskStatus
 
+from acp_server.cli.chat.connection import Connection, open_connection
 from acp_server.cli.chat.keyboard import InterruptError, Keyboard
-from acp_server.cli.chat.link import Link, open_link
 from acp_server.cli.chat.screen import Screen
 from acp_server.editor.about import prompt_from
 from acp_server.editor.form import form_content
@@ -23,6 +23,8 @@ from core.tasks import task_group
 
 
 class Exit(IntEnum):
+    """How a turn ended, as the exit code of `sayso chat -q`."""
+
     DONE = 0
     FAILED = 1
     # An action was not allowed, or a question got no answer.
@@ -43,14 +45,19 @@ async def open_chat(
     scripted: bool = False,
     env: Mapping[str, str] | None = None,
 ) -> AsyncIterator["Chat"]:
-    """Without a keyboard, prompts are shown and left to expire. For a script, stdout has only the answer."""
+    """Start the server `command` and open a chat with it.
+
+    Without a `keyboard`, prompts are shown and left to expire. If `scripted`, stdout has only the answer.
+    """
     chat = Chat(keyboard=keyboard, scripted=scripted)
-    async with open_link(command, chat.methods, cwd, env) as chat.link:
+    async with open_connection(command, chat.methods, cwd, env) as chat.connection:
         yield chat
 
 
 class Chat:
-    link: Link
+    """A conversation in the terminal: sends messages, shows updates and answers prompts."""
+
+    connection: Connection
 
     def __init__(self, *, keyboard: bool, scripted: bool) -> None:
         self.screen = Screen(steps_to_stderr=scripted)
@@ -81,7 +88,7 @@ class Chat:
         try:
             async with task_group() as listening:
                 await listening.start(self._cancel_on_interrupt)
-                result = await self.link.prompt(text)
+                result = await self.connection.prompt(text)
                 listening.cancel_scope.cancel()
         except RpcError as error:
             self.screen.say(str(error), "red")
@@ -106,7 +113,7 @@ class Chat:
         with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
             task_status.started()
             async for _ in interrupts:
-                self.link.cancel()
+                self.connection.cancel()
 
     async def _update(self, params: Json) -> None:
         update = params["update"]
@@ -137,5 +144,5 @@ class Chat:
                         return await self._keyboard.answer(prompt)
                     await anyio.sleep_forever()
                 except InterruptError:
-                    self.link.cancel()
+                    self.connection.cancel()
         return None

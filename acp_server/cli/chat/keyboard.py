@@ -17,6 +17,8 @@ class InterruptError(Exception):
 
 
 class Keyboard:
+    """Line editing for messages and for answers to prompts."""
+
     def __init__(self) -> None:
         self.commands: list[str] = []
         completer = WordCompleter(lambda: self.commands, sentence=True)
@@ -25,11 +27,11 @@ class Keyboard:
         )
 
     async def message(self) -> str:
-        """Raises EOFError or InterruptError."""
+        """Read a message. Raises EOFError on Ctrl-D and InterruptError on Ctrl-C."""
         return await self._messages.prompt_async([("bold ansicyan", "\n> ")], handle_sigint=False)
 
     async def answer(self, prompt: Prompt) -> Answer:
-        """Raises InterruptError."""
+        """Read lines until they answer `prompt`. Raises InterruptError on Ctrl-C or Ctrl-D."""
         reply, hint = Reply(prompt), ""
 
         def message() -> StyleAndTextTuples:

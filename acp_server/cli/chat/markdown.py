@@ -25,7 +25,7 @@ def split_finished(text: str) -> tuple[str, str]:
 
 
 class MarkdownStream:
-    """Finished blocks are printed for good; only the last one is redrawn. A pipe gets plain text."""
+    """Renders streamed Markdown, redrawing only the unfinished last block. A pipe gets plain text."""
 
     def __init__(self, console: Console) -> None:
         self._console = console

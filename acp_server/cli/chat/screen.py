@@ -21,11 +21,13 @@ _PLAN_MARKS = {"completed": "✓", "in_progress": "▸"}
 
 
 class Screen:
+    """Prints the agent's reply, its tool calls and its prompts."""
+
     def __init__(self, *, steps_to_stderr: bool = False) -> None:
         # The person ran the command themselves, so they get all of its output.
         self.output_is_the_answer = False
-        self._aside = Console(stderr=steps_to_stderr, highlight=False)
-        self._words = MarkdownStream(Console(highlight=False))
+        self._steps = Console(stderr=steps_to_stderr, highlight=False)
+        self._reply = MarkdownStream(Console(highlight=False))
         self._calls: dict[str, Json] = {}
         self._held: list[Json] | None = None
 
@@ -35,7 +37,7 @@ class Screen:
             return
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
-                self._words.add(visible(text))
+                self._reply.add(visible(text))
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(call_id)}:
                 self._step(call_id, update)
             case {"sessionUpdate": "plan", "entries": list(entries)}:
@@ -47,12 +49,12 @@ class Screen:
         self._show(Text(visible(text), style))
 
     def end_turn(self) -> None:
-        self._words.end()
+        self._reply.end()
         self._calls.clear()
 
     @contextmanager
     def asking(self, prompt: Prompt) -> Iterator[None]:
-        """Updates wait while the person types."""
+        """Show `prompt`, and hold back updates while the person types the answer."""
         heading = "Question"
         parts: list[RenderableType] = [Text(question.question) for question in prompt.questions]
         if prompt.kind == "approval":
@@ -94,8 +96,8 @@ class Screen:
         self._show(Padding.indent(Text("\n".join([*earlier, *lines[-_OUTPUT_LINES:]]), "dim"), 2))
 
     def _show(self, renderable: RenderableType) -> None:
-        self._words.end()
-        self._aside.print(renderable)
+        self._reply.end()
+        self._steps.print(renderable)
 
 
 def _output_lines(call: Json) -> list[str]:

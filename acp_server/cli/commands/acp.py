@@ -54,9 +54,10 @@ def run(arguments: argparse.Namespace) -> int:
         launch = launch_for(arguments.agent, arguments.rest)
         silence = arguments.agent_timeout and parse_duration(arguments.agent_timeout)
     elif arguments.setup:
-        from acp_server.cli.commands.setup import run_wizard
+        from acp_server.cli.first_run import wizard
 
-        return run_wizard()
+        wizard.run()
+        return 0
 
     import anyio
 

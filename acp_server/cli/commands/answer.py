@@ -14,6 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from acp_server.cli.inbox.answering import settle, typed_answers
+    from acp_server.cli.inbox.answering import submit_answer, typed_answers
 
-    return settle(arguments.id, partial(typed_answers, [*arguments.texts, *arguments.rest]))
+    return submit_answer(arguments.id, partial(typed_answers, [*arguments.texts, *arguments.rest]))

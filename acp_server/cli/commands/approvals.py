@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add("check", "dry_run.check", "check the rules' examples, your approvals.expect and your globs")
 
-    log = add("log", "record.log", "list what was decided, and by whom")
+    log = add("log", "log.log", "list what was decided, and by whom")
     log.add_argument("--json", action="store_true", help="print JSON Lines")
     log.add_argument("--limit", "-n", type=int, metavar="N", help="the newest N; a table has 50 by default")
     log.add_argument("--since", metavar="WHEN", help="such as 2h, or 2026-01-31")
@@ -33,14 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     log.add_argument("--session", metavar="ID", help="a session's id, or the start of it")
     log.add_argument("--asked", action="store_true", help="only what was put to a person")
 
-    grants = add("grants", "standing.grants", "list what you have allowed always")
+    grants = add("grants", "grants.grants", "list what you have allowed always")
     grants.add_argument("--json", action="store_true", help="print JSON Lines")
 
-    revoke = add("revoke", "standing.revoke", "take back permanent grants, in every editor window")
+    revoke = add("revoke", "grants.revoke", "take back permanent grants, in every editor window")
     revoke.add_argument("names", nargs="*", metavar="ID", help="an id from `grants`, or what it covers")
     revoke.add_argument("--all", action="store_true", help="every one")
 
-    suggest = add("suggest", "standing.suggest", "propose allowlist entries from what you keep approving")
+    suggest = add("suggest", "grants.suggest", "propose allowlist entries from what you keep approving")
     suggest.add_argument("--min", type=int, default=3, metavar="N", help="approvals needed (default: 3)")
     suggest.add_argument("--json", action="store_true", help="print JSON Lines")
 

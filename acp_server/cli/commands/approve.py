@@ -14,6 +14,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from acp_server.cli.inbox.answering import approval, settle
+    from acp_server.cli.inbox.answering import approval, submit_answer
 
-    return settle(arguments.id, partial(approval, arguments.choice or "once"))
+    return submit_answer(arguments.id, partial(approval, arguments.choice or "once"))

@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 async def _chat(arguments: argparse.Namespace) -> int:
     from acp_server.cli.chat.client import Exit, has_terminal, open_chat
-    from acp_server.cli.chat.link import server_command
+    from acp_server.cli.chat.connection import server_command
     from acp_server.wrap.presets import agent_flags
 
     present = arguments.query is None and has_terminal()
@@ -35,9 +35,9 @@ async def _chat(arguments: argparse.Namespace) -> int:
         server_command(*flags), str(Path.cwd()), keyboard=present, scripted=not present
     ) as chat:
         if arguments.mode:
-            await chat.link.set_mode(arguments.mode)
+            await chat.connection.set_mode(arguments.mode)
         if present:
-            chat.screen.say(f"{chat.link.agent_name} in {Path.cwd()}", "bold")
+            chat.screen.say(f"{chat.connection.agent_name} in {Path.cwd()}", "bold")
             chat.screen.say("/help lists commands. Ctrl-C cancels a turn, and Ctrl-D leaves.", "dim")
             await chat.converse()
             return Exit.DONE

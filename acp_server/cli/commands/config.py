@@ -4,9 +4,9 @@ Keys are dotted, such as approvals.timeout. Running servers pick a change up by 
 """
 
 import argparse
-import sys
 from pathlib import Path
 
+from acp_server.cli.output import warn
 from core.config.home import Home
 from core.errors import SaysoError
 from core.text import visible
@@ -36,8 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    for notice in arguments.action(Home.find().config_file, arguments):
-        print(f"sayso: warning: {notice}", file=sys.stderr)
+    warn(*arguments.action(Home.find().config_file, arguments))
     return 0
 
 
@@ -71,7 +70,7 @@ def _path(path: Path, arguments: argparse.Namespace) -> list[str]:
 
 
 def _import_hermes(path: Path, arguments: argparse.Namespace) -> list[str]:
-    from acp_server.cli.review import confirm, show_diff
+    from acp_server.cli.dialogs import confirm, show_diff
     from core.config import editing, hermes
     from core.config.encoding import TextFile
     from core.config.errors import UnreadableError

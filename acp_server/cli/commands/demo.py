@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 async def _demo(project: Path, home: Path) -> int:
     from acp_server.cli.chat.client import Exit, has_terminal, open_chat
-    from acp_server.cli.chat.link import server_command
+    from acp_server.cli.chat.connection import server_command
 
     present = has_terminal()
     artefact = _lay_out(project, home, timeout=30 if present else 2)

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from acp_server.cli.inbox.answering import denial, settle
+    from acp_server.cli.inbox.answering import denial, submit_answer
 
     reason = " ".join([arguments.reason, *arguments.words, *arguments.rest]).strip()
-    return settle(arguments.id, partial(denial, reason))
+    return submit_answer(arguments.id, partial(denial, reason))

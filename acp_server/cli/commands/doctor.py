@@ -17,12 +17,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 async def _report() -> int:
-    from acp_server.cli.first_run.checks import examine
+    from acp_server.cli.first_run.doctor import run_checks
     from core.config.home import Home
     from core.text import visible
 
     failed = False
-    async for level, subject, text in examine(Home.find()):
+    async for level, subject, text in run_checks(Home.find()):
         print(f"{level:<5}{subject:<10} {visible(text)}", flush=True)
         failed = failed or level == "FAIL"
     return int(failed)

@@ -39,9 +39,9 @@ async def _show(as_json: bool, watch: bool) -> None:
             return
         with inbox.watching():
             if sys.stdin.isatty() and sys.stdout.isatty() and not as_json:
-                from acp_server.cli.inbox.watch import Watch
+                from acp_server.cli.inbox.watch import InboxWatcher
 
-                await Watch(state).run()
+                await InboxWatcher(state).run()
                 return
             async for prompt, outcome in listing.comings_and_goings(state):
                 print(render(prompt, outcome), flush=True)

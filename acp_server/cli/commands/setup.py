@@ -8,10 +8,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    return run_wizard()
-
-
-def run_wizard() -> int:
     from acp_server.cli.first_run import wizard
 
     wizard.run()

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     import anyio
 
-    from acp_server.cli.inbox import transports
+    from acp_server.cli import transports
     from core.config.home import Home
 
     if arguments.action == "list":

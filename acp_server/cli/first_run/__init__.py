@@ -1,1 +1,1 @@
-"""Getting Sayso to work, and finding out why it does not."""
+"""Getting started: `sayso setup`, `install` and `doctor`."""

@@ -8,7 +8,7 @@ from typing import Any
 import anyio
 import anyio.to_process
 
-from acp_server.cli.chat.link import open_link
+from acp_server.cli.chat.connection import open_connection
 from acp_server.wire.dispatch import Dispatcher
 from core.config.home import Home
 from core.config.settings import ModelSettings, Settings
@@ -33,8 +33,8 @@ async def try_model(settings: ModelSettings) -> None:
 async def try_handshake(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
     """Start a server as an editor would, and open a session. Returns the name that the agent goes by."""
     with tempfile.TemporaryDirectory(prefix="sayso-") as folder:
-        async with open_link(command, Dispatcher(), folder, env) as link:
-            return link.agent_name
+        async with open_connection(command, Dispatcher(), folder, env) as connection:
+            return connection.agent_name
 
 
 async def try_transport(home: Home, settings: Settings, name: str) -> None:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import anyio
 
-from acp_server.cli.chat.link import server_command
-from acp_server.cli.commands.install import install
-from acp_server.cli.first_run.questions import ask, choose
+from acp_server.cli.chat.connection import server_command
+from acp_server.cli.dialogs import ask, choose
+from acp_server.cli.first_run.editor_setup import install
 from acp_server.cli.first_run.trials import try_handshake, try_model
 from acp_server.install.editors import EDITORS
 from acp_server.wrap.presets import agent_flags, presets
@@ -22,7 +22,7 @@ from core.errors import SaysoError
 from core.text import visible
 
 
-class Wrapped(NamedTuple):
+class AgentChoice(NamedTuple):
     """The chosen agent. The built-in one has neither a preset nor a command."""
 
     preset: str | None = None
@@ -30,7 +30,7 @@ class Wrapped(NamedTuple):
 
 
 def run() -> None:
-    agents: dict[str, Callable[[], Wrapped]] = {
+    agents: dict[str, Callable[[], AgentChoice]] = {
         "Its own agent, on a Chat Completions server (Ollama, llama.cpp, OpenRouter...)": _set_up_model,
         "Its own agent, on OpenAI": partial(_set_up_model, "openai", "OPENAI_API_KEY"),
         "Its own agent, on Anthropic": partial(_set_up_model, "anthropic", "ANTHROPIC_API_KEY"),
@@ -43,8 +43,8 @@ def run() -> None:
     print(f"\nDone. In a terminal, try: {shlex.join(['sayso', 'chat', *agent_flags(preset, words)])}")
 
 
-def _set_up_model(provider: Provider = "openai", usual_variable: str | None = None) -> Wrapped:
-    """`usual_variable` is given for the provider's own server."""
+def _set_up_model(provider: Provider = "openai", usual_variable: str | None = None) -> AgentChoice:
+    """Ask for a model, try it and save it. `usual_variable` is given for the provider's own server."""
     while True:
         base_url = "" if usual_variable else ask("The server's address", "http://localhost:11434/v1")
         name, variable = ask("The model's name"), _ask_key_variable(usual_variable)
@@ -56,7 +56,7 @@ def _set_up_model(provider: Provider = "openai", usual_variable: str | None = No
     print(*warnings, f"Saved in {path}.", sep="\n")
     if variable:
         print(f"The key itself is not saved, so your editor needs ${variable} in its environment.")
-    return Wrapped()
+    return AgentChoice()
 
 
 def _ask_key_variable(usual: str | None) -> str:
@@ -68,7 +68,7 @@ def _ask_key_variable(usual: str | None) -> str:
     return variable
 
 
-def _set_up_agent() -> Wrapped:
+def _set_up_agent() -> AgentChoice:
     known = {name: name for name in presets()}
     while True:
         preset = choose("Which agent?", {**known, "Another": None})
@@ -78,7 +78,7 @@ def _set_up_agent() -> Wrapped:
             print(f"That cannot be read as a command: {error}.")
             continue
         if _works_or_is_kept(partial(try_handshake, server_command(*agent_flags(preset, words)))):
-            return Wrapped(preset, words)
+            return AgentChoice(preset, words)
 
 
 def _works_or_is_kept(trial: Callable[[], Awaitable[object]]) -> bool:

@@ -14,8 +14,8 @@ from core.store.state import State
 from transport_plugins.typed import interpret
 
 
-def settle(prompt_id: str, answer_to: Callable[[Prompt], Answer]) -> int:
-    """Raises SaysoError unless the answer is the one that counts."""
+def submit_answer(prompt_id: str, answer_to: Callable[[Prompt], Answer]) -> int:
+    """Answer the prompt with that id. Raises SaysoError unless this answer is the one that counts."""
     with State(Home.find()) as state:
         inbox = Inbox(state)
         prompt = inbox.find(prompt_id)

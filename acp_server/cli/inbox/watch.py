@@ -27,7 +27,9 @@ REACTION_SECONDS = 0.7
 _LISTED = 5
 
 
-class Watch:
+class InboxWatcher:
+    """`sayso inbox --watch` in a terminal: shows one prompt at a time and takes its answer."""
+
     def __init__(self, state: State) -> None:
         self._state = state
         self._console = Console(highlight=False)
@@ -50,7 +52,7 @@ class Watch:
         self._line.on_text_insert += self._on_insert
 
     async def run(self) -> None:
-        """Until Ctrl-C or Ctrl-D."""
+        """Watch until Ctrl-C or Ctrl-D."""
         async with task_group() as self._tasks:
             self._tasks.start_soon(self._follow)
             with suppress(EOFError):
@@ -89,7 +91,7 @@ class Watch:
     def _on_enter(self, event: KeyPressEvent) -> None:
         line, self._hint = self._line.text, ""
         try:
-            answer = None if self._drop_hasty_keys() else self._queue[0].take(line)
+            answer = None if self._drop_early_keys() else self._queue[0].take(line)
         except ValueError as error:
             self._hint = str(error)
             return
@@ -98,9 +100,9 @@ class Watch:
             self._tasks.start_soon(self._submit, answer)
 
     def _on_insert(self, line: Buffer) -> None:
-        self._drop_hasty_keys()
+        self._drop_early_keys()
 
-    def _drop_hasty_keys(self) -> bool:
+    def _drop_early_keys(self) -> bool:
         is_shown = bool(self._queue) and self._queue[0] is self._on_screen
         if is_shown and time.monotonic() >= self._shown_at + REACTION_SECONDS:
             return False
@@ -136,7 +138,7 @@ class Watch:
 
 
 def _panel(prompt: Prompt) -> Panel:
-    """Printed above the live part, so that the terminal can scroll through an action of any length."""
+    """The whole prompt. It is printed above the live part, so that a long action can be scrolled."""
     parts = Text(kind_of(prompt), "bold"), Text(prompt.detail), Text("\n".join(notes_on(prompt)), "dim")
     border = "red" if prompt.risk == "dangerous" else "yellow"
     return Panel(

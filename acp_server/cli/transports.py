@@ -4,6 +4,7 @@ import logging
 from contextlib import nullcontext
 
 from acp_server.cli.inbox.listing import SHORT_ID
+from acp_server.cli.output import print_table
 from core.config.file import ConfigFile
 from core.config.home import Home
 from core.config.settings import Settings
@@ -17,33 +18,31 @@ from core.time_format import format_duration
 from transport_plugins import discovery
 from transport_plugins.trial import open_trial, sample_approval, sample_questions
 
-_ALWAYS_THERE = {
+_BUILT_IN_ROUTES = {
     EDITOR: "Permission cards and forms in the editor.",
     INBOX: "`sayso inbox`, `sayso web` and `sayso lsp`.",
 }
 # Long enough for a hiccup, short enough to wait for at a terminal.
-_PATIENCE_SECONDS = 3
+_MAX_OUTAGE_SECONDS = 3
 
 
 def print_list(home: Home) -> None:
-    """No plugin is run for this."""
+    """List every transport with its state, without running any plugin."""
     settings, plugins = ConfigFile(home.config_file).current(), discovery.available(home)
     rows = [("NAME", "STATE", "ABOUT")]
-    for name in dict.fromkeys([*_ALWAYS_THERE, *settings.transports, *plugins]):
+    for name in dict.fromkeys([*_BUILT_IN_ROUTES, *settings.transports, *plugins]):
         state = _state(settings, name)
-        about = _ALWAYS_THERE.get(name) or (plugins[name].summary if name in plugins else "")
+        about = _BUILT_IN_ROUTES.get(name) or (plugins[name].summary if name in plugins else "")
         if state.startswith("on") and (problem := find_problem(home, settings, name)):
             state, about = "broken", problem
-        rows.append((visible(name), state, visible(about)))
-    names, states, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for name, state, about in rows:
-        print(f"{name:{names}}  {state:{states}}  {about}".rstrip())
+        rows.append((name, state, about))
+    print_table(rows)
 
 
 def find_problem(home: Home, settings: Settings, name: str) -> str:
-    """What can be told to be wrong with a transport without running it."""
+    """What is wrong with a transport, as far as can be told without running it."""
     try:
-        if name not in _ALWAYS_THERE:
+        if name not in _BUILT_IN_ROUTES:
             discovery.find(home, name)
     except SaysoError as error:
         return str(error)
@@ -52,7 +51,7 @@ def find_problem(home: Home, settings: Settings, name: str) -> str:
 
 def _state(settings: Settings, name: str) -> str:
     chosen = settings.transport(name)
-    if name not in (*_ALWAYS_THERE, *settings.transports):
+    if name not in (*_BUILT_IN_ROUTES, *settings.transports):
         return "not set up"
     if not chosen.enabled:
         return "off"
@@ -60,7 +59,7 @@ def _state(settings: Settings, name: str) -> str:
 
 
 async def send_test(home: Home, name: str, as_question: bool) -> None:
-    """Raises SaysoError unless an answer comes back."""
+    """Send a test prompt through one transport. Raises SaysoError unless an answer comes back."""
     settings = ConfigFile(home.config_file).current()
     _require_usable(home, settings, name)
     # The plugin's retries and prints are shown as they come; the gate's verdict only once, at the end.
@@ -77,7 +76,7 @@ async def send_test(home: Home, name: str, as_question: bool) -> None:
     print(f"{sending} Answer it there within {format_duration(timeout)}.", flush=True)
 
     failures: list[str] = []
-    async with open_trial(home, patience=_PATIENCE_SECONDS) as trial:
+    async with open_trial(home, patience=_MAX_OUTAGE_SECONDS) as trial:
         inbox = trial.transports.inbox
         route = inbox.as_route() if name == INBOX else Route(name, trial.transports.plugin(name))
         with inbox.watching() if name == INBOX else nullcontext():

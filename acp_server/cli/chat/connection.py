@@ -23,13 +23,15 @@ def server_command(*arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", "acp_server", "acp", *arguments]
 
 
-class Link:
+class Connection:
+    """The client's end of one ACP session."""
+
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
         self._session: Json = {}
         self.agent_name = ""
 
-    async def begin(self, cwd: str) -> None:
+    async def open_session(self, cwd: str) -> None:
         hello = {
             "protocolVersion": PROTOCOL_VERSION,
             "clientCapabilities": {"elicitation": {"form": {}}},
@@ -57,10 +59,10 @@ class Link:
 
 
 @asynccontextmanager
-async def open_link(
+async def open_connection(
     command: Sequence[str], handler: Handler, cwd: str, env: Mapping[str, str] | None = None
-) -> AsyncIterator[Link]:
-    """Raises SaysoError, with the server's last words, if the server cannot start or goes away."""
+) -> AsyncIterator[Connection]:
+    """Start a server and open a session. Raises SaysoError, with its stderr, if the server exits."""
     with tempfile.TemporaryFile() as stderr:
         try:
             # In a session of its own, so that Ctrl-C reaches only the client.
@@ -75,15 +77,15 @@ async def open_link(
         try:
             async with task_group() as serving:
                 serving.start_soon(peer.serve, handler)
-                link = Link(peer)
-                await link.begin(cwd)
-                yield link
+                connection = Connection(peer)
+                await connection.open_session(cwd)
+                yield connection
                 peer.close()
         except ConnectionClosedError as error:
             stderr.seek(0)
-            last_words = stderr.read()[-1000:].decode(errors="replace").strip()
+            stderr_tail = stderr.read()[-1000:].decode(errors="replace").strip()
             raise SaysoError(
-                f"The server exited. {last_words or 'Run `sayso doctor` to see why.'}"
+                f"The server exited. {stderr_tail or 'Run `sayso doctor` to see why.'}"
             ) from error
         finally:
             with anyio.move_on_after(_EXIT_SECONDS, shield=True):

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import AsyncIterator, Awaitable
 from typing import Literal, NamedTuple
 
-from acp_server.cli.chat.link import server_command
+from acp_server.cli.chat.connection import server_command
 from acp_server.cli.first_run.trials import try_handshake, try_model, try_transport
 from acp_server.install.status import current_entries
 from core.config.file import ConfigFile
@@ -18,12 +18,14 @@ from core.store.state import State
 
 
 class Finding(NamedTuple):
+    """One line of the report."""
+
     level: Literal["ok", "note", "FAIL"]
     subject: str
     text: str
 
 
-async def examine(home: Home) -> AsyncIterator[Finding]:
+async def run_checks(home: Home) -> AsyncIterator[Finding]:
     config = ConfigFile(home.config_file)
     try:
         settings = config.current()
@@ -35,8 +37,10 @@ async def examine(home: Home) -> AsyncIterator[Finding]:
     for notice in config.take_notices():
         yield Finding("note", "config", notice)
     yield await _attempt("store", _try_store(home), str(home.database))
-    bash = shutil.which("bash")
-    yield Finding("ok", "bash", bash) if bash else Finding("FAIL", "bash", "Not on PATH. Install it.")
+    if bash := shutil.which("bash"):
+        yield Finding("ok", "bash", bash)
+    else:
+        yield Finding("FAIL", "bash", "Not on PATH. Install it.")
     if settings.model.name:
         yield await _attempt("model", try_model(settings.model), f"{settings.model.name} replies")
     else:

@@ -6,7 +6,8 @@ import json
 
 import anyio
 
-from acp_server.cli.approvals.common import context_here, local_time, print_json, print_table
+from acp_server.cli.approvals.dry_run import context_here
+from acp_server.cli.output import local_time, print_json, print_table
 from core.errors import SaysoError
 from core.policy import suggestions
 from core.policy.actions import Command

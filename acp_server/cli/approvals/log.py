@@ -6,7 +6,7 @@ from datetime import datetime
 
 import anyio
 
-from acp_server.cli.approvals.common import local_time, print_json, print_table
+from acp_server.cli.output import local_time, print_json, print_table
 from core.config.durations import parse_duration
 from core.errors import SaysoError
 from core.store.ledger import Record
@@ -77,11 +77,12 @@ def _as_json(record: Record) -> dict[str, object]:
 
 def _as_row(record: Record) -> tuple[str, ...]:
     scope = f" ({record.choice})" if record.choice in ("session", "always") else ""
+    ran = "yes" if record.ran else "no"
     return (
         f"{local_time(record.created_at):%Y-%m-%d %H:%M:%S}",
         (record.outcome or "pending") + scope,
         record.decided_by or "-",
         format_countdown(_waited(record)) if record.prompt else "-",
-        "-" if record.action == "question" else "yes" if record.ran else "no",
+        "-" if record.action == "question" else ran,
         record.title,
     )

@@ -1,0 +1,57 @@
+"""Line-based dialogs on the terminal: a question, a menu, and a diff to confirm."""
+
+import difflib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from core.errors import SaysoError
+from core.text import visible
+
+T = TypeVar("T")
+
+_COLOURS = {"+": "\x1b[32m", "-": "\x1b[31m"}
+
+
+def ask(question: str, default: str | None = None) -> str:
+    """Read one line. An empty answer gives the default or, with no default, repeats the question."""
+    while True:
+        try:
+            answer = input(f"{question}{f' [{default}]' if default else ''}: ").strip()
+        except EOFError:
+            raise SaysoError(
+                "The input ended before setup did. Scripts can use `sayso config set`."
+            ) from None
+        if answer or default is not None:
+            return answer or default or ""
+
+
+def choose(question: str, options: Mapping[str, T]) -> T:
+    """Show the labels of `options` as a numbered menu, and return the value of the chosen one."""
+    numbered = {str(number): label for number, label in enumerate(options, 1)}
+    print(f"\n{question}", *(f"  {number}  {label}" for number, label in numbered.items()), sep="\n")
+    while (answer := ask(f"Type 1 to {len(numbered)}")) not in numbered:
+        pass
+    return options[numbered[answer]]
+
+
+def show_diff(path: Path, before: str, after: str) -> None:
+    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), str(path), str(path), lineterm="")
+    for line in map(visible, lines):
+        colour = _COLOURS.get(line[:1]) if sys.stdout.isatty() else None
+        print(f"{colour}{line}\x1b[0m" if colour else line)
+
+
+def confirm(already_agreed: bool) -> None:
+    """Ask whether to make a change. Raises `SaysoError` on a no, or at once if there is no terminal."""
+    if already_agreed:
+        return
+    if not sys.stdin.isatty():
+        raise SaysoError("Nothing was changed. To make this change without a terminal, add --yes.")
+    try:
+        answer = input("Make this change? [y/N] ")
+    except EOFError:
+        answer = ""
+    if answer.strip().lower() not in ("y", "yes"):
+        raise SaysoError("Nothing was changed.")
