@@ -4,15 +4,11 @@ import anyio
 from msgspec import Raw
 
 from acp_server.editor.updates import SessionUpdates
-from acp_server.wire.acp import Message
+from acp_server.wire.client_methods import FileContent, ReadTextFile, WriteTextFile
 from acp_server.wire.frames import METHOD_NOT_FOUND, RpcError, parse
 from core.errors import SaysoError
 
 ANSWER_SECONDS = 30
-
-
-class _Content(Message, frozen=True):
-    content: str
 
 
 async def ask_editor(updates: SessionUpdates, method: str, **params: object) -> Raw:
@@ -23,6 +19,8 @@ async def ask_editor(updates: SessionUpdates, method: str, **params: object) -> 
 
 
 class EditorBuffers:
+    """Reads and writes files through the editor, which knows of unsaved changes."""
+
     def __init__(self, updates: SessionUpdates) -> None:
         self._updates = updates
 
@@ -30,7 +28,8 @@ class EditorBuffers:
         if not self._updates.client.offers("fs", "readTextFile"):
             return None
         try:
-            return parse(await ask_editor(self._updates, "fs/read_text_file", path=path), _Content).content
+            params = ReadTextFile(self._updates.session_id, path)
+            return parse(await self._updates.request("fs/read_text_file", params), FileContent).content
         except RpcError:  # editors differ in the code for a file that is missing, or outside the project
             return None
 
@@ -38,7 +37,8 @@ class EditorBuffers:
         if not self._updates.client.offers("fs", "writeTextFile"):
             return False
         try:
-            await ask_editor(self._updates, "fs/write_text_file", path=path, content=text)
+            params = WriteTextFile(self._updates.session_id, path, text)
+            await self._updates.request("fs/write_text_file", params)
         except RpcError as error:
             if error.code == METHOD_NOT_FOUND:
                 return False

@@ -1,10 +1,13 @@
 """The tool calls that a session has open in the editor, which draws each as a card."""
 
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from acp_server.editor.permission import literal_title
 from acp_server.editor.updates import SessionUpdates
-from acp_server.wire.acp import Json, card_text
+from acp_server.wire.acp import CardContent, Json, Location, card_text
+from acp_server.wire.session_updates import ToolCall, ToolCallUpdate, ToolStatus
 from core.prompts import Outcome, format_value
 from core.text import code_span, visible
 from core.time_format import format_duration
@@ -12,52 +15,107 @@ from core.time_format import format_duration
 
 @dataclass
 class Card:
+    """What Sayso remembers of an open tool call, so that it can ask about it and redraw it."""
+
     title: str
     kind: str = "other"
-    # What it keeps showing during a prompt, such as a diff.
-    content: list[Json] = field(default_factory=list)
+    # The diffs that it keeps showing during a prompt. They must show the whole action.
+    content: Sequence[CardContent] = ()
     raw_input: Json = field(default_factory=dict)
     # A running command's output so far. Only the copy in the card's last update is saved.
-    output: list[Json] = field(default_factory=list)
+    output: Sequence[CardContent] = ()
 
 
 class Cards:
-    """The gate's audience: it shows every decision on its card and, unless it is a plain yes, in the chat."""
+    """Opens, updates and closes a session's cards, and listens to its gate.
+
+    Every decision is shown on its card and, unless it is a plain yes, in the chat.
+    """
 
     def __init__(self, updates: SessionUpdates) -> None:
         self.updates = updates
         # The outcomes of this turn that were neither a yes nor an answer.
         self.refusals: list[Outcome] = []
         self._open: dict[str, Card] = {}
+        # A wrapped agent's cards that hold a prompt now, and those that Sayso drew on its behalf.
+        self._borrowed: set[str] = set()
+        self._drawn: set[str] = set()
 
     def get(self, call_id: str) -> Card | None:
         return self._open.get(call_id)
 
-    def open(self, call_id: str, card: Card, **fields: object) -> None:
+    def open(self, call_id: str, card: Card) -> None:
         self._open[call_id] = card
-        shown = {
-            "title": self._literal(card.title, card.kind),
-            "kind": card.kind,
-            "content": card.content,
-            "rawInput": card.raw_input,
-        }
-        self.updates.update("tool_call", toolCallId=call_id, status="pending", **shown, **fields)
+        title = self._literal(card.title, card.kind)
+        self.updates.send(ToolCall(call_id, "pending", title, card.kind, card.content, card.raw_input))
 
-    def update(self, call_id: str, **fields: object) -> None:
+    def update(
+        self,
+        call_id: str,
+        status: ToolStatus | None = None,
+        *,
+        title: str | None = None,
+        kind: str | None = None,
+        content: Sequence[CardContent] | None = None,
+        locations: Sequence[Location] | None = None,
+    ) -> None:
+        """Change the given fields of a card, if it is still open."""
         if card := self._open.get(call_id):
-            if "title" in fields:
-                fields["title"] = self._literal(str(fields["title"]), str(fields.get("kind", card.kind)))
-            self.updates.update("tool_call_update", toolCallId=call_id, **fields)
+            if title is not None:
+                title = self._literal(title, kind or card.kind)
+            self.updates.send(ToolCallUpdate(call_id, status, title, kind, content, locations))
 
-    def close(self, call_id: str, status: str, **fields: object) -> None:
-        self.update(call_id, status=status, **fields)
+    def close(
+        self,
+        call_id: str,
+        status: ToolStatus,
+        *,
+        title: str | None = None,
+        kind: str | None = None,
+        content: Sequence[CardContent] | None = None,
+    ) -> None:
+        self.update(call_id, status, title=title, kind=kind, content=content)
         self._open.pop(call_id, None)
 
     def close_all(self) -> None:
-        """Leave no card spinning."""
+        """Leave no card spinning. A borrowed one stays: a sub-agent's prompt may outlive the turn."""
         for call_id, card in list(self._open.items()):
-            output = {"content": card.output} if card.output else {}
-            self.close(call_id, "failed", title=f"Stopped: {card.title}", **output)
+            if call_id not in self._borrowed:
+                self.close(call_id, "failed", title=f"Stopped: {card.title}", content=card.output or None)
+        self.close_drawn()
+
+    @contextmanager
+    def borrow(
+        self, call_id: str, card: Card, *, draw: bool, restore: Callable[[], Sequence[CardContent]]
+    ) -> Iterator[None]:
+        """Use a wrapped agent's card for a prompt, and then put back the content that `restore` returns.
+
+        With `draw`, the editor has no such card yet, so Sayso opens one.
+        """
+        if draw:
+            self._drawn.add(call_id)
+            self.open(call_id, card)
+        self._open[call_id] = card
+        self._borrowed.add(call_id)
+        try:
+            yield
+        finally:
+            if call_id not in self._open:
+                self._drawn.discard(call_id)
+            elif list(content := restore()) != list(card.content):
+                self.update(call_id, content=content)
+            self._open.pop(call_id, None)
+            self._borrowed.discard(call_id)
+
+    def hand_over(self, call_id: str) -> None:
+        """Leave a card that Sayso drew to the wrapped agent, which has begun to update it."""
+        self._drawn.discard(call_id)
+
+    def close_drawn(self) -> None:
+        """Complete the cards that Sayso drew for a wrapped agent, unless they still hold a prompt."""
+        for call_id in self._drawn - self._open.keys():
+            self.updates.send(ToolCallUpdate(call_id, "completed"))
+        self._drawn &= self._open.keys()
 
     def warn(self, text: str) -> None:
         self.updates.note(f"**Warning:** {text}")
@@ -66,7 +124,7 @@ class Cards:
         card = self._open.get(call_id) or Card(title)
         if outcome.status in ("approved", "answered", "deferred", "unasked"):
             if outcome.was_asked:
-                self.update(call_id, title=card.title, status="in_progress", content=card.content)
+                self.update(call_id, "in_progress", title=card.title, content=card.content)
             if outcome.status == "answered":
                 answers = (code_span(visible(format_value(value)), 400) for value in outcome.values if value)
                 self.updates.note(f"{outcome.summary}: {', '.join(answers)}")

@@ -9,6 +9,8 @@ from acp_server.wire.peer import Peer
 
 
 class Quirks(NamedTuple):
+    """How a client is known to behave. The defaults are the safe guesses for an unknown one."""
+
     # It shows a tool call's content while asking. The others show only the title.
     shows_content: bool = False
     # It redraws that content on an update, which gives a countdown.
@@ -38,6 +40,8 @@ _QUIRKS = {
 
 
 class Client:
+    """The editor on the other end of the connection, as it described itself in `initialize`."""
+
     def __init__(self, peer: Peer, hello: Initialize) -> None:
         self.peer = peer
         self.name = hello.client_info.name if hello.client_info else ""

@@ -3,7 +3,28 @@
 from collections.abc import Mapping, Sequence
 
 from acp_server.wire.acp import Json
+from acp_server.wire.relayed import RelayedElicitation, read_leniently
+from core.gate.forms import Form
 from core.prompts import Question, Value
+
+
+class Elicitation:
+    """A wrapped agent's own `elicitation/create`. An editor that can draw it gets it as it was written."""
+
+    def __init__(self, params: Json) -> None:
+        request = read_leniently(params, RelayedElicitation)
+        self.params = params
+        self.mode = request.mode or "form"
+        self.message = request.message
+        lead = "\n".join(filter(None, (request.message, request.url))) or "The agent has a question."
+        self.form = Form(lead, request.requested_schema if self.mode == "form" else {})
+        # The editor's own reply, if it drew the form.
+        self.reply: Json | None = None
+
+    @property
+    def needs_only_a_yes(self) -> bool:
+        """Whether the form is empty. A host that accepts by itself would answer it, so it becomes a card."""
+        return self.mode == "form" and not self.form.has_fields
 
 
 def form_schema(questions: Sequence[Question]) -> Json:

@@ -1,10 +1,9 @@
 """A prompt as `session/request_permission`: an approval, or a question for a client that has no forms."""
 
 import re
-from typing import NamedTuple
 
 from acp_server.editor.client import Quirks
-from acp_server.wire.acp import Json
+from acp_server.wire.client_methods import PermissionOption
 from core.prompts import Choice, Prompt, Question
 from core.text import code_block, code_span, one_line
 from core.time_format import format_duration
@@ -20,15 +19,6 @@ _FITS_IN_PANEL = 48
 _MARKUP = re.compile(r"[\\`*~\[<&#$|]|(?<=-)-|(?<![^\W_])_|_(?![^\W_])")
 
 
-class Option(NamedTuple):
-    id: str
-    name: str
-    kind: str
-
-    def to_wire(self) -> Json:
-        return {"optionId": self.id, "name": self.name, "kind": self.kind}
-
-
 # Deny comes first and the wider grant last, because some clients preselect the first option of a kind.
 APPROVAL_OPTIONS: dict[Choice, tuple[str, str]] = {
     "deny": ("deny", "reject_once"),
@@ -38,24 +28,24 @@ APPROVAL_OPTIONS: dict[Choice, tuple[str, str]] = {
 }
 
 
-def approval_options(prompt: Prompt, quirks: Quirks) -> dict[Option, Choice]:
+def approval_options(prompt: Prompt, quirks: Quirks) -> dict[PermissionOption, Choice]:
     return {
-        Option(option_id, prompt.label(choice), kind): choice
+        PermissionOption(option_id, prompt.label(choice), kind): choice
         for choice, (option_id, kind) in APPROVAL_OPTIONS.items()
         if choice in prompt.choices and (choice != "always" or quirks.tells_options_apart)
     }
 
 
-def question_options(question: Question, quirks: Quirks) -> dict[Option, str]:
+def question_options(question: Question, quirks: Quirks) -> dict[PermissionOption, str]:
     """A host that approves by itself picks the first `allow_once`, so that one is never an answer."""
     choices = question.choices if quirks.tells_options_apart else ()
     return {
-        Option(IN_CHAT, "Answer in chat", "allow_once"): "",
+        PermissionOption(IN_CHAT, "Answer in chat", "allow_once"): "",
         **{
-            Option(f"choice_{n}", one_line(choice), "allow_once"): choice
+            PermissionOption(f"choice_{n}", one_line(choice), "allow_once"): choice
             for n, choice in enumerate(choices, 1)
         },
-        Option(SKIP, "Skip", "reject_once"): "",
+        PermissionOption(SKIP, "Skip", "reject_once"): "",
     }
 
 

@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TypeVar
 
 import anyio
@@ -11,13 +12,22 @@ from msgspec import Raw
 from acp_server.editor import permission
 from acp_server.editor.about import about
 from acp_server.editor.cards import Card, Cards
-from acp_server.editor.form import form_schema, form_values
+from acp_server.editor.form import Elicitation, form_schema, form_values
 from acp_server.editor.late import LateClick
-from acp_server.editor.permission import Option
-from acp_server.wire.acp import ElicitationResponse, Json, PermissionResponse, card_text
+from acp_server.wire.acp import CardContent, Json, card_text
+from acp_server.wire.client_methods import (
+    AnsweredQuestions,
+    CreateElicitation,
+    PermissionOption,
+    PermissionResponse,
+    RequestPermission,
+    ToolCallAskedAbout,
+)
 from acp_server.wire.frames import METHOD_NOT_FOUND, RpcError, parse
 from core.errors import SaysoError
-from core.prompts import Answer, Outcome, Prompt, Value
+from core.gate.answer_draft import AnswerDraft
+from core.gate.describe import presentable
+from core.prompts import Answer, Outcome, Prompt
 from core.tasks import task_group
 from core.text import one_line
 from core.time_format import format_duration
@@ -26,26 +36,65 @@ T = TypeVar("T")
 
 
 class EditorTransport:
+    """Shows an approval as a permission request, and questions as a form or, failing that, as cards."""
+
     def __init__(self, cards: Cards) -> None:
         self._cards = cards
         self._updates = cards.updates
         self._client = cards.updates.client
         self._late_clicks: dict[str, LateClick] = {}
+        self._agents_forms: dict[str, Elicitation] = {}
 
-    async def ask(self, prompt: Prompt) -> Answer:
+    @contextmanager
+    def showing_form(self, call_id: str, elicitation: Elicitation) -> Iterator[None]:
+        """Show a wrapped agent's own form for this call's questions, if the editor can draw it."""
+        self._agents_forms[call_id] = elicitation
+        try:
+            yield
+        finally:
+            self._agents_forms.pop(call_id, None)
+
+    async def ask(self, prompt: Prompt) -> Answer | None:
         self._late_clicks[prompt.id] = LateClick(self._updates, prompt)
+        elicitation = self._agents_forms.get(prompt.call_id)
+        if elicitation and self._can_draw(elicitation):
+            with _unless_unsupported():
+                return await self._ask_as_written(prompt, elicitation)
+        if not self._updates.session_id:  # a card needs a session
+            return None
         if prompt.kind == "approval":
             return await self._ask_approval(prompt)
         if self._client.offers("elicitation", "form"):
-            try:
+            with _unless_unsupported():
                 return await self._ask_form(prompt)
-            except RpcError as error:
-                if error.code != METHOD_NOT_FOUND:
-                    raise
         return await self._ask_cards(prompt)
 
     async def settled(self, prompt: Prompt, outcome: Outcome) -> None:
         self._late_clicks.pop(prompt.id).settled(outcome)
+
+    def _can_draw(self, elicitation: Elicitation) -> bool:
+        if elicitation.needs_only_a_yes and self._updates.session_id:
+            return False
+        return self._client.offers("elicitation", elicitation.mode) and self._client.quirks.draws_any_form
+
+    async def _ask_as_written(self, prompt: Prompt, elicitation: Elicitation) -> Answer:
+        theirs = elicitation.params.get("_meta")
+        params = elicitation.params | {
+            "message": permission.with_deadline(presentable(elicitation.message), prompt),
+            "_meta": (theirs if isinstance(theirs, dict) else {}) | about(prompt),
+        }
+        reply = elicitation.reply = parse(await self._request(prompt, "elicitation/create", params), Json)
+        content = reply.get("content")
+        match reply.get("action"):
+            case "accept" if any(
+                values := elicitation.form.values(content if isinstance(content, dict) else {})
+            ):
+                return Answer(prompt.id, prompt.digest, "answer", tuple(values))
+            case "accept" | "decline":
+                return prompt.decline()
+            case "cancel":
+                return _dismissal(prompt)
+        raise SaysoError("its reply to the form has no known action")
 
     async def _ask_approval(self, prompt: Prompt) -> Answer:
         quirks, card = self._client.quirks, self._cards.get(prompt.call_id) or Card(prompt.title)
@@ -55,68 +104,67 @@ class EditorTransport:
             if not quirks.shows_content:
                 self._updates.note(f"Asking for your approval of:\n\n{whole}")
             # Only a diff can stand in for the action. Other content is the agent's own account of it.
-            if not (prompt.syntax == "diff" and any(part.get("type") == "diff" for part in card.content)):
+            if not (prompt.syntax == "diff" and card.content):
                 text = whole
         options = permission.approval_options(prompt, quirks)
         picked, reason = await self._pick(prompt, prompt.title, text, options)
         return Answer(prompt.id, prompt.digest, options[picked] if picked else "dismiss", reason=reason)
 
     async def _ask_form(self, prompt: Prompt) -> Answer:
-        params = {
-            "mode": "form",
-            "message": permission.with_deadline(prompt.title, prompt),
-            "requestedSchema": form_schema(prompt.questions),
-            **({"toolCallId": prompt.call_id} if self._cards.get(prompt.call_id) else {}),
-        }
-        response = _read(await self._request(prompt, "elicitation/create", params), ElicitationResponse)
+        params = CreateElicitation(
+            self._updates.session_id,
+            "form",
+            permission.with_deadline(prompt.title, prompt),
+            form_schema(prompt.questions),
+            prompt.call_id if self._cards.get(prompt.call_id) else None,
+            meta=about(prompt),
+        )
+        response = _read(await self._request(prompt, "elicitation/create", params), AnsweredQuestions)
         values = form_values(prompt.questions, response.content or {})
         if response.action == "cancel":
-            return Answer(prompt.id, prompt.digest, "dismiss")
+            return _dismissal(prompt)
         if response.action == "decline" or not any(values):
             return prompt.decline()
         return Answer(prompt.id, prompt.digest, "answer", tuple(values))
 
     async def _ask_cards(self, prompt: Prompt) -> Answer:
-        """One card a question, all under the prompt's one deadline."""
-        values: list[Value] = []
-        for number, question in enumerate(prompt.questions, 1):
-            position = f"{number}/{len(prompt.questions)}: " if len(prompt.questions) > 1 else ""
+        """Ask with one card a question, all under the prompt's one deadline."""
+        step: AnswerDraft | Answer = AnswerDraft()
+        while isinstance(step, AnswerDraft):
+            question = step.question(prompt)
             options = permission.question_options(question, self._client.quirks)
-            title = position + one_line(question.question)
+            title = ": ".join(filter(None, (step.position(prompt), one_line(question.question))))
             picked, _ = await self._pick(prompt, title, permission.question_text(question), options)
             if picked is None:
-                return Answer(prompt.id, prompt.digest, "dismiss")
-            if picked.id == permission.IN_CHAT:
-                return Answer(prompt.id, prompt.digest, "defer", tuple(values))
-            if picked.id == permission.SKIP and not question.optional:
+                return _dismissal(prompt)
+            if picked.option_id == permission.IN_CHAT:
+                return step.defer(prompt)
+            if picked.option_id == permission.SKIP and not question.optional:
                 return prompt.decline()
-            values.append(options[picked])
-        return prompt.answer(*values) if any(values) else prompt.decline()
+            step = step.give(prompt, options[picked])
+        return step
 
     async def _pick(
-        self, prompt: Prompt, title: str, text: str, options: Mapping[Option, object]
-    ) -> tuple[Option | None, str]:
+        self, prompt: Prompt, title: str, text: str, options: Mapping[PermissionOption, object]
+    ) -> tuple[PermissionOption | None, str]:
         """The option that the person picked, or None if they dismissed the card; and any reason they gave."""
         card = self._cards.get(prompt.call_id) or Card(title)
         title = permission.literal_title(title, card.kind, self._client.quirks)
 
-        def content(seconds_left: float) -> list[Json]:
+        def content(seconds_left: float) -> list[CardContent]:
             ending = "nothing runs" if prompt.kind == "approval" else "it stays unanswered"
             countdown = f"Expires in **{format_duration(seconds_left)}**. Without an answer, {ending}."
             return [*card.content, card_text(f"{text}\n\n{countdown}".strip())]
 
-        params = {
-            "toolCall": {
-                "toolCallId": prompt.call_id,
-                "title": permission.with_deadline(title, prompt),
-                "kind": card.kind,
-                "status": "pending",
-                "content": content(prompt.timeout_seconds),
-                "rawInput": card.raw_input,
-            },
-            "options": [option.to_wire() for option in options],
-        }
-
+        tool_call = ToolCallAskedAbout(
+            prompt.call_id,
+            permission.with_deadline(title, prompt),
+            card.kind,
+            "pending",
+            content(prompt.timeout_seconds),
+            card.raw_input,
+        )
+        params = RequestPermission(self._updates.session_id, tool_call, list(options), meta=about(prompt))
         async with task_group() as ticking:
             if self._client.quirks.redraws_content:
                 # Each redraw blanks the text for a frame, which disturbs whoever is reading a long one.
@@ -125,25 +173,42 @@ class EditorTransport:
             ticking.cancel_scope.cancel()
         return _picked(_read(result, PermissionResponse), options)
 
-    async def _count_down(self, prompt: Prompt, content: Callable[[float], list[Json]], fine: int) -> None:
-        """By the minute, and through the last one in steps of `fine` seconds."""
+    async def _count_down(
+        self, prompt: Prompt, content: Callable[[float], list[CardContent]], fine: int
+    ) -> None:
+        """Redraw the time left: by the minute, and through the last one in steps of `fine` seconds."""
         shown = prompt.expires_at - time.time()
         while shown > fine:
             step = 60 if shown > 60 else fine
             shown = (math.ceil(shown / step) - 1) * step
             await anyio.sleep(prompt.expires_at - shown - time.time())
-            if not self._client.peer.outbox.is_backed_up:
+            if not self._updates.is_backed_up:
                 self._cards.update(prompt.call_id, content=content(shown))
 
-    async def _request(self, prompt: Prompt, method: str, params: Json) -> Raw:
-        params = {"sessionId": self._updates.session_id, **params, "_meta": about(prompt)}
+    async def _request(self, prompt: Prompt, method: str, params: object) -> Raw:
         return await self._client.peer.request(method, params, self._late_clicks[prompt.id].replied)
 
 
-def _picked(response: PermissionResponse, options: Mapping[Option, object]) -> tuple[Option | None, str]:
+@contextmanager
+def _unless_unsupported() -> Iterator[None]:
+    """Go on after the block if the client lacks a method that it offered."""
+    try:
+        yield
+    except RpcError as error:
+        if error.code != METHOD_NOT_FOUND:
+            raise
+
+
+def _dismissal(prompt: Prompt) -> Answer:
+    return Answer(prompt.id, prompt.digest, "dismiss")
+
+
+def _picked(
+    response: PermissionResponse, options: Mapping[PermissionOption, object]
+) -> tuple[PermissionOption | None, str]:
     if response.outcome.outcome == "cancelled":
         return None, ""
-    picked = next((option for option in options if option.id == response.outcome.option_id), None)
+    picked = next((option for option in options if option.option_id == response.outcome.option_id), None)
     if picked is None:
         raise SaysoError(f"it picked {response.outcome.option_id!r}, which was not offered")
     ours = (response.meta or {}).get("sayso")

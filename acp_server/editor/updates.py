@@ -1,50 +1,91 @@
-"""One session's stream of updates to the editor."""
+"""One session's stream of updates and requests to the editor."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import anyio
+from msgspec import Raw
+
 from acp_server.editor.client import Client
-from acp_server.wire.acp import Json, text_block
+from acp_server.wire.acp import InSession, TextBlock
+from acp_server.wire.session_updates import MessageChunk, SessionNotification, ThoughtChunk, Update
+from core.errors import SaysoError
+
+ANSWER_SECONDS = 30
 
 
 class SessionUpdates:
+    """Sends a session's `session/update`s, and keeps Sayso's own notes apart from the agent's words.
+
+    ACP allows no update for a turn after its reply, so a note from between turns waits for the next one.
+    """
+
     def __init__(self, client: Client, session_id: str) -> None:
         self.client = client
         self.session_id = session_id
+        # How many turns and `immediate_notes` blocks are open.
+        self._open_blocks = 0
         self._in_turn = False
         self._held_notes: list[str] = []
         # Editors join neighbouring chunks, so a note must first end the text before it.
         self._mid_paragraph = False
 
+    @property
+    def is_backed_up(self) -> bool:
+        """Whether the editor reads too slowly. An update that a later one replaces can then be left out."""
+        return self.client.peer.outbox.is_backed_up
+
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """ACP allows no update for a turn after its reply, so notes from between turns wait for this."""
-        self._in_turn, self._mid_paragraph = True, False
-        held, self._held_notes = self._held_notes, []
-        for markdown in held:
-            self.note(markdown)
+        """Send the notes that were held, and send further ones at once until the block ends."""
+        self._mid_paragraph = False
+        with self.immediate_notes():
+            held, self._held_notes = self._held_notes, []
+            for markdown in held:
+                self.note(markdown)
+            yield
+
+    @contextmanager
+    def immediate_notes(self) -> Iterator[None]:
+        """Send notes at once, even between turns, when a wrapped agent may still be at work."""
+        self._open_blocks += 1
         try:
             yield
         finally:
-            self._in_turn = False
+            self._open_blocks -= 1
+
+    def send(self, update: Update) -> None:
+        if self.session_id:  # a wrapped agent's form may belong to no session
+            self.client.peer.notify("session/update", SessionNotification(self.session_id, update))
 
     def update(self, kind: str, /, **fields: object) -> None:
-        update: Json = {"sessionUpdate": kind, **fields}
-        self.client.peer.notify("session/update", {"sessionId": self.session_id, "update": update})
+        update = {"sessionUpdate": kind, **fields}
+        self.client.peer.notify("session/update", SessionNotification(self.session_id, update))
 
     async def say(self, text: str) -> None:
-        self._mid_paragraph = True
-        self.update("agent_message_chunk", content=text_block(text))
+        self.agent_spoke()
+        self.send(MessageChunk(TextBlock(text)))
         await self.client.peer.outbox.drain()
 
     async def think(self, text: str) -> None:
-        self.update("agent_thought_chunk", content=text_block(text))
+        self.send(ThoughtChunk(TextBlock(text)))
         await self.client.peer.outbox.drain()
 
+    def agent_spoke(self) -> None:
+        """Record that the agent's words were sent, so that the next note starts a new paragraph."""
+        self._mid_paragraph = True
+
     def note(self, markdown: str) -> None:
-        """A paragraph from Sayso itself."""
-        if not self._in_turn:
+        """Add a paragraph from Sayso itself to the chat."""
+        if not (self._open_blocks or self._in_turn):
             self._held_notes.append(markdown)
             return
-        lead, self._mid_paragraph = "\n\n" if self._mid_paragraph else "", False
-        self.update("agent_message_chunk", content=text_block(f"{lead}{markdown}\n\n"))
+        lead = "\n\n" if self._mid_paragraph else ""
+        self._mid_paragraph = False
+        self.send(MessageChunk(TextBlock(f"{lead}{markdown}\n\n")))
+
+    async def request(self, method: str, params: InSession) -> Raw:
+        """Make a request that needs no person, and so has a short time limit. Raises SaysoError."""
+        with anyio.move_on_after(ANSWER_SECONDS):
+            return await self.client.peer.request(method, params)
+        raise SaysoError(f"The editor did not answer `{method}` within {ANSWER_SECONDS} seconds.")

@@ -2,41 +2,9 @@
 
 from collections.abc import Sequence
 
-from acp_server.wire.acp import InSession, Message
+from acp_server.wire.acp import Block, ImageBlock, LinkBlock, Resource, ResourceBlock, TextBlock
 from core.models.messages import Image, UserMessage
 from core.text import code_block
-
-
-class TextBlock(Message, frozen=True, tag="text"):
-    text: str
-
-
-class ImageBlock(Message, frozen=True, tag="image"):
-    data: str
-    mime_type: str
-
-
-class LinkBlock(Message, frozen=True, tag="resource_link"):
-    uri: str
-    name: str = ""
-
-
-class _Resource(Message, frozen=True, omit_defaults=True):
-    uri: str
-    text: str | None = None
-    blob: str | None = None
-    mime_type: str | None = None
-
-
-class ResourceBlock(Message, frozen=True, tag="resource"):
-    resource: _Resource
-
-
-Block = TextBlock | ImageBlock | LinkBlock | ResourceBlock
-
-
-class PromptRequest(InSession, frozen=True):
-    prompt: list[Block]
 
 
 def typed_text(blocks: Sequence[Block]) -> str:
@@ -51,11 +19,11 @@ def user_message(blocks: Sequence[Block]) -> UserMessage:
         match block:
             case ImageBlock(data, mime_type):
                 images.append(Image(mime_type, data))
-            case ResourceBlock(_Resource(uri, str(text))):
+            case ResourceBlock(Resource(uri, str(text))):
                 texts.append(f"The contents of {uri}:\n{code_block(text)}")
-            case ResourceBlock(_Resource(_, _, str(blob), str(mime_type))) if mime_type.startswith("image/"):
+            case ResourceBlock(Resource(_, _, str(blob), str(mime_type))) if mime_type.startswith("image/"):
                 images.append(Image(mime_type, blob))
-            case ResourceBlock(_Resource(uri)):
+            case ResourceBlock(Resource(uri)):
                 texts.append(f"[{uri} is binary, so its contents are left out.]")
     return UserMessage("\n\n".join(texts), tuple(images))
 
@@ -66,6 +34,6 @@ def _inline(block: Block) -> str:
             return text
         case LinkBlock(uri, name):
             return f"[{name}]({uri})"
-        case ResourceBlock(_Resource(uri)):
+        case ResourceBlock(Resource(uri)):
             return f"[{uri.rpartition('/')[2]}]({uri})"
     return ""

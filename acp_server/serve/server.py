@@ -11,11 +11,11 @@ from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
 from acp_server.serve import transcript
 from acp_server.serve.auth import Authenticate, auth_methods, authenticate
-from acp_server.serve.content import PromptRequest
 from acp_server.serve.listing import list_sessions
 from acp_server.serve.requests import ListSessions, LoadSession, NewSession, SetMode, SetOption
 from acp_server.serve.session import SAVE_SECONDS, Session
 from acp_server.wire.acp import PROTOCOL_VERSION, Initialize, InSession, Json
+from acp_server.wire.agent_methods import PromptRequest
 from acp_server.wire.dispatch import Dispatcher
 from acp_server.wire.frames import INVALID_PARAMS, NoSessionError, RpcError
 from acp_server.wire.peer import Followed

@@ -15,13 +15,13 @@ from acp_server.editor.terminal import EditorTerminal, has_usable_terminal
 from acp_server.editor.transport import EditorTransport
 from acp_server.runtime import Runtime
 from acp_server.serve import slash
-from acp_server.serve.content import Block, typed_text, user_message
+from acp_server.serve.content import typed_text, user_message
 from acp_server.serve.listing import timestamp, title_for
 from acp_server.serve.options import Options
 from acp_server.serve.requests import McpServer
 from acp_server.serve.transcript import SavedFeed
 from acp_server.serve.view import EditorView
-from acp_server.wire.acp import Json, StopReason
+from acp_server.wire.acp import Block, Json, StopReason
 from core.agent.agent import Agent, Ending
 from core.agent.conversation import Conversation, Entry
 from core.agent.diagnostics.checkers import Checkers

@@ -1,18 +1,23 @@
 """What the editor was shown of a session: saved as it is sent, and sent again on a load."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from acp_server.editor.client import Client
 from acp_server.editor.updates import SessionUpdates
-from acp_server.serve.content import Block
-from acp_server.wire.acp import Json, card_text, text_block
+from acp_server.wire.acp import Block, Json, TextBlock, card_text
+from acp_server.wire.session_updates import (
+    MessageChunk,
+    Plan,
+    ThoughtChunk,
+    ToolCall,
+    ToolCallUpdate,
+    Update,
+    Usage,
+)
 from core.store.journal import Journal, Text
 
 Entry = Json | Text
 
-_STREAMED = ("agent_message_chunk", "agent_thought_chunk")
-_KEPT = ("tool_call", "tool_call_update", "plan", "usage_update")
 # Two entries that are not ACP's, around each turn.
 _BEGIN, _END = "turn_began", "turn_ended"
 _CUT_OFF = "\n\n**Interrupted:** Sayso stopped before this turn was over. Send a message to go on.\n\n"
@@ -23,13 +28,17 @@ class SavedFeed(SessionUpdates):
         super().__init__(client, journal.header.id)
         self._journal = journal
 
-    def update(self, kind: str, /, **fields: Any) -> None:
-        super().update(kind, **fields)
-        if kind in _STREAMED:
-            self._journal.add_text("display", kind, fields["content"]["text"])
-        # Content alone is a countdown or output so far, which the card's last update replaces.
-        elif kind in _KEPT and fields.keys() != {"toolCallId", "content"}:
-            self._journal.add("display", {"sessionUpdate": kind, **fields})
+    def send(self, update: Update) -> None:
+        super().send(update)
+        match update:
+            case MessageChunk(content):
+                self._journal.add_text("display", "agent_message_chunk", content.text)
+            case ThoughtChunk(content):
+                self._journal.add_text("display", "agent_thought_chunk", content.text)
+            case ToolCallUpdate(status=None, title=None, locations=None):
+                pass  # a countdown or the output so far, which the card's last update replaces
+            case ToolCall() | ToolCallUpdate() | Plan() | Usage():
+                self._journal.add("display", update)
 
     def turn_began(self, prompt: Sequence[Block]) -> None:
         self._journal.add("display", {"sessionUpdate": _BEGIN, "prompt": prompt})
@@ -86,7 +95,7 @@ class _Turn:
             self.add(("agent_message_chunk", _CUT_OFF))
         for part in self._parts:
             if isinstance(part, tuple):
-                yield {"sessionUpdate": part[0], "content": text_block("".join(part[1]))}
+                yield {"sessionUpdate": part[0], "content": TextBlock("".join(part[1]))}
             else:
                 yield part
 

@@ -4,42 +4,45 @@ from collections.abc import Sequence
 from typing import Any
 
 from acp_server.editor.cards import Card, Cards
-from acp_server.wire.acp import card_text
+from acp_server.wire.acp import Diff, Location, card_text
+from acp_server.wire.session_updates import Plan, PlanEntry, Usage
 from core.agent.view import StepKind, Task
 from core.gate.describe import presentable
 from core.text import code_block, one_line, visible
 
 
 class EditorView:
+    """The built-in agent's `View`: its words become chunks, and its steps become cards."""
+
     def __init__(self, cards: Cards) -> None:
         self.say, self.think, self.note = cards.updates.say, cards.updates.think, cards.updates.note
         self._cards = cards
+        self._updates = cards.updates
 
     def plan(self, tasks: Sequence[Task]) -> None:
-        self._cards.updates.update("plan", entries=tasks)
+        self._updates.send(Plan([PlanEntry(task.content, task.status, task.priority) for task in tasks]))
 
     def usage(self, tokens: int, context_window: int) -> None:
-        self._cards.updates.update("usage_update", used=max(0, tokens), size=context_window)
+        self._updates.send(Usage(max(0, tokens), context_window))
 
     def step_started(self, call_id: str, title: str, kind: StepKind, arguments: dict[str, Any]) -> None:
         shown = {name: presentable(value) for name, value in arguments.items() if isinstance(value, str)}
         self._cards.open(call_id, Card(one_line(presentable(title), 200), kind, raw_input=shown))
 
     def step_reads(self, call_id: str, path: str, line: int) -> None:
-        self._cards.update(call_id, locations=[{"path": path, "line": line}])
+        self._cards.update(call_id, locations=[Location(path, line)])
 
     def step_edits(self, call_id: str, path: str, line: int, old: str | None, new: str) -> None:
         if card := self._cards.get(call_id):
-            shown = {"path": visible(path), "oldText": old and presentable(old), "newText": presentable(new)}
-            card.content = [{"type": "diff", **shown}]
-            self._cards.update(call_id, content=card.content, locations=[{"path": path, "line": line}])
+            card.content = [Diff(visible(path), old and presentable(old), presentable(new))]
+            self._cards.update(call_id, content=card.content, locations=[Location(path, line)])
 
     def step_running(self, call_id: str, output: str = "") -> None:
         if not output:
-            self._cards.update(call_id, status="in_progress")
+            self._cards.update(call_id, "in_progress")
         elif card := self._cards.get(call_id):
             card.output = [card_text(code_block(visible(output.rstrip())))]
-            if not self._cards.updates.client.peer.outbox.is_backed_up:
+            if not self._updates.is_backed_up:
                 self._cards.update(call_id, content=card.output)
 
     def step_ended(self, call_id: str, output: str, *, succeeded: bool) -> None:

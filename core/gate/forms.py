@@ -12,6 +12,8 @@ _NUMBERS: dict[str, Callable[[str], float]] = {"integer": int, "number": float}
 
 
 class Form:
+    """A form's fields as `questions`, with the conversions between their answers and its content."""
+
     def __init__(self, message: str, schema: Mapping[str, Any]) -> None:
         properties = schema.get("properties")
         named = properties.items() if isinstance(properties, dict) else ()
@@ -23,6 +25,16 @@ class Form:
         ]
         # A form with no fields asks only for a go-ahead.
         self.questions = asked or [Question(message, ("Continue",), own_words=False)]
+
+    @property
+    def has_fields(self) -> bool:
+        return bool(self._fields)
+
+    def values(self, content: Mapping[str, Any]) -> list[Value]:
+        """A filled-in form as answers to its questions, for the record."""
+        if not self._fields:
+            return [self.questions[0].choices[0]]
+        return [_shown(field, content.get(name)) for name, field in self._fields.items()]
 
     def content(self, values: Sequence[Value]) -> dict[str, Any]:
         """The filled-in form. Raises ValueError, naming the field, for a value that does not fit its type."""
@@ -62,6 +74,13 @@ def _options(field: Mapping[str, Any]) -> Mapping[str, Any]:
 def _listed(schema: Mapping[str, Any], key: str) -> Sequence[Any]:
     """Another program wrote the schema, so what should be a list may be anything."""
     return found if isinstance(found := schema.get(key), list) else ()
+
+
+def _shown(field: Mapping[str, Any], filled: object) -> Value:
+    labels = {str(meant): presentable(label) for label, meant in _options(field).items() if label}
+    picks = filled if isinstance(filled, list) else [filled]
+    shown = tuple(labels.get(str(pick), str(pick)) for pick in picks if pick is not None)
+    return shown if field.get("type") == "array" else "; ".join(shown)
 
 
 def _typed(field: Mapping[str, Any], value: Value) -> Any:

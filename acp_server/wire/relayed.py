@@ -1,0 +1,80 @@
+"""The parts of a wrapped agent's messages that the relay reads. The frames themselves are passed on raw.
+
+Agents bend the schema, so every field has a default, and `read_leniently` takes a misfit for absent.
+"""
+
+from contextlib import suppress
+from typing import Any, TypeVar, get_args, get_origin
+
+import msgspec
+
+from acp_server.wire.acp import Json, Message, WithMeta
+
+M = TypeVar("M", bound=Message)
+
+
+class ReportedContent(Message, frozen=True):
+    """An item of a tool call's content. The fields other than `type` are those of a diff."""
+
+    type: str = ""
+    path: str = ""
+    old_text: str | None = None
+    new_text: str = ""
+
+
+class ReportedLocation(Message, frozen=True):
+    path: str = ""
+
+
+class ReportedToolCall(WithMeta, frozen=True):
+    """A `tool_call`, a `tool_call_update`, or the tool call in a permission request."""
+
+    tool_call_id: str = ""
+    title: str = ""
+    name: str = ""
+    kind: str = ""
+    status: str = ""
+    content: list[ReportedContent] = msgspec.field(default_factory=list)
+    locations: list[ReportedLocation] = msgspec.field(default_factory=list)
+    raw_input: Json = msgspec.field(default_factory=dict)
+
+
+class OfferedOption(Message, frozen=True):
+    option_id: str = ""
+    name: str = ""
+    kind: str = ""
+
+
+class RelayedPermission(WithMeta, frozen=True):
+    session_id: str = ""
+    tool_call: ReportedToolCall = ReportedToolCall()
+    options: list[OfferedOption] = msgspec.field(default_factory=list)
+
+
+class RelayedElicitation(Message, frozen=True):
+    session_id: str = ""
+    tool_call_id: str = ""
+    mode: str = ""
+    message: str = ""
+    url: str = ""
+    requested_schema: Json = msgspec.field(default_factory=dict)
+
+
+def read_leniently(value: object, as_type: type[M]) -> M:
+    """Convert decoded JSON to a message type, leaving at its default each field that does not fit."""
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(value, as_type)
+    given = value if isinstance(value, dict) else {}
+    fitting = {}
+    for field in msgspec.structs.fields(as_type):
+        with suppress(KeyError, msgspec.ValidationError):
+            fitting[field.name] = _read_field(given[field.encode_name], field.type)
+    return as_type(**fitting)
+
+
+def _read_field(value: object, as_type: Any) -> object:
+    if get_origin(as_type) is list and isinstance(value, list):
+        return [_read_field(item, get_args(as_type)[0]) for item in value]
+    if isinstance(as_type, type) and issubclass(as_type, Message):
+        return read_leniently(value, as_type)
+    return msgspec.convert(value, as_type)

@@ -1,0 +1,88 @@
+"""The payloads of `session/update` that Sayso sends."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from acp_server.wire.acp import CardContent, ConfigOption, InSession, Json, Location, Message, TextBlock
+
+ToolStatus = Literal["pending", "in_progress", "completed", "failed"]
+
+
+class Update(Message, frozen=True, tag_field="sessionUpdate"):
+    """The base of the updates. Each one's tag is its kind."""
+
+
+class SessionNotification(InSession, frozen=True):
+    # A saved update is replayed as the JSON that was saved.
+    update: Update | Json
+
+
+class MessageChunk(Update, frozen=True, tag="agent_message_chunk"):
+    content: TextBlock
+
+
+class ThoughtChunk(Update, frozen=True, tag="agent_thought_chunk"):
+    content: TextBlock
+
+
+class ToolCall(Update, frozen=True, tag="tool_call"):
+    tool_call_id: str
+    status: ToolStatus
+    title: str
+    kind: str
+    content: Sequence[CardContent]
+    raw_input: Json
+
+
+class ToolCallUpdate(Update, frozen=True, tag="tool_call_update"):
+    """A field that is None stays as it was."""
+
+    tool_call_id: str
+    status: ToolStatus | None = None
+    title: str | None = None
+    kind: str | None = None
+    content: Sequence[CardContent] | None = None
+    locations: Sequence[Location] | None = None
+
+
+class PlanEntry(Message, frozen=True):
+    content: str
+    status: str
+    priority: str
+
+
+class Plan(Update, frozen=True, tag="plan"):
+    entries: Sequence[PlanEntry]
+
+
+class Usage(Update, frozen=True, tag="usage_update"):
+    used: int
+    size: int
+
+
+class CommandInput(Message, frozen=True):
+    hint: str
+
+
+class AvailableCommand(Message, frozen=True):
+    name: str
+    description: str
+    input: CommandInput | None = None
+
+
+class AvailableCommands(Update, frozen=True, tag="available_commands_update"):
+    # A wrapped agent's own commands are passed on as they came.
+    available_commands: Sequence[AvailableCommand | Json]
+
+
+class CurrentMode(Update, frozen=True, tag="current_mode_update"):
+    current_mode_id: str
+
+
+class ConfigOptions(Update, frozen=True, tag="config_option_update"):
+    config_options: Sequence[ConfigOption | Json]
+
+
+class SessionInfoUpdate(Update, frozen=True, tag="session_info_update"):
+    title: str
+    updated_at: str
