@@ -22,6 +22,8 @@ MAX_QUESTIONS = 5
 
 
 class Question(Struct, frozen=True):
+    """One question for a person, with the answers that it offers."""
+
     question: str
     choices: tuple[str, ...] = ()
     multi_select: bool = False
@@ -39,7 +41,7 @@ class Question(Struct, frozen=True):
 
 
 class Answer(Struct, frozen=True):
-    """Made by a prompt's own methods, which bind it to that prompt and to what it showed."""
+    """A person's reply. A prompt's own methods make it, and bind it to what that prompt showed."""
 
     prompt_id: str
     digest: str
@@ -120,6 +122,17 @@ class Prompt(Struct, frozen=True, kw_only=True):
         complete = answer.reply == "answer" and len(answer.values) == len(self.questions)
         partial = answer.reply == "defer" and len(answer.values) < len(self.questions)
         return (complete or partial) and all(map(Question.accepts, self.questions, answer.values))
+
+    def outcome(self, status: Status, decided_by: str, reason: str = "") -> "Outcome":
+        """Make an outcome of this prompt."""
+        return Outcome(
+            id=self.id,
+            kind=self.kind,
+            status=status,
+            decided_by=decided_by,
+            reason=reason,
+            timeout_seconds=self.timeout_seconds,
+        )
 
     def _one_value_each(self, values: Sequence[str | Sequence[str]]) -> tuple[Value, ...]:
         if len(values) == 1 and len(self.questions) > 1 and not isinstance(values[0], str):

@@ -5,10 +5,12 @@ import time
 import anyio
 
 # The monotonic clock stops while a laptop sleeps, so long waits look at the wall clock this often.
-_LOOK_UP_SECONDS = 1.0
+_CHECK_SECONDS = 1.0
 
 
 class Clock:
+    """The system's clocks. Tests replace it with a fake."""
+
     def monotonic(self) -> float:
         return time.monotonic()
 
@@ -20,7 +22,7 @@ class Clock:
 
 
 class Deadline:
-    """Has passed as soon as either clock says so, and stays passed."""
+    """A moment that has passed as soon as the wall clock or the monotonic clock says so, and stays passed."""
 
     def __init__(self, clock: Clock, seconds: float) -> None:
         self._clock = clock
@@ -38,4 +40,4 @@ class Deadline:
 
     async def wait(self) -> None:
         while left := self.remaining():
-            await self._clock.sleep(min(left, _LOOK_UP_SECONDS))
+            await self._clock.sleep(min(left, _CHECK_SECONDS))

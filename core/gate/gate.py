@@ -22,12 +22,12 @@ from core.tasks import task_group
 
 log = logging.getLogger(__name__)
 
-_OFFER_POLL_SECONDS = 0.05
-# With a wakeup, looking is only for the ring that was lost.
-_LOST_RING_SECONDS = 0.5
+_POLL_SECONDS = 0.05
+# With a wake-up socket, polling is only for a wake-up that was lost.
+_FALLBACK_POLL_SECONDS = 0.5
 _SETTLED_SECONDS = 30
 # How long transports get, at exit, to take their buttons away.
-_FAREWELL_SECONDS = 1
+_EXIT_SECONDS = 1
 
 
 @asynccontextmanager
@@ -39,10 +39,12 @@ async def open_gate(state: State, clock: Clock | None = None) -> AsyncIterator["
                 yield gate
             finally:
                 gate.stop_listening()
-                background.cancel_scope.deadline = anyio.current_time() + _FAREWELL_SECONDS
+                background.cancel_scope.deadline = anyio.current_time() + _EXIT_SECONDS
 
 
 class Gate:
+    """Holds this process's open prompts, records their outcomes, and takes answers from other processes."""
+
     def __init__(self, state: State, clock: Clock, background: TaskGroup, held: ExitStack) -> None:
         self.state = state
         self.clock = clock
@@ -51,7 +53,7 @@ class Gate:
         self._owner: str | None = None
         self._races: dict[str, Race] = {}
         self._collecting: anyio.CancelScope | None = None
-        self._next_ring: wakeup.Wait | None = None
+        self._next_wakeup: wakeup.Wait | None = None
         self._listening = anyio.CancelScope()
 
     def prepare(self) -> None:
@@ -69,7 +71,7 @@ class Gate:
         try:
             await self.state.ledger.open(entry, race.prompt, [route.name for route in routes], self._own())
         except StoreError as error:
-            report(outcome := race.outcome_as("undelivered", "ledger", str(error).rstrip(".")))
+            report(outcome := race.prompt.outcome("undelivered", "ledger", str(error).rstrip(".")))
             return outcome
         self._enter(race)
         try:
@@ -79,44 +81,44 @@ class Gate:
             outcome = await self._settle(race)
             report(outcome)
             for route in race.asked:
-                self._background.start_soon(_tell, route, race, outcome)
+                self._background.start_soon(_report_outcome, route, race, outcome)
         await anyio.lowlevel.checkpoint_if_cancelled()
         return outcome
 
     def _own(self) -> str:
-        """This process's name in the ledger. Others take its prompts for live while it holds the lock."""
+        """Return this process's name in the ledger. Its prompts count as live while it holds that lock."""
         if self._owner is None:
             name = OWNER + os.urandom(8).hex()
             self._held.enter_context(self.state.presence.holding(name))
             self._owner = name
             self._background.start_soon(self._close_orphans)
-            self._next_ring = self._held.enter_context(wakeup.listening(name))
-            if self._next_ring:
-                self._background.start_soon(self._collect_offers, self._next_ring, self._listening)
+            self._next_wakeup = self._held.enter_context(wakeup.listening(name))
+            if self._next_wakeup:
+                self._background.start_soon(self._collect_answers, self._next_wakeup, self._listening)
         return self._owner
 
     async def _close_orphans(self) -> None:
         with suppress(StoreError):
             await self.state.ledger.close_orphans(self.clock.wall())
-        self.state.presence.clear_away(OWNER, self.clock.wall())
+        self.state.presence.remove_stale(OWNER, self.clock.wall())
 
     async def _settle(self, race: Race) -> Outcome:
-        """If the outcome cannot be put on record, it is not consent."""
+        """Record the race's outcome. A yes that cannot be recorded is not consent."""
         now = self.clock.wall()
         cause = "the ledger was locked"
         # A cancelled turn must end promptly, even when another program has locked the ledger.
         hurried = anyio.current_effective_deadline() <= anyio.current_time()
         with anyio.move_on_after(0.25 if hurried else None, shield=True):
             try:
-                return await self.state.ledger.settle(race.conclude, now, race.winning_offer)
+                return await self.state.ledger.settle(race.conclude, now, race.winning_submission)
             except StoreError as error:
                 cause = str(error).rstrip(".")
         outcome = race.conclude()
         if outcome.approved:
-            outcome = race.outcome_as("undelivered", "ledger", cause)
-        offer = race.winning_offer
+            outcome = race.prompt.outcome("undelivered", "ledger", cause)
+        winner = race.winning_submission
         self._background.start_soon(
-            self._persist, lambda: self.state.ledger.settle(lambda: outcome, now, offer)
+            self._persist, lambda: self.state.ledger.settle(lambda: outcome, now, winner)
         )
         return outcome
 
@@ -131,9 +133,9 @@ class Gate:
         self._races[race.prompt.id] = race
         if self._collecting is None:
             self._collecting = anyio.CancelScope()
-            pause = _LOST_RING_SECONDS if self._next_ring else _OFFER_POLL_SECONDS
+            pause = _FALLBACK_POLL_SECONDS if self._next_wakeup else _POLL_SECONDS
             self._background.start_soon(
-                self._collect_offers, partial(self.clock.sleep, pause), self._collecting
+                self._collect_answers, partial(self.clock.sleep, pause), self._collecting
             )
 
     def _leave(self, race: Race) -> None:
@@ -142,19 +144,19 @@ class Gate:
             self._collecting.cancel()
             self._collecting = None
 
-    async def _collect_offers(self, wait: wakeup.Wait, while_needed: anyio.CancelScope) -> None:
+    async def _collect_answers(self, wait: wakeup.Wait, while_needed: anyio.CancelScope) -> None:
         """Bring in the answers from other processes, for all the open prompts, each time `wait` returns."""
         with while_needed:
             while True:
                 await wait()
                 with suppress(StoreError):
-                    for offer in await self.state.answers.claim(self._own()):
-                        race = self._races.get(offer.answer.prompt_id)
-                        if race and self.clock.wall() < offer.lapses_at:
-                            race.submit(offer.route, offer.answer, offer.id)
+                    for submitted in await self.state.answers.claim(self._own()):
+                        race = self._races.get(submitted.answer.prompt_id)
+                        if race and self.clock.wall() < submitted.lapses_at:
+                            race.submit(submitted.route, submitted.answer, submitted.id)
 
 
-async def _tell(route: Route, race: Race, outcome: Outcome) -> None:
+async def _report_outcome(route: Route, race: Race, outcome: Outcome) -> None:
     with anyio.move_on_after(_SETTLED_SECONDS):
         try:
             await route.transport.settled(race.prompt, outcome)

@@ -25,16 +25,31 @@ _WATCHER = "watcher-"
 # An answer that its owner has not picked up by then lapses, so it cannot take effect much later.
 _CLAIM_SECONDS = 5
 _POLL_SECONDS = 0.2
+# How long after a deadline its owner gets to write the outcome.
+_SETTLE_SECONDS = 0.5
 
 
 class Receipt(Struct, frozen=True):
+    """What became of something that was sent to another process."""
+
     status: Literal["accepted", "late", "invalid"]
     # For whoever sent the answer.
     message: str
     outcome: Outcome | None = None
 
 
+class InboxEvent(Struct, frozen=True):
+    """A change in the inbox."""
+
+    # All that are waiting now, oldest first.
+    pending: list[Prompt]
+    arrived: list[Prompt]
+    ended: list[tuple[Prompt, Outcome]]
+
+
 class Inbox:
+    """Lists the prompts of every process that shares a store, and passes answers to their owners."""
+
     def __init__(self, state: State, clock: Clock | None = None) -> None:
         self._state = state
         self._clock = clock or Clock()
@@ -61,11 +76,33 @@ class Inbox:
 
     async def changes(self) -> AsyncIterator[list[Prompt]]:
         """The pending prompts: at once, and then whenever they differ."""
-        seen = None
+        async for event in self.events():
+            yield event.pending
+
+    async def events(self) -> AsyncIterator[InboxEvent]:
+        """Follow the inbox: yield its state at once, and then each time a prompt arrives or ends."""
+        known: dict[str, Prompt] = {}
+        is_first = True
         while True:
-            if (prompts := await self.pending()) != seen:
-                yield (seen := prompts)
+            arrived = [prompt for prompt in await self.pending() if prompt.id not in known]
+            ended = [(prompt, outcome) for prompt in known.values() if (outcome := self.outcome_of(prompt))]
+            for prompt, _ in ended:
+                del known[prompt.id]
+            known |= {prompt.id: prompt for prompt in arrived}
+            if arrived or ended or is_first:
+                yield InboxEvent(list(known.values()), arrived, ended)
+            is_first = False
             await self._clock.sleep(_POLL_SECONDS)
+
+    def outcome_of(self, prompt: Prompt) -> Outcome | None:
+        """Return how a prompt ended, or None while it can still be answered."""
+        record = self._state.ledger.get(prompt.id)
+        if record is None:
+            return prompt.outcome("cancelled", "ledger", "its record is gone")
+        # An owner that is suspended cannot write the expiry down, but it can no longer take a yes either.
+        if record.outcome is None and self._clock.wall() >= prompt.expires_at + _SETTLE_SECONDS:
+            return prompt.outcome("expired", "timeout")
+        return record.to_outcome()
 
     async def submit(self, answer: Answer, route: str = INBOX) -> Receipt:
         """Hand an answer to the process that owns the prompt, and wait to hear what became of it."""
@@ -78,16 +115,16 @@ class Inbox:
             return Receipt(
                 "invalid", "An agent started this process, so it may not answer. Use your own terminal."
             )
-        offer = SubmittedAnswer(
+        submitted = SubmittedAnswer(
             os.urandom(8).hex(), record.owner, route, answer, self._clock.wall() + _CLAIM_SECONDS
         )
         if self._is_open(record, route):
-            await self._deliver(offer)
+            await self._deliver(submitted)
         await self._state.ledger.close_orphans(self._clock.wall())
-        return _receipt(self._state.ledger.get(record.id) or record, offer)
+        return _receipt(self._state.ledger.get(record.id) or record, submitted)
 
     def as_route(self) -> Route:
-        """Answers arrive as offers at any time, so this route only has to be the last one standing."""
+        """Return the inbox as a route. Answers come through the store, so it only has to fail last."""
         return Route(INBOX, _WhileWatched(self._state, self._clock), after=math.inf)
 
     def _is_open(self, record: Record, route: str) -> bool:
@@ -95,37 +132,39 @@ class Inbox:
         alive = record.outcome is None and self._state.presence.is_held(record.owner or "")
         return in_time and alive and route in (record.routes or ())
 
-    async def _deliver(self, offer: SubmittedAnswer) -> None:
-        await self._state.answers.make(offer)
-        wakeup.ring(offer.owner)
+    async def _deliver(self, submitted: SubmittedAnswer) -> None:
+        await self._state.answers.add(submitted)
+        wakeup.ring(submitted.owner)
         try:
-            await self._await_outcome(offer)
+            await self._await_outcome(submitted)
         finally:
             with anyio.CancelScope(shield=True):
-                claimed = not await self._state.answers.withdraw(offer)
+                claimed = not await self._state.answers.withdraw(submitted)
         if claimed:
-            await self._await_outcome(offer)
+            await self._await_outcome(submitted)
 
-    async def _await_outcome(self, offer: SubmittedAnswer) -> None:
+    async def _await_outcome(self, submitted: SubmittedAnswer) -> None:
         give_up_at = self._clock.monotonic() + _CLAIM_SECONDS
         while self._clock.monotonic() < give_up_at:
-            record = self._state.ledger.get(offer.answer.prompt_id)
-            if not record or record.outcome or not self._state.presence.is_held(offer.owner):
+            record = self._state.ledger.get(submitted.answer.prompt_id)
+            if not record or record.outcome or not self._state.presence.is_held(submitted.owner):
                 return
             await self._clock.sleep(0.01)
 
 
-def _receipt(record: Record, offer: SubmittedAnswer) -> Receipt:
+def _receipt(record: Record, submitted: SubmittedAnswer) -> Receipt:
     outcome = record.to_outcome()
     if outcome is None:
         return Receipt("late", "The Sayso that asked did not take the answer in time, so nothing changed.")
-    if record.winning_offer == offer.id and outcome.decided_by.partition(":")[0] == offer.route:
+    if record.winning_offer == submitted.id and outcome.decided_by.partition(":")[0] == submitted.route:
         return Receipt("accepted", f"{outcome.summary}.", outcome)
     unrun = " Nothing ran." if outcome.kind == "approval" and not outcome.approved else ""
     return Receipt("late", f"Too late, so this answer changed nothing. {outcome.summary}.{unrun}", outcome)
 
 
 class _WhileWatched:
+    """A transport that keeps a prompt open for as long as somebody watches the inbox."""
+
     def __init__(self, state: State, clock: Clock) -> None:
         self._presence = state.presence
         self._clock = clock

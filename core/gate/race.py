@@ -4,11 +4,12 @@ import logging
 from collections.abc import Callable, Sequence
 
 import anyio
+from msgspec.structs import replace
 
 from core.errors import SaysoError
 from core.gate.clock import Clock, Deadline
 from core.gate.transport import Route
-from core.prompts import Answer, Choice, Outcome, Prompt, Reply, Status, Value
+from core.prompts import Answer, Choice, Outcome, Prompt, Reply, Status
 from core.redaction import redact
 from core.text import one_line, visible
 
@@ -26,6 +27,8 @@ _MEANING: dict[Reply, tuple[Status, Choice | None]] = {
 
 
 class Race:
+    """Asks every route at once, beside the deadline, and keeps whichever end comes first."""
+
     def __init__(
         self,
         prompt: Prompt,
@@ -37,8 +40,8 @@ class Race:
         self.prompt = prompt
         # The routes that have shown the prompt, and so must hear how it ended.
         self.asked: list[Route] = []
-        # The id of the offer that won, if the answer came through the store.
-        self.winning_offer: str | None = None
+        # The id of the submitted answer that won, if it came through the store.
+        self.winning_submission: str | None = None
         self._deadline = deadline
         self._routes = routes
         self._clock = clock
@@ -52,13 +55,13 @@ class Race:
         """Return when the race has ended and every transport has stopped asking."""
         with self._running:
             self._review_failures()
-            async with anyio.create_task_group() as lanes:
+            async with anyio.create_task_group() as asking:
                 for route in self._routes:
-                    lanes.start_soon(self._ask, route)
+                    asking.start_soon(self._ask, route)
                 await self._deadline.wait()
                 self._end(self._expired())
 
-    def submit(self, route: str, answer: Answer, offer: str | None = None) -> bool:
+    def submit(self, route: str, answer: Answer, submission: str | None = None) -> bool:
         """Enter an answer. False if it is not one that the prompt offered on that route."""
         if route not in self._delays or not self.prompt.accepts(answer):
             return False
@@ -66,39 +69,20 @@ class Race:
             status, choice = _MEANING[answer.reply]
             who = f"{route}:{one_line(visible(answer.by), 80)}" if answer.by else route
             reason = f"dismissed in {who}" if answer.reply == "dismiss" else visible(answer.reason)
-            self.winning_offer = offer
-            self._end(self.outcome_as(status, who, reason, choice, answer.values))
+            self.winning_submission = submission
+            self._end(replace(self.prompt.outcome(status, who, reason), choice=choice, values=answer.values))
         return True
 
     def conclude(self) -> Outcome:
         """The outcome, for the ledger. Consent counts only if it gets there before the deadline."""
         if self._outcome is None:
-            return self.outcome_as("cancelled", "cancel", "stopped before an answer came")
+            return self.prompt.outcome("cancelled", "cancel", "stopped before an answer came")
         if self._outcome.approved and self._deadline.has_passed():
             return self._expired()
         return self._outcome
 
-    def outcome_as(
-        self,
-        status: Status,
-        decided_by: str,
-        reason: str = "",
-        choice: Choice | None = None,
-        values: tuple[Value, ...] = (),
-    ) -> Outcome:
-        return Outcome(
-            id=self.prompt.id,
-            kind=self.prompt.kind,
-            status=status,
-            decided_by=decided_by,
-            choice=choice,
-            values=values,
-            reason=reason,
-            timeout_seconds=self.prompt.timeout_seconds,
-        )
-
     def _expired(self) -> Outcome:
-        return self.outcome_as("expired", "timeout")
+        return self.prompt.outcome("expired", "timeout")
 
     def _end(self, outcome: Outcome) -> None:
         if self._outcome is None:
@@ -136,7 +120,7 @@ class Race:
         if not left:
             failed = " and ".join(name for name, cause in self._failures.items() if cause)
             reason = f"the {failed} transport failed" if failed else "no transport could show it"
-            self._end(self.outcome_as("undelivered", "transports", reason))
+            self._end(self.prompt.outcome("undelivered", "transports", reason))
             return
         next_in_line = min(route.after for route in left)
         for route in left:

@@ -26,7 +26,7 @@ Reply with that one word and nothing else."""
 async def reviewer_clears(
     models: Models, settings: Settings, command: str, cwd: str, decision: Decision
 ) -> bool:
-    """False on any doubt, error, odd reply or delay, and when there is no model."""
+    """Ask the reviewer about a command. Any doubt, error, odd reply or delay, or no model, is a no."""
     chosen = settings.reviewer.model or settings.model
     if not chosen.name or len(command) > _LONGEST_COMMAND:
         return False

@@ -141,7 +141,7 @@ class SessionGate:
         await self._state.ledger.mark_ran(outcome.id)
 
     async def record_unasked(self, action: Action, call_id: str) -> Decision:
-        """Put down what a wrapped agent did without asking, and return what the policy makes of it."""
+        """Record what a wrapped agent did without asking, and return what the policy makes of it."""
         decision = self.decide(action)
         outcome = await self._record(
             Subject(call_id, describe(action), self.cwd), decision, "unasked", "agent"

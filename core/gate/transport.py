@@ -8,6 +8,8 @@ from core.prompts import Answer, Outcome, Prompt
 
 
 class Transport(Protocol):
+    """A way to reach a person: the editor, the inbox or a plugin."""
+
     async def ask(self, prompt: Prompt) -> Answer | None:
         """Show the prompt and wait. Cancelled when it is settled elsewhere.
 
@@ -20,6 +22,8 @@ class Transport(Protocol):
 
 
 class Route(Struct, frozen=True):
+    """A transport under its configured name and delay."""
+
     name: str
     transport: Transport
     # Seconds to leave the prompt to the routes with a smaller value, unless they have all failed.

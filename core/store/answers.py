@@ -1,6 +1,6 @@
 """Answers on their way from one process to the one that owns the prompt.
 
-The owner claims an offer by deleting it, and its sender withdraws it the same way, so only one of them can.
+The owner claims one by deleting it, and its sender withdraws it the same way, so only one of them can.
 """
 
 import sqlite3
@@ -13,6 +13,8 @@ from core.store.database import Database
 
 
 class SubmittedAnswer(Struct, frozen=True):
+    """An answer that waits in the store for the process that owns its prompt."""
+
     id: str
     owner: str
     # The transport that the answer came in on.
@@ -22,25 +24,27 @@ class SubmittedAnswer(Struct, frozen=True):
 
 
 class SubmittedAnswers:
+    """The `offers` table."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    async def make(self, offer: SubmittedAnswer) -> None:
+    async def add(self, submitted: SubmittedAnswer) -> None:
         row = (
-            offer.id,
-            offer.owner,
-            offer.route,
-            msgspec.json.encode(offer.answer).decode(),
-            offer.lapses_at,
+            submitted.id,
+            submitted.owner,
+            submitted.route,
+            msgspec.json.encode(submitted.answer).decode(),
+            submitted.lapses_at,
         )
         await self._database.execute("INSERT INTO offers VALUES (?, ?, ?, ?, ?)", row)
 
-    async def withdraw(self, offer: SubmittedAnswer) -> bool:
+    async def withdraw(self, submitted: SubmittedAnswer) -> bool:
         """False if the owner has claimed it."""
-        return bool(await self._database.execute("DELETE FROM offers WHERE id = ?", (offer.id,)))
+        return bool(await self._database.execute("DELETE FROM offers WHERE id = ?", (submitted.id,)))
 
     async def claim(self, owner: str) -> list[SubmittedAnswer]:
-        """Take every offer made to `owner`, oldest first. With none waiting, this costs one small read."""
+        """Take every answer sent to `owner`, oldest first. With none waiting, this costs one small read."""
         query = "SELECT * FROM offers WHERE owner = ? ORDER BY rowid"
 
         def take(connection: sqlite3.Connection) -> list[sqlite3.Row]:
@@ -50,6 +54,6 @@ class SubmittedAnswers:
 
         rows = await self._database.write(take) if self._database.read(query, (owner,)) else []
         return [
-            SubmittedAnswer(offer_id, owner, route, msgspec.json.decode(answer, type=Answer), lapses_at)
-            for offer_id, _, route, answer, lapses_at in rows
+            SubmittedAnswer(answer_id, owner, route, msgspec.json.decode(answer, type=Answer), lapses_at)
+            for answer_id, _, route, answer, lapses_at in rows
         ]

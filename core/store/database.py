@@ -19,7 +19,7 @@ from core.store.migrations import MIGRATIONS
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 3.0
+BUSY_TIMEOUT = 3.0
 _RETRY_SECONDS = 0.004
 
 
@@ -28,6 +28,8 @@ class StoreError(SaysoError):
 
 
 class Database:
+    """One connection, opened and migrated on first use."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._connection: sqlite3.Connection | None = None
@@ -41,7 +43,7 @@ class Database:
         """The rows that `query` selects. A database that does not exist yet has none, and is not created."""
         if not self._connection and not self.path.exists():
             return []
-        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        give_up_at = time.monotonic() + BUSY_TIMEOUT
         while True:
             try:
                 return self._connect().execute(query, parameters).fetchall()
@@ -52,7 +54,7 @@ class Database:
 
     async def write(self, change: Callable[[sqlite3.Connection], T]) -> T:
         """Run `change` as one transaction. If the file is free this does not yield, even when cancelled."""
-        give_up_at = time.monotonic() + PATIENCE_SECONDS
+        give_up_at = time.monotonic() + BUSY_TIMEOUT
         while True:
             try:
                 with self._connect() as connection:

@@ -48,6 +48,7 @@ class Record(Entry, frozen=True, kw_only=True):
     # The transports that the prompt may be answered on.
     routes: tuple[str, ...] | None
     owner: str | None
+    # The id of the submitted answer that settled it, if that came from another process.
     winning_offer: str | None
 
     def to_outcome(self) -> Outcome | None:
@@ -66,21 +67,23 @@ class Record(Entry, frozen=True, kw_only=True):
 
 
 class Ledger:
+    """The `decisions` table."""
+
     def __init__(self, database: Database, presence: Presence) -> None:
         self._database = database
         self._presence = presence
 
     async def record(self, entry: Entry, outcome: Outcome) -> None:
-        """Put down a decision that nobody was asked about."""
+        """Record a decision that nobody was asked about."""
         row = msgspec.structs.asdict(entry) | _outcome_columns(outcome, entry.created_at)
         await self._insert(row)
 
     async def open(self, entry: Entry, prompt: Prompt, routes: Sequence[str], owner: str) -> None:
-        """Put down a pending prompt. `owner` is the presence of the process that waits for it."""
+        """Record a pending prompt. `owner` is the presence of the process that waits for it."""
         asked = {"prompt": _json(prompt), "routes": _json(routes), "owner": owner}
         await self._insert(msgspec.structs.asdict(entry) | asked)
 
-    async def settle(self, conclude: Callable[[], Outcome], now: float, offer: str | None = None) -> Outcome:
+    async def settle(self, conclude: Callable[[], Outcome], now: float, winner: str | None = None) -> Outcome:
         """Give a pending prompt its outcome, and return the one that stands.
 
         `conclude` is called once the write lock is held, so it can take a last look at the clock.
@@ -88,7 +91,7 @@ class Ledger:
 
         def update(connection: sqlite3.Connection) -> Outcome:
             outcome = conclude()
-            columns = _outcome_columns(outcome, now) | {"winning_offer": offer}
+            columns = _outcome_columns(outcome, now) | {"winning_offer": winner}
             statement = f"UPDATE decisions SET {' = ?, '.join(columns)} = ? WHERE id = ? AND outcome IS NULL"
             if connection.execute(statement, (*columns.values(), outcome.id)).rowcount:
                 return outcome

@@ -15,6 +15,8 @@ _NEW_SECONDS = 60
 
 
 class Presence:
+    """A folder of named locks."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
@@ -46,7 +48,7 @@ class Presence:
     def any_held(self, prefix: str) -> bool:
         return any(self.is_held(file.stem) for file in self._folder.glob(f"{prefix}*.lock"))
 
-    def clear_away(self, prefix: str, now: float) -> None:
+    def remove_stale(self, prefix: str, now: float) -> None:
         """Remove the files that killed processes left. A new one may be about to be locked, so it stays."""
         for file in self._folder.glob(f"{prefix}*.lock"):
             with suppress(OSError):

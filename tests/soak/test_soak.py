@@ -17,7 +17,7 @@ import anyio
 import psutil
 import pytest
 
-from core.store.database import PATIENCE_SECONDS
+from core.store.database import BUSY_TIMEOUT
 from core.store.state import State
 from tests.soak.person import HABITS, WINDOW, Person
 from tests.support.observe import eventually, records
@@ -57,7 +57,7 @@ def lock_the_store_now_and_then(home, done):
         if home.database.exists():
             with closing(sqlite3.connect(home.database)) as connection, suppress(sqlite3.OperationalError):
                 connection.execute("BEGIN IMMEDIATE")
-                done.wait(dice.choice([0.05, 0.3, 0.3, PATIENCE_SECONDS + 0.5]))
+                done.wait(dice.choice([0.05, 0.3, 0.3, BUSY_TIMEOUT + 0.5]))
 
 
 def left_running(home):
