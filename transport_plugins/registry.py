@@ -16,16 +16,16 @@ from core.tasks import task_group
 
 @asynccontextmanager
 async def open_transports(
-    state: State, config: ConfigFile, supervisor: Supervisor, *, patience: float | None = None
+    state: State, config: ConfigFile, supervisor: Supervisor, *, max_outage: float | None = None
 ) -> AsyncIterator["Transports"]:
-    """A plugin's process starts with its first prompt. `patience` limits the outages that it sits through."""
+    """A plugin's process starts with its first prompt. `max_outage` limits its retries, in seconds."""
     async with task_group() as tasks:
 
         @cache
         def plugin(name: str) -> Transport:
             from transport_plugins.hosting.hosted import Hosted
 
-            return Hosted(name, state.home, config, supervisor, tasks, patience)
+            return Hosted(name, state.home, config, supervisor, tasks, max_outage)
 
         yield Transports(Inbox(state), plugin)
         tasks.cancel_scope.cancel()

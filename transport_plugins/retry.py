@@ -17,7 +17,7 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 # The longest outage to sit through. `sayso transports test` lowers it, to explain a fault promptly.
-patience: ContextVar[float] = ContextVar("patience", default=math.inf)
+max_outage: ContextVar[float] = ContextVar("max_outage", default=math.inf)
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
@@ -35,7 +35,7 @@ async def retry(attempt: Callable[[], Awaitable[T]], *, until: float = math.inf)
         try:
             return await attempt()
         except UnavailableError as error:
-            until = min(until, time.time() + patience.get())
+            until = min(until, time.time() + max_outage.get())
             left = until - time.time()
             if left < max(error.retry_after, _FIRST_PAUSE_SECONDS):
                 raise TransportError(str(error)) from None

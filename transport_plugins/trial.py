@@ -25,7 +25,7 @@ async def open_trial(home: Home, *, patience: float | None = None) -> AsyncItera
     with State(home) as state, Supervisor(home) as supervisor:
         config = ConfigFile(home.config_file)
         async with (
-            open_transports(state, config, supervisor, patience=patience) as transports,
+            open_transports(state, config, supervisor, max_outage=patience) as transports,
             open_gate(state) as gate,
         ):
             yield Trial(gate, transports)

@@ -11,7 +11,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from acp_server.web import views
-from acp_server.web.feed import Feed
+from acp_server.web.events import InboxEventStream
 from core.errors import SaysoError
 from core.gate.inbox import Inbox
 from core.prompts import Answer, Prompt
@@ -63,7 +63,7 @@ class Site:
         return HTMLResponse(views.page(await self._inbox.pending(), self._decided()))
 
     async def _events(self, _: Request) -> Response:
-        return Feed(self._state, self._inbox, self._stopping)
+        return InboxEventStream(self._state, self._inbox, self._stopping)
 
     async def _history(self, request: Request) -> Response:
         return HTMLResponse(views.history(self._decided(request.query_params.get("outcome", ""))))

@@ -1,4 +1,4 @@
-"""Cards and moves, whatever the text and whatever is clicked."""
+"""Cards and their buttons, whatever the text and whatever is clicked."""
 
 import pytest
 from hypothesis import given
@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from core.prompts import Outcome
 from transport_plugins import Answer, Question, interpret
 from transport_plugins.chat import Limits, utf16_length
+from transport_plugins.chat.button_actions import RefusedInputError, apply_input
 from transport_plugins.chat.cards import Draft, asking_card, outcome_card
-from transport_plugins.chat.moves import MoveError, make_move
 from transport_plugins.trial import sample_approval, sample_questions
 
 LIMITS = Limits(lambda card: utf16_length(card.text) <= 500, label=20, buttons=5)
@@ -42,14 +42,14 @@ def test_any_clicks_lead_to_a_valid_answer_and_a_doubled_one_does_nothing(asked,
         assert all(utf16_length(b.label) <= LIMITS.label and len(b.payload) <= 64 for b in card.buttons)
         payload = random.choice([card.typing_payload, *(button.payload for button in card.buttons)])
         try:
-            state = make_move(prompt, state, card, payload, random.choice(["a", "a, b", " "]))
-        except MoveError:
+            state = apply_input(prompt, state, card, payload, random.choice(["a", "a, b", " "]))
+        except RefusedInputError:
             continue
         if isinstance(state, Answer):
             assert prompt.accepts(state)
             return
-        with pytest.raises(MoveError):
-            make_move(prompt, state, asking_card(prompt, state, LIMITS), payload, "a")
+        with pytest.raises(RefusedInputError):
+            apply_input(prompt, state, asking_card(prompt, state, LIMITS), payload, "a")
 
 
 @pytest.mark.parametrize(

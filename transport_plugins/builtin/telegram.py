@@ -207,8 +207,8 @@ class _BotApi(Service):
         return await self.call("getUpdates", offset=offset, timeout=_POLL_SECONDS, allowed_updates=wanted)
 
     async def call(self, method: str, **parameters: Any) -> Any:
-        patience = parameters.get("timeout", 0) + 10
-        response = await self.request("POST", f"/{method}", json=parameters, timeout=patience)
+        timeout = parameters.get("timeout", 0) + 10
+        response = await self.request("POST", f"/{method}", json=parameters, timeout=timeout)
         reply = _json(response)
         if reply.get("ok"):
             return reply.get("result")

@@ -25,7 +25,7 @@ _TOO_LONG = "This is too long to show here in full. See it in your editor, or wi
 
 class Button(Struct, frozen=True):
     label: str
-    # `PROMPT:QUESTION:MOVE`, in at most 64 ASCII characters. Unique on its card.
+    # `PROMPT:QUESTION:ACTION`, in at most 64 ASCII characters. Unique on its card.
     payload: str
     role: Role
 
@@ -135,10 +135,10 @@ def _question(prompt: Prompt, draft: Draft, limits: Limits) -> Card:
     listed = shown != question.choices or any(not 0 < len(c.strip()) <= 24 or "\n" in c for c in shown)
     picks = []
     for number, choice in enumerate(shown):
-        label, move = f"{number + 1}. {choice}" if listed else choice, "pick"
+        label, action = f"{number + 1}. {choice}" if listed else choice, "pick"
         if question.multi_select:
-            label, move = (f"☑ {label}", "untick") if number in draft.ticked else (f"☐ {label}", "tick")
-        picks.append(Button(_clipped(label, limits.label), f"{stem}:{move}{number}", "choice"))
+            label, action = (f"☑ {label}", "untick") if number in draft.ticked else (f"☐ {label}", "tick")
+        picks.append(Button(_clipped(label, limits.label), f"{stem}:{action}{number}", "choice"))
     choices = (f"{number}. {choice}" for number, choice in enumerate(question.choices, 1) if listed)
 
     takes_text = question.own_words or shown != question.choices

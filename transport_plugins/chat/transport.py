@@ -12,8 +12,8 @@ from msgspec import Struct
 
 from core.prompts import Answer, Outcome, Prompt
 from transport_plugins.api import Host
+from transport_plugins.chat.button_actions import RefusedInputError, apply_input
 from transport_plugins.chat.cards import Card, Draft, Limits, asking_card, outcome_card, prompt_id_of
-from transport_plugins.chat.moves import MoveError, make_move
 from transport_plugins.retry import deliver, retry
 
 # Whatever a service needs to find a message again.
@@ -95,8 +95,8 @@ class ChatTransport(ABC, Generic[MessageId]):
             draft = await _draft(host, prompt)
             card = asking_card(prompt, draft, self.limits)
             try:
-                moved = make_move(prompt, draft, card, payload, text, by)
-            except MoveError as error:
+                moved = apply_input(prompt, draft, card, payload, text, by)
+            except RefusedInputError as error:
                 return Reaction(str(error), card)
             if not isinstance(moved, Answer):
                 await host.remember(prompt, msgspec.json.encode(moved).decode())

@@ -29,16 +29,16 @@ class Hosted:
         config: ConfigFile,
         supervisor: Supervisor,
         tasks: TaskGroup,
-        patience: float | None,
+        max_outage: float | None,
     ) -> None:
         self._name = name
         self._home = home
         self._config = config
         self._supervisor = supervisor
         self._tasks = tasks
-        self._patience = patience
+        self._max_outage = max_outage
         self._child: Child | None = None
-        self._child_made_from: object = None
+        self._child_fingerprint: object = None
         self._asked_in: dict[str, Child] = {}
         self._last_used = anyio.current_time()
 
@@ -61,7 +61,7 @@ class Hosted:
     def _is_on(self, settings: Settings) -> bool:
         return self._name in settings.transports and settings.transport(self._name).enabled
 
-    def _makings(self, settings: Settings) -> object:
+    def _fingerprint(self, settings: Settings) -> object:
         """What a process has to be replaced for: its settings, and a drop-in plugin's code."""
         code = b""
         with suppress(OSError):
@@ -69,11 +69,11 @@ class Hosted:
         return settings.transport(self._name).options, code
 
     def _child_for(self, settings: Settings) -> Child:
-        options, makings = settings.transport(self._name).options, self._makings(settings)
-        if self._child is None or self._child.stopped or self._child_made_from != makings:
+        options, fingerprint = settings.transport(self._name).options, self._fingerprint(settings)
+        if self._child is None or self._child.stopped or self._child_fingerprint != fingerprint:
             config_dir, state_dir = map(str, self._home)
-            start = Start(self._name, options, config_dir, state_dir, self._patience)
-            self._child, self._child_made_from = Child(start, concealer(settings, self._name)), makings
+            start = Start(self._name, options, config_dir, state_dir, self._max_outage)
+            self._child, self._child_fingerprint = Child(start, concealer(settings, self._name)), fingerprint
             self._tasks.start_soon(self._child.run, self._supervisor)
             self._tasks.start_soon(self._retire_in_time, self._child)
         return self._child
@@ -95,7 +95,7 @@ class Hosted:
 
     def _is_wanted(self, child: Child) -> bool:
         settings = self._config.current()
-        is_current = self._is_on(settings) and self._makings(settings) == self._child_made_from
+        is_current = self._is_on(settings) and self._fingerprint(settings) == self._child_fingerprint
         in_use = bool(self._asked_in) or anyio.current_time() < self._last_used + _IDLE_SECONDS
         return is_current and in_use and child is self._child
 

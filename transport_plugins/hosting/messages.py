@@ -15,7 +15,7 @@ class Start(Struct):
     config_dir: str
     state_dir: str
     # The longest outage to sit through, if there is a limit besides the deadline.
-    patience: float | None
+    max_outage: float | None
 
 
 class Ask(Struct, tag=True):

@@ -26,7 +26,7 @@ from transport_plugins.api import TransportError
 from transport_plugins.hosting import messages
 from transport_plugins.hosting.listening import LedgerHost, checked, elected
 from transport_plugins.hosting.messages import Order, Report, Start
-from transport_plugins.retry import patience
+from transport_plugins.retry import max_outage
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def main() -> NoReturn:
         reports.flush()
 
     start = msgspec.json.decode(orders.readline(), type=Start)
-    patience.set(start.patience or math.inf)
+    max_outage.set(start.max_outage or math.inf)
     try:
         # Before the loop runs, because a plugin may use `asyncio.run` as it is imported.
         create = discovery.find(_home(start), start.name).load()

@@ -21,7 +21,7 @@ _HEARTBEAT_SECONDS = 10
 _LINGER_SECONDS = 2
 
 
-class Feed(StreamingResponse):
+class InboxEventStream(StreamingResponse):
     def __init__(self, state: State, inbox: Inbox, stopping: Callable[[], bool]) -> None:
         super().__init__(self._events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
         self._state = state

@@ -7,29 +7,33 @@ from transport_plugins.chat.cards import Card, Draft
 from transport_plugins.typed import interpret
 
 
-class MoveError(Exception):
-    """The move changes nothing. The message tells the person why."""
+class RefusedInputError(Exception):
+    """The click or reply changes nothing. The message tells the person why."""
 
 
-def make_move(
+def apply_input(
     prompt: Prompt, draft: Draft, card: Card, payload: str, text: str = "", by: str = ""
 ) -> Answer | Draft:
-    """Only what `card` offers counts, so a forged, doubled or outdated click raises MoveError."""
+    """Apply a click or a reply. Only what `card` offers counts; anything else raises RefusedInputError."""
     if not payload or payload not in (card.typing_payload, *(button.payload for button in card.buttons)):
-        raise MoveError("That is no longer on offer, so nothing changed.")
-    move, number = re.findall(r"([a-z]+)(\d*)$", payload)[0]
-    if move == "deny":
+        raise RefusedInputError("That is no longer on offer, so nothing changed.")
+    action, number = re.findall(r"([a-z]+)(\d*)$", payload)[0]
+    if action == "deny":
         return prompt.decline(by=by)
     if prompt.kind == "approval":
-        return prompt.decline(by=by, reason=text.strip()) if move == "type" else prompt.answer(move, by=by)
-    if move in ("tick", "untick"):
+        return (
+            prompt.decline(by=by, reason=text.strip()) if action == "type" else prompt.answer(action, by=by)
+        )
+    if action in ("tick", "untick"):
         return Draft(draft.values, tuple(sorted({*draft.ticked} ^ {int(number)})))
 
     question = prompt.questions[len(draft.values)]
-    value: Value = question.choices[int(number)] if move == "pick" else interpret(question, text)
+    value: Value = question.choices[int(number)] if action == "pick" else interpret(question, text)
     if not isinstance(value, str):
         value = tuple(dict.fromkeys([*(question.choices[index] for index in draft.ticked), *value]))
     if not question.accepts(value):
-        raise MoveError("That is not one of the choices." if value else "Give an answer first, or skip.")
+        raise RefusedInputError(
+            "That is not one of the choices." if value else "Give an answer first, or skip."
+        )
     values = (*draft.values, value)
     return prompt.answer(*values, by=by) if len(values) == len(prompt.questions) else Draft(values)
