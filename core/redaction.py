@@ -8,10 +8,16 @@ could as well be a program, a path or an identifier, it stays unless it looks ra
 import binascii
 import re
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
+from urllib.parse import quote
 
 MARK = "[redacted]"
+
+_SECRET_KEY = "(?i)token|secret|pass|key|auth|topic|credential|cookie"
+# Anything shorter would also be found in ordinary words.
+_SHORTEST_SECRET = 6
 
 _VALUE = r"(?P<value>\w[\w+/=.@%^!#~:-]*+)(?![(\[])"
 _SECRET_NAME = (
@@ -75,6 +81,41 @@ def redact(text: str) -> str:
         text = pattern.sub(lambda match: _hide(match) if _could_be_password(match) else match[0], text)
     uses = Counter(re.findall(r"\$\{?!?(\w+)", text))
     return patterns.named.sub(lambda match: _hide(match) if _is_literal(match, uses) else match[0], text)
+
+
+def masker(secrets: Iterable[str]) -> Callable[[str], str]:
+    """Make a function that hides these known values, also where they are quoted or URL-encoded.
+
+    >>> masker(["Bearer open/sesame"])("bad token open%2Fsesame")
+    'bad token [redacted]'
+    """
+    values = {value for secret in map(str.strip, secrets) for value in (secret, secret.rpartition(" ")[2])}
+    spellings = {
+        spelling
+        for value in values
+        if len(value) >= _SHORTEST_SECRET
+        for spelling in (value, repr(value)[1:-1], quote(value, safe="", errors="replace"))
+    }
+    longest_first = sorted(spellings, key=len, reverse=True)
+
+    def mask(text: str) -> str:
+        for spelling in longest_first:
+            text = text.replace(spelling, MARK)
+        return text
+
+    return mask
+
+
+def secret_values(options: object, *, is_secret: bool = False) -> Iterator[str]:
+    """The values, at any depth of `options`, that are under a key such as `token` or `password`."""
+    if isinstance(options, dict):
+        for key, inner in options.items():
+            yield from secret_values(inner, is_secret=is_secret or bool(re.search(_SECRET_KEY, key)))
+    elif isinstance(options, list):
+        for inner in options:
+            yield from secret_values(inner, is_secret=is_secret)
+    elif is_secret:
+        yield str(options)
 
 
 def _hide(match: re.Match[str]) -> str:

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from core.config.settings import ModelSettings
-from core.models.draft import Draft, Heard, arguments_of
+from core.models.client import ModelClient, api_key
+from core.models.draft import Delta, Draft, arguments_of
 from core.models.failures import failure_in_stream
-from core.models.http import Http, api_key
 from core.models.messages import (
     AssistantMessage,
     Listener,
@@ -60,8 +60,8 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 
 
 class AnthropicMessages:
-    def __init__(self, http: Http, settings: ModelSettings) -> None:
-        self._http = http
+    def __init__(self, client: ModelClient, settings: ModelSettings) -> None:
+        self._client = client
         self._settings = settings
 
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
@@ -70,7 +70,7 @@ class AnthropicMessages:
         key = api_key(settings, "ANTHROPIC_API_KEY")
         headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
         body = self._body(request)
-        return await self._http.stream(f"{base}/v1/messages", headers, body, settings, _Draft(), listener)
+        return await self._client.stream(f"{base}/v1/messages", headers, body, settings, _Draft(), listener)
 
     def _body(self, request: Request) -> dict[str, Any]:
         body = {
@@ -171,7 +171,7 @@ class _Draft(Draft):
         self._counts: dict[str, int] = {}
         self._stop_reason: str | None = None
 
-    def read(self, data: str) -> Heard | None:
+    def read(self, data: str) -> Delta | None:
         if data == "[DONE]":  # from gateways that also speak Chat Completions
             return None
         event = _decode_event(data)
@@ -180,11 +180,11 @@ class _Draft(Draft):
             case "content_block_delta" if delta and (block := self._blocks.get(event.index)):
                 block.pieces.append(delta.text or delta.thinking or delta.partial_json)
                 block.signature += delta.signature
-                return Heard(delta.text, delta.thinking)
+                return Delta(delta.text, delta.thinking)
             case "content_block_start":
                 start = event.content_block
                 self._blocks[event.index] = _DraftBlock(start)
-                return Heard(str(start.get("text") or ""), str(start.get("thinking") or ""))
+                return Delta(str(start.get("text") or ""), str(start.get("thinking") or ""))
             case "message_start" | "message_delta":
                 usage = (event.message or event).usage or {}
                 self._counts |= {name: usage[name] for name in _COUNTS if isinstance(usage.get(name), int)}

@@ -6,7 +6,7 @@ from core.config.settings import ModelSettings
 from core.models.messages import Model
 
 if TYPE_CHECKING:
-    from core.models.http import Http
+    from core.models.client import ModelClient
 
 HOW_TO_SET_UP = """\
 No model is set up yet. Run `sayso setup`, or name one on any Chat Completions server. The next message \
@@ -25,24 +25,24 @@ class Models:
     """Keeps connections open between requests. Nothing is imported until a model is used."""
 
     def __init__(self) -> None:
-        self._http: Http | None = None
+        self._client: ModelClient | None = None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._http:
-            await self._http.aclose()
+        if self._client:
+            await self._client.aclose()
 
     def get(self, settings: ModelSettings) -> Model:
         """A model that tries each request once. `core.models.retries` adds patience."""
-        from core.models.http import Http
+        from core.models.client import ModelClient
 
-        self._http = self._http or Http()
+        self._client = self._client or ModelClient()
         if settings.provider == "anthropic":
             from core.models.anthropic import AnthropicMessages
 
-            return AnthropicMessages(self._http, settings)
+            return AnthropicMessages(self._client, settings)
         from core.models.chat_completions import ChatCompletions
 
-        return ChatCompletions(self._http, settings)
+        return ChatCompletions(self._client, settings)

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from core.config.settings import ModelSettings
-from core.models.draft import Draft, Heard, arguments_of
+from core.models.client import ModelClient, api_key
+from core.models.draft import Delta, Draft, arguments_of
 from core.models.failures import failure_in_stream
-from core.models.http import Http, api_key
 from core.models.messages import (
     AssistantMessage,
     Listener,
@@ -73,8 +73,8 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning_details")
 
 
 class ChatCompletions:
-    def __init__(self, http: Http, settings: ModelSettings) -> None:
-        self._http = http
+    def __init__(self, client: ModelClient, settings: ModelSettings) -> None:
+        self._client = client
         self._settings = settings
 
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
@@ -83,15 +83,15 @@ class ChatCompletions:
         key = api_key(settings, "OPENAI_API_KEY")
         headers = {"authorization": f"Bearer {key}"} if key else {}
         body = self._body(request)
-        if url not in self._http.without_usage:
+        if url not in self._client.without_usage:
             try:
                 with_usage = body | {"stream_options": {"include_usage": True}}
-                return await self._http.stream(url, headers, with_usage, settings, _Draft(), listener)
+                return await self._client.stream(url, headers, with_usage, settings, _Draft(), listener)
             except RejectedError as error:
                 if "stream_options" not in str(error):
                     raise
-                self._http.without_usage.add(url)
-        return await self._http.stream(url, headers, body, settings, _Draft(), listener)
+                self._client.without_usage.add(url)
+        return await self._client.stream(url, headers, body, settings, _Draft(), listener)
 
     def _body(self, request: Request) -> dict[str, Any]:
         messages = [{"role": "system", "content": request.system}, *map(_encode, request.messages)]
@@ -122,10 +122,10 @@ def _encode_call(call: ToolCall) -> dict[str, Any]:
     return {"id": call.id, "type": "function", "function": function, **call.extras}
 
 
-def _heard(delta: _Delta) -> Heard:
+def _delta_of(delta: _Delta) -> Delta:
     if isinstance(content := delta.content, list):
-        return Heard(_text_of(content), "".join(_text_of(part.thinking) for part in content))
-    return Heard(content or "", delta.reasoning_content or delta.reasoning or "")
+        return Delta(_text_of(content), "".join(_text_of(part.thinking) for part in content))
+    return Delta(content or "", delta.reasoning_content or delta.reasoning or "")
 
 
 def _text_of(content: str | list[_Part]) -> str:
@@ -151,7 +151,7 @@ class _Draft(Draft):
         self._done = False
         self._tokens = 0
 
-    def read(self, data: str) -> Heard | None:
+    def read(self, data: str) -> Delta | None:
         if data == "[DONE]":
             self._done = True
             return None
@@ -166,10 +166,10 @@ class _Draft(Draft):
         self._finish_reason = choice.finish_reason or self._finish_reason
         if not (delta := choice.delta):
             return None
-        heard = _heard(delta)
-        self._text.append(heard.text)
+        piece = _delta_of(delta)
+        self._text.append(piece.text)
         self._add(delta)
-        return heard if heard.text or heard.thought or delta.tool_calls or delta.reasoning_details else None
+        return piece if piece.text or piece.thought or delta.tool_calls or delta.reasoning_details else None
 
     def finish(self) -> Reply | None:
         if self._finish_reason == "error":

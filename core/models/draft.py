@@ -8,7 +8,7 @@ from msgspec import Struct
 from core.models.messages import Reply, ToolCall
 
 
-class Heard(Struct, gc=False):
+class Delta(Struct, gc=False):
     """A piece of a reply. A piece of a call has neither text nor thought."""
 
     text: str = ""
@@ -18,7 +18,7 @@ class Heard(Struct, gc=False):
 class Draft(Protocol):
     """A reply while it arrives."""
 
-    def read(self, data: str) -> Heard | None:
+    def read(self, data: str) -> Delta | None:
         """Take in one event. None if it held nothing of the reply. Raises ModelError or DecodeError."""
 
     def finish(self) -> Reply | None:

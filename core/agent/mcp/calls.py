@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import anyio
 from anyio.abc import TaskGroup
@@ -19,9 +19,7 @@ from core.tasks import task_group
 from core.time_format import format_duration
 
 if TYPE_CHECKING:
-    from core.agent.mcp.connection import Connection
-
-Filled = tuple[Literal["accept", "decline", "cancel"], dict[str, Any] | None]
+    from core.agent.mcp.connection import Connection, FormAnswer
 
 _RESULT_CHARACTERS = 50_000
 # A question takes its window and at most this much more off the clock.
@@ -48,7 +46,7 @@ async def call_tool(
 
 
 class _Questions:
-    """They are asked in tasks of the call, so none stays open after it, however it ends."""
+    """Puts a server's forms to the person, in tasks of the call, so that none stays open after it."""
 
     def __init__(self, server: str, step: Step, tasks: TaskGroup, limit: anyio.CancelScope) -> None:
         # For the model: why a question got no answer. The server only hears that it did not.
@@ -59,8 +57,8 @@ class _Questions:
         self._limit = limit
         self._one_at_a_time = anyio.Lock()
 
-    async def fill_in(self, message: str, schema: Mapping[str, Any]) -> Filled:
-        filled: Filled = "cancel", None
+    async def fill_in(self, message: str, schema: Mapping[str, Any]) -> "FormAnswer":
+        filled: FormAnswer = "cancel", None
         wanted, done = anyio.CancelScope(), anyio.Event()
 
         async def ask() -> None:
@@ -81,9 +79,9 @@ class _Questions:
             wanted.cancel()  # the server may withdraw its question
         return filled
 
-    async def _ask(self, form: Form) -> Filled:
+    async def _ask(self, form: Form) -> "FormAnswer":
         for _ in range(_TRIES_AT_A_FORM):
-            with self._off_the_clock():
+            with self._timeout_paused():
                 outcome = await self._step.ask(form.questions)
             if outcome.status != "answered":
                 if outcome.status == "deferred":
@@ -100,7 +98,7 @@ class _Questions:
         return "cancel", None
 
     @contextmanager
-    def _off_the_clock(self) -> Iterator[None]:
+    def _timeout_paused(self) -> Iterator[None]:
         left = self._limit.deadline - anyio.current_time()
         self._limit.deadline += self._step.gate.settings.timeout_for("clarify") + _GRACE_SECONDS
         try:

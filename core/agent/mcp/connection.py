@@ -3,7 +3,7 @@
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, Literal
 
 import anyio
 import mcp_types as types
@@ -12,7 +12,6 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError
 
 from core import __version__
-from core.agent.mcp.calls import Filled
 from core.agent.mcp.secrets import explain, without_secrets
 from core.agent.mcp.transports import over_http, over_stdio
 from core.config.settings import McpServerSettings
@@ -21,7 +20,9 @@ from core.models.messages import ToolSpec
 from core.processes.supervisor import Supervisor
 from core.time_format import format_duration
 
-FillIn = Callable[[str, Mapping[str, Any]], Awaitable[Filled]]
+FormAnswer = tuple[Literal["accept", "decline", "cancel"], dict[str, Any] | None]
+# Puts a server's form, given as a message and a JSON Schema, to the person.
+FillIn = Callable[[str, Mapping[str, Any]], Awaitable[FormAnswer]]
 
 # A launcher such as `npx` may first have to download the server.
 _START_SECONDS = 120
@@ -38,7 +39,7 @@ for _name in ("mcp", "client"):
 async def connect(
     settings: McpServerSettings, supervisor: Supervisor, cwd: str, env: Mapping[str, str]
 ) -> AsyncIterator["Connection"]:
-    """Raises, also out of the block, when the server fails."""
+    """Connect to a server and list its tools. Raises, also out of the block, when the server fails."""
     if not (settings.url or settings.command):
         raise SaysoError("it has neither a `command` nor a `url`")
     transport = over_http(settings) if settings.url else over_stdio(settings, supervisor, cwd, env)
@@ -56,6 +57,8 @@ async def connect(
 
 
 class Connection:
+    """A live session with one server: its current tools, and calls of them."""
+
     def __init__(self, settings: McpServerSettings, transport: Any) -> None:
         self.settings = settings
         self.client = Client(
@@ -63,7 +66,7 @@ class Connection:
             client_info=types.Implementation(name="sayso", version=__version__),
             elicitation_callback=self._elicit,
             elicitation_capabilities=types.ElicitationCapability(form=types.FormElicitationCapability()),
-            message_handler=self._hear,
+            message_handler=self._on_message,
             validate_tool_results=False,
             cache=None,
         )
@@ -121,7 +124,7 @@ class Connection:
         action, content = await self._fill_in(message, params.requested_schema)
         return types.ElicitResult(action=action, content=content)
 
-    async def _hear(self, message: object) -> None:
+    async def _on_message(self, message: object) -> None:
         self._tools_changed |= isinstance(message, types.ToolListChangedNotification)
 
 

@@ -14,6 +14,7 @@ from mcp_types import jsonrpc_message_adapter
 
 from core.config.settings import McpServerSettings
 from core.errors import SaysoError
+from core.http import http_client
 from core.lines import LineSplitter, Oversized
 from core.processes.supervisor import Supervisor
 from core.tasks import task_group
@@ -31,7 +32,7 @@ async def over_http(settings: McpServerSettings) -> AsyncIterator[Any]:
     # Each call has its own limit, and may be silent for as long as its questions take.
     timeout = httpx2.Timeout(None, connect=_CONNECT_SECONDS)
     async with (
-        httpx2.AsyncClient(headers=settings.headers, timeout=timeout) as http,
+        http_client(settings.url, timeout=timeout, headers=settings.headers) as http,
         streamable_http_client(settings.url, http_client=http, max_sse_event_size=_MESSAGE_BYTES) as streams,
     ):
         yield streams

@@ -1,7 +1,6 @@
 """A reply as server-sent events, under a limit on silence and on size."""
 
 import os
-import ssl
 from collections.abc import Mapping
 
 import anyio
@@ -9,8 +8,8 @@ import httpx2
 import msgspec
 
 from core.config.settings import ModelSettings
+from core.http import http_client
 from core.models.draft import Draft
-from core.models.events import EventReader
 from core.models.failures import refusal
 from core.models.messages import Listener, ModelError, Reply, TransientError
 from core.redaction import redact
@@ -19,6 +18,7 @@ from core.time_format import format_duration
 _CONNECT_SECONDS = 15
 # Far above any model's output limit: only a broken server gets here.
 _REPLY_BYTES = 256 * 2**20
+_EVENT_BYTES = 32 * 2**20
 _ERROR_BYTES = 4096
 _UNREACHABLE = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.UnsupportedProtocol, httpx2.InvalidURL)
 
@@ -32,12 +32,12 @@ def api_key(settings: ModelSettings, usual_variable: str) -> str:
     return key
 
 
-class Http:
+class ModelClient:
     def __init__(self) -> None:
         # The addresses that refuse to be asked for token counts.
         self.without_usage: set[str] = set()
         self._reached: set[str] = set()
-        self._clients: dict[bool, httpx2.AsyncClient] = {}
+        self._clients: dict[str, httpx2.AsyncClient] = {}
 
     async def aclose(self) -> None:
         for client in self._clients.values():
@@ -56,12 +56,11 @@ class Http:
         reading = _Reading(draft, listener, settings.stall_timeout)
         try:
             with reading.silence:
-                async with self._client(url).stream(
+                async with self._client_for(url).stream(
                     "POST",
                     url,
                     headers={"content-type": "application/json", "accept": "text/event-stream", **headers},
                     content=msgspec.json.encode(body),
-                    timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
                 ) as response:
                     self._reached.add(url)
                     if not response.is_success:
@@ -78,15 +77,10 @@ class Http:
         silence = f"The model server sent nothing for {format_duration(settings.stall_timeout)}."
         raise ModelError(f"{silence} If it is only slow, raise `model.stall_timeout`.")
 
-    def _client(self, url: str) -> httpx2.AsyncClient:
-        secure = not url.startswith("http://")
-        if secure not in self._clients:
-            # Certificates are slow to load, and a plain address needs none. This context trusts nobody.
-            verify = True if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            self._clients[secure] = httpx2.AsyncClient(
-                verify=verify, limits=httpx2.Limits(max_connections=None)
-            )
-        return self._clients[secure]
+    def _client_for(self, url: str) -> httpx2.AsyncClient:
+        if url not in self._clients:
+            self._clients[url] = http_client(url, timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS))
+        return self._clients[url]
 
 
 class _Reading:
@@ -102,20 +96,21 @@ class _Reading:
         kind = response.headers.get("content-type", "").partition(";")[0].strip()
         if kind.lower() != "text/event-stream":
             raise ModelError(f"The model server did not stream: it sent {kind!r}. Check `model.base_url`.")
-        room, listener, events = _REPLY_BYTES, self._listener, EventReader()
+        listener = self._listener
         try:
-            async for received in response.aiter_bytes():
-                if (room := room - len(received)) < 0:
+            async for event in httpx2.EventSource(response, _EVENT_BYTES):
+                if response.num_bytes_downloaded > _REPLY_BYTES:
                     raise ModelError("The model server's reply has no end. Set `model.max_output_tokens`.")
-                for data in events.feed(received):
-                    if not (heard := self._draft.read(data)):
-                        continue
-                    self._begun = True
-                    self._put_off_silence()
-                    if listener and heard.thought:
-                        await listener.think(heard.thought)
-                    if listener and heard.text:
-                        await listener.say(heard.text)
+                if not (event.data and (piece := self._draft.read(event.data))):
+                    continue
+                self._begun = True
+                self._put_off_silence()
+                if listener and piece.thought:
+                    await listener.think(piece.thought)
+                if listener and piece.text:
+                    await listener.say(piece.text)
+        except httpx2.SSEError as error:
+            raise ModelError(f"The model server sent an event of over {_EVENT_BYTES >> 20} MiB.") from error
         except (msgspec.DecodeError, RecursionError) as error:
             fix = "Check `model.provider` and `model.base_url`."
             raise ModelError(f"The model server's reply makes no sense ({error}). {fix}") from error

@@ -1,0 +1,62 @@
+"""Makes every HTTP client, so that all of them treat proxies and certificates alike."""
+
+import ipaddress
+import ssl
+from collections.abc import Mapping
+from contextlib import suppress
+from fnmatch import fnmatch
+from urllib.request import getproxies, proxy_bypass
+
+import httpx2
+
+from core.errors import SaysoError
+
+
+def http_client(
+    url: str, *, timeout: float | httpx2.Timeout, headers: Mapping[str, str] | None = None
+) -> httpx2.AsyncClient:
+    """Make a client for the server at `url`, through the proxy that `proxy_for` names.
+
+    Raises SaysoError if the environment's proxy or certificates cannot be used.
+    """
+    # Certificates are slow to load, and a plain address needs none. This context trusts nobody.
+    verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True
+    proxy, limits = proxy_for(url), httpx2.Limits(max_connections=None)
+    try:
+        transport = httpx2.AsyncHTTPTransport(verify=verify, limits=limits, proxy=proxy)
+    except (ValueError, httpx2.InvalidURL):
+        raise SaysoError(  # the address is left out, as it may hold a password
+            "The proxy in $HTTPS_PROXY, $HTTP_PROXY or $ALL_PROXY cannot be used. "
+            "Write it as http://HOST:PORT or socks5://HOST:PORT, or list the server in $NO_PROXY."
+        ) from None
+    except OSError as error:
+        raise SaysoError(f"Cannot load the certificates ({error}). Check $SSL_CERT_FILE.") from error
+    return httpx2.AsyncClient(transport=transport, headers=headers, timeout=timeout)
+
+
+def proxy_for(url: str) -> str | None:
+    """The address of the proxy that leads to `url`. None for loopback, and for what `NO_PROXY` lists."""
+    address, proxies = httpx2.URL(url), getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    if not proxy or is_loopback(url) or proxy_bypass(address.netloc.decode()):
+        return None
+    if any(_covers(entry.strip(), address.host) for entry in proxies.get("no", "").split(",")):
+        return None
+    if "://" not in proxy:
+        return f"http://{proxy}"
+    return proxy.replace("socks://", "socks5://", 1)  # GNOME leaves the version out
+
+
+def is_loopback(url: str) -> bool:
+    """Whether `url` names this machine."""
+    host = httpx2.URL(url).host.removesuffix(".")
+    return any(
+        _covers(entry, host) for entry in ("localhost", "*.localhost", "127.0.0.0/8", "::1", "0.0.0.0")
+    )
+
+
+def _covers(entry: str, host: str) -> bool:
+    """Match a network such as `10.0.0.0/8` or a pattern such as `*.corp`, which `proxy_bypass` does not."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    return fnmatch(host, entry.partition("://")[2] or entry)
