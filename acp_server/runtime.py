@@ -1,7 +1,5 @@
 """Puts together the parts of a server process, and takes them apart in the right order."""
 
-import signal
-import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,6 +20,7 @@ from core.gate.services import GateServices
 from core.lazy_import import preload
 from core.logs import log_to_file
 from core.models.catalog import Models
+from core.platform import STOP_SIGNALS
 from core.policy.decide import warm_up
 from core.processes.supervisor import Supervisor
 from core.store.database import StoreError
@@ -83,7 +82,7 @@ async def _warm_up(state: State) -> None:
 
 
 async def _on_stop_signal(stop: Callable[[], None]) -> None:
-    if sys.platform != "win32":  # there a process is ended outright, and the reaper cleans up
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+    if STOP_SIGNALS:
+        with anyio.open_signal_receiver(*STOP_SIGNALS) as signals:
             async for _ in signals:
                 stop()

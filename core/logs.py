@@ -6,7 +6,8 @@ from contextlib import suppress
 from io import TextIOWrapper
 from pathlib import Path
 
-from core.config.home import Home, make_private_dir
+from core.config.home import Home
+from core.filesystem import make_private_dir
 from core.redaction import redact
 
 _ROTATE_AT_BYTES = 5_000_000

@@ -6,6 +6,7 @@ could as well be a program, a path or an identifier, it stays unless it looks ra
 """
 
 import binascii
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -104,6 +105,11 @@ def masker(secrets: Iterable[str]) -> Callable[[str], str]:
         return text
 
     return mask
+
+
+def transport_masker(options: object, variables: Iterable[str]) -> Callable[[str], str]:
+    """Make a masker for a transport's secret options, and for the values of these environment variables."""
+    return masker([*(os.environ.get(name, "") for name in variables), *secret_values(options)])
 
 
 def secret_values(options: object, *, is_secret: bool = False) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """HTTP for transports. An error names the server's host alone, since a path may hold a token."""
 
-import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -8,25 +7,21 @@ from typing import Any
 
 import httpx2
 
+from core.http import http_client
 from transport_plugins.api import TransportError, UnavailableError
 
 _TIMEOUT_SECONDS = 10
 
 
 class Service:
+    """An HTTP service at one address, whose passing faults come out as UnavailableError."""
+
     def __init__(self, url: str, headers: Mapping[str, str] | None = None) -> None:
         self._url = url
         self.host = httpx2.URL(url).netloc.decode()
         if not all(value.isascii() and value.isprintable() for value in (headers or {}).values()):
             raise TransportError("Its token holds characters that no token has. Set it again.")
-        # Certificates are slow to load, and a plain address needs none. This context trusts nobody.
-        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if url.startswith("http://") else True
-        self._client = httpx2.AsyncClient(
-            headers=headers,
-            timeout=_TIMEOUT_SECONDS,
-            verify=verify,
-            limits=httpx2.Limits(max_connections=None),
-        )
+        self._client = http_client(url, timeout=_TIMEOUT_SECONDS, headers=headers)
 
     async def request(self, method: str, path: str = "", **options: Any) -> httpx2.Response:
         """Raises UnavailableError for a broken connection, 408, 429 and 5xx. Other statuses are returned."""
@@ -48,6 +43,9 @@ class Service:
                 yield response
         except httpx2.TimeoutException:
             raise UnavailableError(f"{self.host} took too long to answer.") from None
+        except httpx2.ProxyError as error:
+            fix = "Check $HTTPS_PROXY and $ALL_PROXY, or list the server in $NO_PROXY."
+            raise UnavailableError(f"The proxy did not connect to {self.host} ({error}). {fix}") from None
         except httpx2.ConnectError as error:
             fix = "Check its address, and that it is running."
             raise UnavailableError(f"Cannot reach {self.host} ({error}). {fix}") from None

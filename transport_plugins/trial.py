@@ -21,22 +21,25 @@ from transport_plugins.registry import Transports, open_transports
 
 
 @asynccontextmanager
-async def open_trial(home: Home, *, patience: float | None = None) -> AsyncIterator["Trial"]:
+async def open_trial(home: Home, *, max_outage: float | None = None) -> AsyncIterator["Trial"]:
     with State(home) as state, Supervisor(home) as supervisor:
         config = ConfigFile(home.config_file)
         async with (
-            open_transports(state, config, supervisor, max_outage=patience) as transports,
+            open_transports(state, config, supervisor, max_outage=max_outage) as transports,
             open_gate(state) as gate,
         ):
             yield Trial(gate, transports)
 
 
 class Trial:
+    """The real gate and transports, for prompts that no agent waits for."""
+
     def __init__(self, gate: Gate, transports: Transports) -> None:
         self._gate = gate
         self.transports = transports
 
     async def hold(self, prompt: Prompt, routes: Sequence[Route], warn: Callable[[str], None]) -> Outcome:
+        """Send `prompt` on `routes`, and wait for its outcome."""
         deadline = Deadline(self._gate.clock, prompt.expires_at - time.time())
         entry = Entry(
             id=prompt.id,

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from core.gate.answer_draft import AnswerDraft
 from core.prompts import Answer, Choice, Prompt, Question, Value
 from core.text import one_line
 from transport_plugins.typed import interpret
@@ -14,42 +15,39 @@ _SKIP = "-"
 
 @dataclass
 class Reply:
-    """An answer in the making."""
+    """The menu for a prompt, and the lines typed in answer to it so far."""
 
     prompt: Prompt
     by: str = ""
-    values: list[Value] = field(default_factory=list)
+    draft: AnswerDraft = field(default_factory=AnswerDraft)
 
     @property
     def menu(self) -> list[str]:
-        prompt = self.prompt
-        if prompt.kind == "approval":
-            return [
-                f"  {_KEYS[c]}  {one_line(prompt.label(c))}{' (a reason may follow)' * (c == 'deny')}"
-                for c in prompt.choices
-            ]
-        question = prompt.questions[len(self.values)]
-        step = f"({len(self.values) + 1}/{len(prompt.questions)}) " * (len(prompt.questions) > 1)
-        ways = ["numbers" if question.multi_select else "a number"] * bool(question.choices)
-        ways += ["your own words"] * question.own_words + ["nothing"] * question.optional
+        if self.prompt.kind == "approval":
+            return [self._choice_line(choice) for choice in self.prompt.choices]
+        question, position = self.draft.question(self.prompt), self.draft.position(self.prompt)
+        heading = f"({position}) {question.question}" if position else question.question
         choices = (f"  {number}  {one_line(choice)}" for number, choice in enumerate(question.choices, 1))
-        return [step + question.question, *choices, f"Type {' or '.join(ways)}; {_SKIP} skips."]
+        return [heading, *choices, _how_to_answer(question)]
 
     def take(self, line: str) -> Answer | None:
-        """None if more questions follow. Raises ValueError, with a hint, for a line that is no answer."""
+        """Read a line, and return the answer once it is whole. Raises ValueError, with a hint."""
         line = line.strip()
         if self.prompt.kind == "approval":
             return self._decide(line)
         if line == _SKIP:
             return self.prompt.decline(by=self.by)
-        question = self.prompt.questions[len(self.values)]
+        question = self.draft.question(self.prompt)
         value = _by_number(question, line) or interpret(question, line)
-        if not question.accepts(value):
-            raise ValueError("That is not one of the choices." if line else "This question needs an answer.")
-        if len(self.values) + 1 == len(self.prompt.questions):
-            return self.prompt.answer(*self.values, value, by=self.by)
-        self.values.append(value)
+        step = self.draft.give(self.prompt, value, by=self.by)
+        if isinstance(step, Answer):
+            return step
+        self.draft = step
         return None
+
+    def _choice_line(self, choice: Choice) -> str:
+        line = f"  {_KEYS[choice]}  {one_line(self.prompt.label(choice))}"
+        return f"{line} (a reason may follow)" if choice == "deny" else line
 
     def _decide(self, line: str) -> Answer:
         word, _, reason = line.lower().partition(" ")
@@ -61,8 +59,19 @@ class Reply:
         return self.prompt.answer(choice, by=self.by)
 
 
+def _how_to_answer(question: Question) -> str:
+    ways = []
+    if question.choices:
+        ways.append("numbers" if question.multi_select else "a number")
+    if question.own_words:
+        ways.append("your own words")
+    if question.optional:
+        ways.append("nothing")
+    return f"Type {' or '.join(ways)}; {_SKIP} skips."
+
+
 def _by_number(question: Question, line: str) -> Value | None:
-    """A choice that is itself a number wins over the choice in that place."""
+    """The choices that `line` gives by number. A choice that is itself a number wins over its place."""
     numbered = {str(number): choice for number, choice in enumerate(question.choices, 1)}
     picks = [
         word if word in question.choices else numbered.get(word, "") for word in re.split(r"[,\s]+", line)

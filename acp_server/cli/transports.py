@@ -76,7 +76,7 @@ async def send_test(home: Home, name: str, as_question: bool) -> None:
     print(f"{sending} Answer it there within {format_duration(timeout)}.", flush=True)
 
     failures: list[str] = []
-    async with open_trial(home, patience=_MAX_OUTAGE_SECONDS) as trial:
+    async with open_trial(home, max_outage=_MAX_OUTAGE_SECONDS) as trial:
         inbox = trial.transports.inbox
         route = inbox.as_route() if name == INBOX else Route(name, trial.transports.plugin(name))
         with inbox.watching() if name == INBOX else nullcontext():

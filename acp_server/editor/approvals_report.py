@@ -2,7 +2,6 @@
 
 import time
 
-from core.gate.services import GateServices
 from core.gate.session import SessionGate
 from core.store.ledger import Record
 from core.text import code_span
@@ -11,7 +10,8 @@ from core.time_format import format_duration
 _RECENT = 10
 
 
-def approvals_report(gate: SessionGate, services: GateServices) -> str:
+def approvals_report(gate: SessionGate) -> str:
+    services = gate.services
     settings, state = gate.settings, services.gate.state
     facts = {
         "Mode": "off (`--yolo`)" if services.yolo else settings.approvals.mode,

@@ -1,21 +1,9 @@
 """The editor's open files, through `fs/*`."""
 
-import anyio
-from msgspec import Raw
-
 from acp_server.editor.updates import SessionUpdates
 from acp_server.wire.client_methods import FileContent, ReadTextFile, WriteTextFile
 from acp_server.wire.frames import METHOD_NOT_FOUND, RpcError, parse
 from core.errors import SaysoError
-
-ANSWER_SECONDS = 30
-
-
-async def ask_editor(updates: SessionUpdates, method: str, **params: object) -> Raw:
-    """A request that needs no person, and so has a short limit. Raises SaysoError."""
-    with anyio.move_on_after(ANSWER_SECONDS):
-        return await updates.client.peer.request(method, {"sessionId": updates.session_id, **params})
-    raise SaysoError(f"The editor did not answer `{method}` within {ANSWER_SECONDS} seconds.")
 
 
 class EditorBuffers:

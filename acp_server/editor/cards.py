@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import msgspec
+
 from acp_server.editor.permission import literal_title
 from acp_server.editor.updates import SessionUpdates
 from acp_server.wire.acp import CardContent, Json, Location, card_text
@@ -102,7 +104,7 @@ class Cards:
         finally:
             if call_id not in self._open:
                 self._drawn.discard(call_id)
-            elif list(content := restore()) != list(card.content):
+            elif (content := restore()) != msgspec.to_builtins(list(card.content)):
                 self.update(call_id, content=content)
             self._open.pop(call_id, None)
             self._borrowed.discard(call_id)

@@ -4,23 +4,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from acp_server.editor.cards import Cards
+from acp_server.editor.transport import EditorTransport
+from acp_server.editor.updates import SessionUpdates
 from acp_server.runtime import Runtime
-from acp_server.wire.acp import Json, StopReason
+from acp_server.wire.acp import StopReason
+from acp_server.wire.agent_methods import PromptResult
 from core.gate.context import SessionContext
 from core.gate.session import SessionGate
-from core.gate.transport import Transport
 
 
 class EditorSession:
-    def __init__(self, runtime: Runtime, cwd: str, cards: Cards, editor: Transport) -> None:
-        self.updates = updates = cards.updates
-        self.cards = cards
-        context = SessionContext(id=updates.session_id, cwd=cwd)
-        self.gate = SessionGate(runtime.services, context, cards, editor, updates.client.prompt_queue)
+    """A session's updates and cards, and the gate that asks through them."""
+
+    def __init__(self, runtime: Runtime, updates: SessionUpdates, context: SessionContext) -> None:
+        self.updates = updates
+        self.cards = Cards(updates)
+        self.transport = EditorTransport(self.cards)
+        queue = updates.client.prompt_queue
+        self.gate = SessionGate(runtime.services, context, self.cards, self.transport, queue)
         self._config = runtime.config
 
     @contextmanager
     def turn(self) -> Iterator[None]:
+        """Open a turn. When it ends, no card is left spinning, and the person knows why it stopped."""
         self.gate.begin_turn()
         self.cards.refusals.clear()
         with self.updates.turn():
@@ -36,10 +42,10 @@ class EditorSession:
                         "went unanswered (`approvals.denial_breaker_threshold`). Send a message to go on."
                     )
 
-    def reply(self, stop_reason: StopReason, *, failed: bool = False) -> Json:
+    def reply(self, stop_reason: StopReason, *, failed: bool = False) -> PromptResult:
         """The result of `session/prompt`. Its `_meta` tells a script how the turn went."""
         refused = [outcome.status for outcome in self.cards.refusals]
-        return {"stopReason": stop_reason, "_meta": {"sayso": {"refused": refused, "failed": failed}}}
+        return PromptResult(stop_reason, meta={"sayso": {"refused": refused, "failed": failed}})
 
     def _show_config_notices(self) -> None:
         self._config.current()

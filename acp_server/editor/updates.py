@@ -25,7 +25,6 @@ class SessionUpdates:
         self.session_id = session_id
         # How many turns and `immediate_notes` blocks are open.
         self._open_blocks = 0
-        self._in_turn = False
         self._held_notes: list[str] = []
         # Editors join neighbouring chunks, so a note must first end the text before it.
         self._mid_paragraph = False
@@ -58,10 +57,6 @@ class SessionUpdates:
         if self.session_id:  # a wrapped agent's form may belong to no session
             self.client.peer.notify("session/update", SessionNotification(self.session_id, update))
 
-    def update(self, kind: str, /, **fields: object) -> None:
-        update = {"sessionUpdate": kind, **fields}
-        self.client.peer.notify("session/update", SessionNotification(self.session_id, update))
-
     async def say(self, text: str) -> None:
         self.agent_spoke()
         self.send(MessageChunk(TextBlock(text)))
@@ -77,7 +72,7 @@ class SessionUpdates:
 
     def note(self, markdown: str) -> None:
         """Add a paragraph from Sayso itself to the chat."""
-        if not (self._open_blocks or self._in_turn):
+        if not self._open_blocks:
             self._held_notes.append(markdown)
             return
         lead = "\n\n" if self._mid_paragraph else ""

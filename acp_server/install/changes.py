@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from acp_server.install import jsonc
 from acp_server.install.editors import ENTRY, Editor
 from acp_server.install.launch import Launch
-from core.atomic_write import PRIVATE, write_atomically
 from core.config.encoding import TextFile
 from core.errors import SaysoError
+from core.filesystem import PRIVATE, write_atomically
 
 
 class Change(NamedTuple):
@@ -41,7 +41,7 @@ class Change(NamedTuple):
         backup = next(name for name in names if not name.exists())
         write_atomically(backup, self.original, mode)
         try:
-            write_atomically(self.path, content, mode)
+            write_atomically(self.path, content, mode=None)
         except SaysoError:
             backup.unlink()
             raise

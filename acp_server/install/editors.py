@@ -1,10 +1,11 @@
 """The editors that Sayso can be added to: where each keeps its settings, and what to do next."""
 
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+from core.platform import application_settings
 
 ENTRY = "Sayso"
 
@@ -40,22 +41,13 @@ def _user_folder(xdg_variable: str, linux_default: str) -> Path:
     return Path(os.environ.get(xdg_variable) or Path.home() / linux_default)
 
 
-def _application_settings() -> Path:
-    if sys.platform == "win32":
-        return Path(os.environ.get("APPDATA") or Path.home() / "AppData" / "Roaming")
-    if sys.platform == "darwin":
-        return Path.home() / "Library" / "Application Support"
-    return _user_folder("XDG_CONFIG_HOME", ".config")
-
-
 def _zed() -> list[Path]:
-    base = Path.home() / ".config" if sys.platform == "darwin" else _application_settings()
-    return [base / "zed" / "settings.json"]
+    return [application_settings(native_on_macos=False) / "zed" / "settings.json"]
 
 
 def _vscode() -> list[Path]:
     folders = [
-        _application_settings() / name for name in ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
+        application_settings() / name for name in ("Code", "Code - Insiders", "Code - OSS", "VSCodium")
     ]
     # A remote window takes the command to run only from the remote machine's settings.
     remote = [

@@ -14,8 +14,9 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from core.gate.inbox import Inbox
-from core.prompts import Answer, Choice, Prompt, Question, Value
+from core.gate.answer_draft import AnswerDraft
+from core.gate.inbox import Inbox, InboxEvent
+from core.prompts import Answer, Choice, Outcome, Prompt, Question, Value
 from core.store.database import StoreError
 from core.store.state import State
 from core.tasks import task_group
@@ -36,11 +37,12 @@ class _NotAnsweredError(Exception):
 
 
 class Popups:
+    """Shows each pending prompt in the editor, and submits what is clicked."""
+
     def __init__(self, server: LanguageServer, state: State) -> None:
         self._server = server
-        self._ledger = state.ledger
         self._inbox = Inbox(state)
-        self._pending: dict[str, Prompt] = {}
+        self._presented: set[str] = set()
         self._on_screen: set[str] = set()
 
     async def run(self) -> None:
@@ -49,22 +51,22 @@ class Popups:
             while True:
                 try:
                     with self._inbox.watching():
-                        async for prompts in self._inbox.changes():
+                        async for event in self._inbox.events():
                             reported = ""
-                            self._update(prompts, popups)
+                            self._update(event, popups)
                 except StoreError as error:
                     if str(error) != reported:
                         self._say(reported := str(error), types.MessageType.Error)
                 await anyio.sleep(_RETRY_SECONDS)
 
-    def _update(self, prompts: list[Prompt], popups: TaskGroup) -> None:
-        before, self._pending = self._pending, {prompt.id: prompt for prompt in prompts}
-        for prompt in before.values():
-            if prompt.id in self._on_screen and prompt.id not in self._pending:
-                self._say(f"{self._ending(prompt)} ({_name(prompt)})")
-        for prompt in prompts:
-            if prompt.id not in before:
+    def _update(self, event: InboxEvent, popups: TaskGroup) -> None:
+        for prompt, outcome in event.ended:
+            if prompt.id in self._on_screen:
+                self._say(f"{_ending(outcome)} ({_name(prompt)})")
+        for prompt in event.arrived:
+            if prompt.id not in self._presented:  # after a fault of the store, all of them arrive again
                 popups.start_soon(self._present, prompt)
+        self._presented = {prompt.id for prompt in event.pending}
 
     async def _present(self, prompt: Prompt) -> None:
         try:
@@ -98,16 +100,16 @@ class Popups:
         if not all(question.choices for question in prompt.questions):
             self._point_elsewhere(prompt)
             raise _NotAnsweredError
-        values = []
-        for number, question in enumerate(prompt.questions, 1):
-            count = f"({number}/{len(prompt.questions)}) " if len(prompt.questions) > 1 else ""
-            if (value := await self._question(prompt, question, count)) is None:
+        step: Answer | AnswerDraft = AnswerDraft()
+        while isinstance(step, AnswerDraft):
+            count = f"({position}) " if (position := step.position(prompt)) else ""
+            if (value := await self._question(prompt, step.question(prompt), count)) is None:
                 return prompt.decline(by=_BY)
-            values.append(value)
-        return Answer(prompt.id, prompt.digest, "answer", tuple(values), _BY)
+            step = step.give(prompt, value, by=_BY)
+        return step
 
     async def _question(self, prompt: Prompt, question: Question, count: str) -> Value | None:
-        """None to skip. Where several choices may be picked, it asks again after each."""
+        """Ask one question, again after each pick if it takes several. None skips all the questions."""
         picks: list[str] = []
         while left := [choice for choice in question.choices if choice not in picks]:
             way_out = "Done" if picks else "Skip"
@@ -118,7 +120,7 @@ class Popups:
             if question.own_words:
                 message += f" For your own words, run `sayso answer {prompt.id[:8]} TEXT`."
             if (index := await self._pick(prompt, message, [way_out, *left])) == 0:
-                return tuple(picks) or None
+                return tuple(picks) if picks or question.optional else None
             if not question.multi_select:
                 return left[index - 1]
             picks.append(left[index - 1])
@@ -134,8 +136,8 @@ class Popups:
             self._on_screen.discard(prompt.id)
         if picked is None:
             raise _NotAnsweredError
-        if prompt.id not in self._pending:
-            self._say(f"Too late, so this answer changed nothing. {self._ending(prompt)} ({_name(prompt)})")
+        if outcome := self._inbox.outcome_of(prompt):
+            self._say(f"Too late, so this answer changed nothing. {_ending(outcome)} ({_name(prompt)})")
             raise _NotAnsweredError
         if picked.title not in titles:
             self._say(f"That answer was not offered, so nothing changed. ({_name(prompt)})")
@@ -147,15 +149,6 @@ class Popups:
         # One line, with what to do first: it may only get the status bar.
         self._say(f"A prompt is waiting; run `{how}`. ({_name(prompt)}) {_deadline(prompt)}")
 
-    def _ending(self, prompt: Prompt) -> str:
-        record = self._ledger.get(prompt.id)
-        outcome = record.to_outcome() if record else None
-        unrun = " Nothing ran." if prompt.kind == "approval" and not (outcome and outcome.approved) else ""
-        if outcome:
-            return f"{outcome.summary}.{unrun}"
-        # Its owner has yet to write the outcome down.
-        return f"{'Expired' if time.time() >= prompt.expires_at else 'No longer waiting'}.{unrun}"
-
     def _say(self, message: str, level: types.MessageType = types.MessageType.Warning) -> None:
         self._server.window_show_message(types.ShowMessageParams(level, f"Sayso: {message}"))
 
@@ -164,6 +157,11 @@ def _shows_whole(message: str) -> bool:
     # Some editors turn `[text](address)` into a link, which hides the address.
     has_link = re.search(r"\]\(\w+:", message)
     return len(message) <= _MAX_CHARACTERS and message.count("\n") < _MAX_LINES and not has_link
+
+
+def _ending(outcome: Outcome) -> str:
+    unrun = " Nothing ran." if outcome.kind == "approval" and not outcome.approved else ""
+    return f"{outcome.summary}.{unrun}"
 
 
 def _name(prompt: Prompt) -> str:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from acp_server.serve.requests import ListSessions
-from acp_server.wire.acp import Json
+from acp_server.wire.agent_methods import ListSessions, SessionInfo, SessionList
 from acp_server.wire.frames import INVALID_PARAMS, RpcError
 from core.gate.describe import presentable
 from core.store.sessions import Header, Sessions
@@ -18,14 +17,12 @@ _TITLE_CHARACTERS = 80
 _UNTITLED = "(no text)"
 
 
-def list_sessions(store: Sessions, params: ListSessions, open_here: Collection[str]) -> Json:
+def list_sessions(store: Sessions, params: ListSessions, open_here: Collection[str]) -> SessionList:
     cwd = params.cwd and str(Path(params.cwd))
     found = store.page(_PAGE + 1, cwd=cwd or None, after=_position(params.cursor), also=open_here)
-    page: Json = {"sessions": [_info(header) for header in found[:_PAGE]]}
-    if len(found) > _PAGE:
-        last = found[_PAGE - 1]
-        page["nextCursor"] = msgspec.json.encode((last.updated_at, last.id)).hex()
-    return page
+    page = found[:_PAGE]
+    cursor = msgspec.json.encode((page[-1].updated_at, page[-1].id)).hex() if len(found) > _PAGE else None
+    return SessionList([_info(header) for header in page], cursor)
 
 
 def title_for(text: str, current: str) -> str:
@@ -47,11 +44,6 @@ def _position(cursor: str | None) -> tuple[float, str] | None:
         raise RpcError(INVALID_PARAMS, "That cursor is not one of Sayso's. List again without it.") from error
 
 
-def _info(header: Header) -> Json:
-    return {
-        "sessionId": header.id,
-        "cwd": header.cwd,
-        "additionalDirectories": header.additional_dirs,
-        "title": header.title or None,
-        "updatedAt": timestamp(header.updated_at),
-    }
+def _info(header: Header) -> SessionInfo:
+    updated_at = timestamp(header.updated_at)
+    return SessionInfo(header.id, header.cwd, header.additional_dirs, header.title or None, updated_at)

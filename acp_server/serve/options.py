@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from acp_server.wire.acp import Json
+from acp_server.wire.acp import Choice, ConfigOption
+from acp_server.wire.agent_methods import Mode, Modes
 from acp_server.wire.frames import INVALID_PARAMS, RpcError
 from core.config.settings import Settings
 from core.policy.verdicts import SessionMode
@@ -27,6 +28,8 @@ class _Option(NamedTuple):
 
 
 class Options:
+    """A session's picks, laid over the config."""
+
     def __init__(self, picked: dict[str, str]) -> None:
         """`picked` is changed in place. What is not in it follows the config."""
         self._picked = picked
@@ -54,21 +57,13 @@ class Options:
         if (option_id, value) == ("approval_timeout", _seconds(configured.approvals.timeout)):
             del self._picked[option_id]
 
-    def modes(self) -> Json:
-        modes = [{"id": mode, "name": name, "description": about} for mode, (name, about) in _MODES.items()]
-        return {"currentModeId": self.mode, "availableModes": modes}
+    def modes(self) -> Modes:
+        return Modes(self.mode, [Mode(mode, name, about) for mode, (name, about) in _MODES.items()])
 
-    def to_wire(self, configured: Settings) -> list[Json]:
+    def to_wire(self, configured: Settings) -> list[ConfigOption]:
         return [
-            {
-                "id": option_id,
-                "name": option.name,
-                "category": option.category,
-                "type": "select",
-                "currentValue": option.current,
-                "options": [{"value": value, "name": label} for value, label in option.labels.items()],
-            }
-            for option_id, option in self._options(configured).items()
+            ConfigOption(option_id, name, category, current, [Choice(*pair) for pair in labels.items()])
+            for option_id, (name, category, current, labels) in self._options(configured).items()
         ]
 
     def _options(self, configured: Settings) -> dict[str, _Option]:

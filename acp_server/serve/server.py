@@ -6,19 +6,32 @@ from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
 from acp_server.serve import transcript
-from acp_server.serve.auth import Authenticate, auth_methods, authenticate
+from acp_server.serve.auth import auth_methods, authenticate
 from acp_server.serve.listing import list_sessions
-from acp_server.serve.requests import ListSessions, LoadSession, NewSession, SetMode, SetOption
 from acp_server.serve.session import SAVE_SECONDS, Session
-from acp_server.wire.acp import PROTOCOL_VERSION, Initialize, InSession, Json
-from acp_server.wire.agent_methods import PromptRequest
+from acp_server.wire.acp import PROTOCOL_VERSION, Implementation, Initialize, InSession, Json
+from acp_server.wire.agent_methods import (
+    Authenticate,
+    InitializeResult,
+    ListSessions,
+    LoadSession,
+    NewSession,
+    OptionSet,
+    PromptRequest,
+    PromptResult,
+    SessionList,
+    SetMode,
+    SetOption,
+)
 from acp_server.wire.dispatch import Dispatcher
 from acp_server.wire.frames import INVALID_PARAMS, NoSessionError, RpcError
 from acp_server.wire.peer import Followed
+from acp_server.wire.session_updates import SessionNotification
 from core import __version__
 from core.background import BackgroundTasks
 from core.store.journal import SessionDeletedError
@@ -62,6 +75,8 @@ def _methods(server: "Server") -> Dispatcher:
 
 
 class Server:
+    """The open sessions of one connection, with a handler for each method."""
+
     def __init__(self, runtime: Runtime, background: TaskGroup) -> None:
         self._runtime = runtime
         self._background = background
@@ -71,20 +86,16 @@ class Server:
         # Loading, closing and deleting take turns, so that no session is ever open twice.
         self._rearranging = anyio.Lock(fast_acquire=True)
 
-    async def initialize(self, hello: Initialize) -> Json:
+    async def initialize(self, hello: Initialize) -> InitializeResult:
         self._client = Client(self._runtime.editor, hello)
-        return {
-            "protocolVersion": PROTOCOL_VERSION,
-            "agentCapabilities": _CAPABILITIES,
-            "agentInfo": {"name": "sayso", "title": "Sayso", "version": __version__},
-            "authMethods": auth_methods(self._client),
-        }
+        info = Implementation("sayso", "Sayso", __version__)
+        return InitializeResult(PROTOCOL_VERSION, _CAPABILITIES, info, auth_methods(self._client))
 
     async def new(self, params: NewSession) -> Followed:
         self._check(params)
         header = Header(f"sess_{os.urandom(12).hex()}", _folder(params.cwd), updated_at=time.time())
         session = await self._open(header, params)
-        return Followed({"sessionId": header.id, **session.choices()}, session.announce_commands)
+        return Followed(replace(session.choices(), session_id=header.id), session.announce_commands)
 
     async def load(self, params: LoadSession) -> Followed:
         return await self._reopen(params, replay=True)
@@ -92,7 +103,7 @@ class Server:
     async def resume(self, params: LoadSession) -> Followed:
         return await self._reopen(params, replay=False)
 
-    async def list(self, params: ListSessions) -> Json:
+    async def list(self, params: ListSessions) -> SessionList:
         return list_sessions(self._store, params, self._sessions)
 
     async def close(self, params: InSession) -> Json:
@@ -110,12 +121,12 @@ class Server:
         await self._session(params.session_id).pick("mode", params.mode_id)
         return {}
 
-    async def set_option(self, params: SetOption) -> Json:
+    async def set_option(self, params: SetOption) -> OptionSet:
         session = self._session(params.session_id)
         await session.pick(params.config_id, params.value)
-        return {"configOptions": session.choices()["configOptions"]}
+        return OptionSet(session.choices().config_options)
 
-    async def prompt(self, params: PromptRequest) -> Json:
+    async def prompt(self, params: PromptRequest) -> PromptResult:
         try:
             return await self._session(params.session_id).prompt(params.prompt)
         except SessionDeletedError as error:
@@ -158,11 +169,13 @@ class Server:
             session = await self._open(header := self._saved(session_id), params)
             entries = self._store.entries(session_id, "display", transcript.Entry) if replay else ()
             for update in transcript.replay(entries):
-                editor.notify("session/update", {"sessionId": session_id, "update": update})
+                editor.notify("session/update", SessionNotification(session_id, update))
                 if editor.outbox.is_backed_up:
                     await editor.outbox.drain()
         if str(Path(params.cwd)) != header.cwd:
-            session.desk.updates.note(f"This session works in {code_span(header.cwd, 400)}, where it began.")
+            session.editor.updates.note(
+                f"This session works in {code_span(header.cwd, 400)}, where it began."
+            )
         return Followed(session.choices(), session.announce_commands)
 
     async def _close(self, session_id: str, *, save: bool) -> None:

@@ -8,21 +8,21 @@ from dataclasses import replace
 import anyio
 
 from acp_server.editor.buffers import EditorBuffers
-from acp_server.editor.cards import Cards
 from acp_server.editor.client import Client
 from acp_server.editor.session import EditorSession
+from acp_server.editor.slash import advertised
 from acp_server.editor.terminal import EditorTerminal, has_usable_terminal
-from acp_server.editor.transport import EditorTransport
 from acp_server.runtime import Runtime
-from acp_server.serve import slash
 from acp_server.serve.content import typed_text, user_message
 from acp_server.serve.listing import timestamp, title_for
 from acp_server.serve.options import Options
-from acp_server.serve.requests import McpServer
-from acp_server.serve.transcript import SavedFeed
+from acp_server.serve.slash import SlashCommands
+from acp_server.serve.transcript import SavedUpdates
 from acp_server.serve.view import EditorView
-from acp_server.wire.acp import Block, Json, StopReason
-from core.agent.agent import Agent, Ending
+from acp_server.wire.acp import Block, ConfigOption, StopReason
+from acp_server.wire.agent_methods import McpServer, PromptResult, SessionOpened
+from acp_server.wire.session_updates import AvailableCommands, ConfigOptions, CurrentMode, SessionInfoUpdate
+from core.agent.agent import Agent
 from core.agent.conversation import Conversation, Entry
 from core.agent.diagnostics.checkers import Checkers
 from core.agent.files.documents import Documents
@@ -31,9 +31,11 @@ from core.agent.workspace import Workspace
 from core.background import BackgroundTasks
 from core.config.settings import McpServerSettings
 from core.errors import SaysoError
+from core.gate.context import SessionContext
 from core.store.journal import Journal
 from core.store.sessions import Header, Sessions
 from core.text import code_span
+from core.turns import Ending
 
 _STOP_REASONS: dict[Ending, StopReason] = {
     "finished": "end_turn",
@@ -47,6 +49,8 @@ SAVE_SECONDS = 0.25
 
 
 class Session:
+    """Puts together a session's agent, gate, journal and display, and runs its turns."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -56,73 +60,72 @@ class Session:
         background: BackgroundTasks,
     ) -> None:
         """Raises StoreError. Nothing runs until `start`."""
-        self.runtime = runtime
+        self._config = runtime.config
         self._store = Sessions(runtime.state)
         self.journal = Journal(self._store, header, self._warn)
         self._conversation = Conversation(self.journal)
-        self._restore()
-        self._updates = SavedFeed(client, self.journal)
-        cards = Cards(self._updates)
-        self.desk = EditorSession(runtime, header.cwd, cards, EditorTransport(cards))
+        self._updates = SavedUpdates(client, self.journal)
         self._options = Options(header.options)
-        self._options_shown: list[Json] = []
-        gate, supervisor = self.desk.gate, runtime.supervisor
-        gate.update(
-            replace(
-                gate.context,
-                additional_dirs=tuple(header.additional_dirs),
-                mode=self._options.mode,
-                override=self._options.adjust,
-            )
+        self._options_shown: list[ConfigOption] = []
+        context = SessionContext(
+            id=header.id,
+            cwd=header.cwd,
+            additional_dirs=tuple(header.additional_dirs),
+            mode=self._options.mode,
+            override=self._options.adjust,
         )
+        self.editor = EditorSession(runtime, self._updates, context)
+        gate, cards, supervisor = self.editor.gate, self.editor.cards, runtime.supervisor
         workspace = Workspace(
             supervisor,
             Documents(header.cwd, EditorBuffers(self._updates) if client.offers("fs") else None),
             Checkers(gate, supervisor, background, self._warn),
             runtime.state.home,
-            EditorTerminal(cards, header.cwd, supervisor) if has_usable_terminal(client) else None,
+            EditorTerminal(cards, supervisor) if has_usable_terminal(client) else None,
         )
         self._mcp = McpServers(gate, self._usable(mcp_servers), supervisor, background, self._warn)
-        view = EditorView(cards)
-        self.agent = Agent(gate, view, runtime.models, self._conversation, workspace, self._mcp)
+        self._agent = Agent(gate, EditorView(cards), runtime.models, self._conversation, workspace, self._mcp)
+        self._commands = SlashCommands(self.editor, self._agent)
         self._background = background
         self._one_at_a_time = anyio.Lock(fast_acquire=True)
         self._turns: set[anyio.CancelScope] = set()
+        self._restore()
 
     def start(self) -> None:
         self._background.start(self.journal.keep_saving)
         self._mcp.follow_settings()
 
-    def choices(self) -> Json:
+    def choices(self) -> SessionOpened:
         """The modes and options, as the replies that open a session hold them."""
-        self._options_shown = self._options.to_wire(self.runtime.config.current())
-        return {"modes": self._options.modes(), "configOptions": self._options_shown}
+        self._options_shown = self._options.to_wire(self._config.current())
+        return SessionOpened(self._options.modes(), self._options_shown)
 
     def announce_commands(self) -> None:
-        self._updates.update("available_commands_update", availableCommands=slash.advertised())
+        self._updates.send(AvailableCommands(advertised(self._commands.table)))
 
     async def pick(self, option_id: str, value: str) -> None:
-        """It holds at once, even in the middle of a turn."""
-        self._options.pick(option_id, value, self.runtime.config.current())
-        if self.desk.gate.mode != self._options.mode:
-            self.desk.gate.update(replace(self.desk.gate.context, mode=self._options.mode))
-            self._updates.update("current_mode_update", currentModeId=self._options.mode)
+        """Set one of the session's options. It holds at once, even in the middle of a turn."""
+        self._options.pick(option_id, value, self._config.current())
+        gate = self.editor.gate
+        if gate.mode != self._options.mode:
+            gate.update(replace(gate.context, mode=self._options.mode))
+            self._updates.send(CurrentMode(self._options.mode))
         self._show_changed_options()
         self.journal.save_header()
         await self.journal.try_to_save()
 
-    async def prompt(self, blocks: Sequence[Block]) -> Json:
-        """A prompt that comes during a turn waits for it."""
+    async def prompt(self, blocks: Sequence[Block]) -> PromptResult:
+        """Run a turn. A prompt that comes during another turn waits for it."""
         with anyio.CancelScope() as turn:
             self._turns.add(turn)
             try:
                 async with self._turn(blocks):
                     ending = await self._respond(blocks)
                 await anyio.lowlevel.checkpoint_if_cancelled()
-                return self.desk.reply(_STOP_REASONS[ending], failed=ending != "finished")
+                return self.editor.reply(_STOP_REASONS[ending], failed=ending != "finished")
             finally:
                 self._turns.remove(turn)
-        return self.desk.reply("cancelled")
+        return self.editor.reply("cancelled")
 
     def cancel(self) -> None:
         for turn in self._turns:
@@ -147,7 +150,7 @@ class Session:
                 self._warn("This session went on in another window. The model knows what was said there.")
             self._conversation.mend()
             self._updates.turn_began(blocks)
-            with self.desk.turn():
+            with self.editor.turn():
                 try:
                     yield
                 except SaysoError as error:
@@ -155,7 +158,7 @@ class Session:
                     raise
                 finally:
                     self._conversation.mend()
-                    self.desk.cards.close_all()
+                    self.editor.cards.close_all()
                     self._updates.turn_ended()
                     # While the turn is still open, so that a failure can be told in it.
                     await self.journal.try_to_save(SAVE_SECONDS)
@@ -164,27 +167,32 @@ class Session:
         text = typed_text(blocks)
         self._show_changed_options()
         self._name_after(text)
-        return await slash.run_slash_command(self, text) or await self.agent.respond(user_message(blocks))
+        return await self._commands.run(text) or await self._agent.respond(user_message(blocks))
 
     def _name_after(self, text: str) -> None:
         header = self.journal.header
         if (title := title_for(text, header.title)) != header.title:
             header.title = title
-            self._updates.update("session_info_update", title=title, updatedAt=timestamp(time.time()))
+            self._updates.send(SessionInfoUpdate(title, timestamp(time.time())))
 
     def _show_changed_options(self) -> None:
-        if (options := self._options.to_wire(self.runtime.config.current())) != self._options_shown:
+        if (options := self._options.to_wire(self._config.current())) != self._options_shown:
             self._options_shown = options
-            self._updates.update("config_option_update", configOptions=options)
+            self._updates.send(ConfigOptions(options))
 
     def _restore(self) -> None:
-        self._conversation.restore(self._store.entries(self.journal.header.id, "model", Entry))
+        self._agent.restore(self._store.entries(self.journal.header.id, "model", Entry))
 
     def _usable(self, servers: Sequence[McpServer]) -> dict[str, McpServerSettings]:
         for server in servers:
             if server.type not in _MCP_TRANSPORTS:
                 self._warn(f"The MCP server {code_span(server.name)} was left out: use stdio or HTTP for it.")
-        return {server.name: server.to_settings() for server in servers if server.type in _MCP_TRANSPORTS}
+        return {server.name: _mcp_settings(server) for server in servers if server.type in _MCP_TRANSPORTS}
 
     def _warn(self, text: str) -> None:
-        self.desk.cards.warn(text)
+        self.editor.cards.warn(text)
+
+
+def _mcp_settings(server: McpServer) -> McpServerSettings:
+    env, headers = ({pair.name: pair.value for pair in pairs} for pairs in (server.env, server.headers))
+    return McpServerSettings(server.command, server.args, env, server.url, headers)

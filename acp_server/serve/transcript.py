@@ -23,7 +23,9 @@ _BEGIN, _END = "turn_began", "turn_ended"
 _CUT_OFF = "\n\n**Interrupted:** Sayso stopped before this turn was over. Send a message to go on.\n\n"
 
 
-class SavedFeed(SessionUpdates):
+class SavedUpdates(SessionUpdates):
+    """Sends a session's updates, and adds to its journal those that a load must show again."""
+
     def __init__(self, client: Client, journal: Journal) -> None:
         super().__init__(client, journal.header.id)
         self._journal = journal

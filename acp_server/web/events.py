@@ -1,7 +1,7 @@
 """The stream of events that keeps one open page current. It is what makes that page count as watching."""
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Awaitable, Callable
 
 import anyio
 import msgspec
@@ -10,9 +10,9 @@ from starlette.types import Receive, Scope, Send
 
 from acp_server.web import views
 from core.gate.inbox import Inbox
-from core.prompts import Prompt
 from core.store.database import StoreError
 from core.store.state import State
+from core.tasks import task_group
 
 _POLL_SECONDS = 0.2
 # The page takes a much longer silence for a dead connection.
@@ -20,10 +20,14 @@ _HEARTBEAT_SECONDS = 10
 # A reload must not look as if everybody had left, which would end the prompts that only the inbox has.
 _LINGER_SECONDS = 2
 
+_Emit = Callable[..., Awaitable[None]]
+
 
 class InboxEventStream(StreamingResponse):
+    """Server-sent events for one open page."""
+
     def __init__(self, state: State, inbox: Inbox, stopping: Callable[[], bool]) -> None:
-        super().__init__(self._events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+        super().__init__((), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
         self._state = state
         self._inbox = inbox
         self._stopping = stopping
@@ -34,41 +38,37 @@ class InboxEventStream(StreamingResponse):
             if not self._stopping():
                 await anyio.sleep(_LINGER_SECONDS)
 
-    async def _events(self) -> AsyncIterator[bytes]:
-        shown: list[Prompt] = []
-        version, heartbeat_at = None, 0.0
+    async def stream_response(self, send: Send) -> None:
+        async def emit(name: str, **data: object) -> None:
+            await send({"type": "http.response.body", "body": _event(name, data), "more_body": True})
+
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
         try:
-            while not self._stopping():
-                # The version is read first, so that a change in between is seen on the next round.
-                latest, pending = self._version(), await self._inbox.pending()
-                if pending != shown or not heartbeat_at:
-                    yield _event("pending", self._change(shown, pending))
-                if pending != shown or latest != version:
-                    yield _event("history", {})
-                if time.monotonic() >= heartbeat_at:
-                    yield _event("heartbeat", {})
-                    heartbeat_at = time.monotonic() + _HEARTBEAT_SECONDS
-                shown, version = pending, latest
-                await anyio.sleep(_POLL_SECONDS)
+            async with task_group() as tasks:
+                tasks.start_soon(self._follow_inbox, emit)
+                await self._follow_history(emit)
+                tasks.cancel_scope.cancel()
         except StoreError as error:
-            yield _event("problem", {"message": str(error)})
+            await emit("problem", message=str(error))
+        await send({"type": "http.response.body", "body": b""})
 
-    def _version(self) -> list[int]:
-        """Changes whenever another process writes."""
-        return [row[0] for row in self._state.database.read("PRAGMA data_version")]
+    async def _follow_inbox(self, emit: _Emit) -> None:
+        async for event in self._inbox.events():
+            cards = [{"id": prompt.id, "html": views.card(prompt)} for prompt in event.pending]
+            await emit("pending", cards=cards, ended={p.id: outcome.summary for p, outcome in event.ended})
+            await emit("history")
 
-    def _change(self, before: list[Prompt], pending: list[Prompt]) -> dict[str, object]:
-        return {
-            "cards": [{"id": prompt.id, "html": views.card(prompt)} for prompt in pending],
-            "ended": {prompt.id: self._ending(prompt) for prompt in before if prompt not in pending},
-        }
-
-    def _ending(self, prompt: Prompt) -> str:
-        record = self._state.ledger.get(prompt.id)
-        if record and (outcome := record.to_outcome()):
-            return outcome.summary
-        # The deadline closes a prompt a moment before its owner writes that down.
-        return "Expired" if time.time() >= prompt.expires_at else "No longer waiting"
+    async def _follow_history(self, emit: _Emit) -> None:
+        """Report other processes' writes, and keep the connection alive, until the server stops."""
+        seen, heartbeat_at = None, 0.0
+        while not self._stopping():
+            await anyio.sleep(_POLL_SECONDS)
+            if (version := [row[0] for row in self._state.database.read("PRAGMA data_version")]) != seen:
+                seen = version
+                await emit("history")
+            if time.monotonic() >= heartbeat_at:
+                heartbeat_at = time.monotonic() + _HEARTBEAT_SECONDS
+                await emit("heartbeat")
 
 
 def _event(name: str, data: dict[str, object]) -> bytes:

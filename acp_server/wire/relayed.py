@@ -13,10 +13,15 @@ from acp_server.wire.acp import Json, Message, WithMeta
 M = TypeVar("M", bound=Message)
 
 
+class ReportedText(Message, frozen=True):
+    text: str = ""
+
+
 class ReportedContent(Message, frozen=True):
-    """An item of a tool call's content. The fields other than `type` are those of a diff."""
+    """An item of a tool call's content: text, or else a diff."""
 
     type: str = ""
+    content: ReportedText = ReportedText()
     path: str = ""
     old_text: str | None = None
     new_text: str = ""

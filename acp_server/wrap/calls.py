@@ -1,100 +1,144 @@
-"""What is known of the agent's tool calls. Agents spread it over updates and requests, in any order."""
+"""The agent's tool calls, and the approval state of each.
 
+An agent spreads what it says of a call over updates and requests, in any order, so a `ToolCall` merges them.
+Its approval state tells the auditor whether a call that ran had consent. It changes only through
+`ToolCall.advance`, by the table below:
+
+    new ──ask──► asking ──allow──► allowed
+     │             └────refuse───► refused
+     └─────────── ran unasked ───► unasked   (also from `allowed` and `refused`)
+
+An agent may ask about a call again at any time, or twice at once, so every state can return to `asking`.
+"""
+
+import os
 from dataclasses import dataclass, field
 from typing import Literal
 
 import anyio
 
-from acp_server.wire.acp import Json
-from acp_server.wrap.loose import object_at, text_at
-from core.policy.actions import Action
+from acp_server.wire.acp import Diff, Json
+from acp_server.wire.relayed import ReportedToolCall, read_leniently
+from acp_server.wrap.json_access import text_at
 
-_KEPT = ("title", "name", "kind", "status", "content", "locations", "rawInput", "_meta")
+ApprovalState = Literal["new", "asking", "allowed", "refused", "unasked"]
+ApprovalEvent = Literal["ask", "allow", "refuse", "ran_unasked"]
+
+# An event that is not listed leaves the state as it is.
+_TRANSITIONS: dict[ApprovalState, dict[ApprovalEvent, ApprovalState]] = {
+    "new": {"ask": "asking", "ran_unasked": "unasked"},
+    "asking": {"allow": "allowed", "refuse": "refused"},
+    "allowed": {"ask": "asking", "ran_unasked": "unasked"},
+    "refused": {"ask": "asking", "allow": "allowed", "ran_unasked": "unasked"},
+    "unasked": {"ask": "asking", "allow": "allowed"},
+}
+_ENDED = ("completed", "failed")
+_MERGED_FIELDS = ("title", "name", "kind", "status", "content", "locations", "rawInput", "_meta")
+
+
+def new_call_id() -> str:
+    return f"call_{os.urandom(6).hex()}"
 
 
 @dataclass(eq=False)
-class Call:
-    id: str
+class ToolCall:
+    """Everything that the agent has said of one tool call, and where its approval stands."""
+
+    id: str = field(default_factory=new_call_id)
+    # As the agent sent them, and as far as they fit the protocol's types.
     fields: Json = field(default_factory=dict)
+    reported: ReportedToolCall = field(init=False)
     # The editor has no card for it in this session, unless Sayso draws one.
     needs_card: bool = True
-    # None until it has been put to the gate or on the record.
-    standing: Literal["asking", "allowed", "refused", "unasked"] | None = None
-    # The command as it was when the gate saw it.
-    asked_command: str | None = None
-    # The action as it was shown when the person let it out of the workspace.
-    let_outside: Action | None = None
+    approval_state: ApprovalState = field(default="new", init=False)
+    # The command as it was when it was allowed.
+    allowed_command: str | None = None
     # It only asks the person something, so it may complete whatever they say.
     is_question: bool = False
     # The agent stopped waiting while its request was at the gate.
     is_given_up: bool = False
-    # The files that the editor has been told to write for it.
-    written: set[str] = field(default_factory=set)
+    # Set, and replaced, at each `merge`.
     changed: anyio.Event = field(default_factory=anyio.Event)
+
+    def __post_init__(self) -> None:
+        self.reported = read_leniently(self.fields, ReportedToolCall)
 
     @property
     def title(self) -> str:
-        return text_at(self.fields, "title")
+        return self.reported.title
 
     @property
     def kind(self) -> str:
-        return text_at(self.fields, "kind") or "other"
+        return self.reported.kind or "other"
 
     @property
     def status(self) -> str:
-        return text_at(self.fields, "status")
+        return self.reported.status
 
     @property
     def has_ended(self) -> bool:
-        return self.status in ("completed", "failed")
+        return self.status in _ENDED
 
     @property
     def input(self) -> Json:
-        return object_at(self.fields, "rawInput")
+        return self.reported.raw_input
 
-    def is_replaced_by(self, news: Json) -> bool:
+    @property
+    def diffs(self) -> list[Diff]:
+        items = self.reported.content
+        return [Diff(item.path, item.old_text, item.new_text) for item in items if item.type == "diff"]
+
+    def advance(self, event: ApprovalEvent) -> None:
+        self.approval_state = _TRANSITIONS[self.approval_state].get(event, self.approval_state)
+
+    def snapshot(self) -> "ToolCall":
+        """A copy that later updates do not change."""
+        return ToolCall(self.id, dict(self.fields))
+
+    def is_replaced_by(self, update: Json) -> bool:
         """Whether its id now stands for another step, which must not be judged by this one's input."""
-        is_retitled = text_at(news, "title") not in ("", self.title)
-        return self.standing in ("allowed", "refused") and is_retitled and not news.get("rawInput")
+        is_retitled = text_at(update, "title") not in ("", self.title)
+        return self.approval_state in ("allowed", "refused") and is_retitled and not update.get("rawInput")
 
-    def merge(self, news: Json) -> None:
-        """An empty field never erases."""
-        for name in _KEPT:
-            old, new = self.fields.get(name), news.get(name)
+    def merge(self, update: Json) -> None:
+        """Take in what an update or a request says of the call. An empty field never erases."""
+        for name in _MERGED_FIELDS:
+            old, new = self.fields.get(name), update.get(name)
             if isinstance(old, dict) and isinstance(new, dict):
                 new = old | {key: value for key, value in new.items() if value or key not in old}
             # The content of a call that has ended is its output.
-            is_output = name == "content" and old and self.has_ended
+            is_output = name == "content" and old and self.fields.get("status") in _ENDED
             if (new or (old is None and new is not None)) and not is_output:
                 self.fields[name] = new
+        self.reported = read_leniently(self.fields, ReportedToolCall)
         self.changed.set()
         self.changed = anyio.Event()
 
 
-class Calls:
-    """By session id and call id, because a sub-agent numbers its own."""
+class ToolCalls:
+    """A session's tool calls, by session id and call id, because a sub-agent numbers its own."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, str], Call] = {}
+        self._known: dict[tuple[str, str], ToolCall] = {}
 
-    def all(self) -> list[Call]:
-        """Oldest first."""
+    def all(self) -> list[ToolCall]:
+        """Every call, oldest first."""
         return list(dict.fromkeys(self._known.values()))
 
-    def of(self, session_id: str) -> list[Call]:
+    def of(self, session_id: str) -> list[ToolCall]:
         return [call for (owner, _), call in self._known.items() if owner == session_id]
 
-    def get(self, session_id: str, call_id: str) -> Call | None:
+    def get(self, session_id: str, call_id: str) -> ToolCall | None:
         return self._known.get((session_id, call_id))
 
-    def add(self, session_id: str, call_id: str, call: Call) -> Call:
+    def add(self, session_id: str, call_id: str, call: ToolCall) -> ToolCall:
         self._known[session_id, call_id] = call
         return call
 
     def forget_past(self) -> None:
-        """Keep only what may still be running in the background."""
+        """Keep only the calls that may still be running in the background."""
         self._known = {
             key: call
             for key, call in self._known.items()
-            if call.status in ("pending", "in_progress") and call.standing != "refused"
+            if call.status in ("pending", "in_progress") and call.approval_state != "refused"
         }

@@ -8,17 +8,20 @@ import re
 import shlex
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from acp_server.wire.acp import InSession, Json, Message
+from acp_server.wire.acp import NameValue
+from acp_server.wire.client_methods import CreateTerminal, WriteTextFile
 from acp_server.wire.frames import INTERNAL_ERROR, REQUEST_CANCELLED, RpcError, parse
-from acp_server.wrap import shapes
-from acp_server.wrap.calls import Call
-from acp_server.wrap.lane import Passage, Reply
-from acp_server.wrap.loose import text_at
+from acp_server.wrap import tool_actions
+from acp_server.wrap.calls import ToolCall
+from acp_server.wrap.direction import RelayedRequest, Reply
+from acp_server.wrap.json_access import text_at
 from acp_server.wrap.session import Session
 from core.gate.for_model import explain_refusal
 from core.policy.actions import Action, Command, Edit
 from core.policy.rules.variables import is_harmless_to_export
+from core.prompts import Outcome
 
 _LARGEST_DIFFED_BYTES = 2**20
 # These make a program run other code than its command line says.
@@ -28,93 +31,95 @@ _LOADS_CODE = re.compile(
 )
 
 
-class _Variable(Message, frozen=True):
-    name: str
-    value: str
+class _ShownCommand(NamedTuple):
+    """A one-use approval of a `terminal/create`."""
+
+    call: ToolCall
 
 
-class _CreateTerminal(InSession, frozen=True):
-    command: str
-    args: list[str] | None = None
-    env: list[_Variable] | None = None
-    cwd: str | None = None
+class _ShownEdit(NamedTuple):
+    """A one-use approval of a `fs/write_text_file`."""
+
+    call: ToolCall
+    path: Path
 
 
-class _WriteFile(InSession, frozen=True):
-    path: str
-    content: str
+def expect(session: Session, shown: ToolCall, outcome: Outcome) -> None:
+    """Let the agent have the editor carry out a call that was just allowed, once."""
+    session.gate.one_use.keep(_ShownCommand(shown), outcome)
+    if shown.kind == "edit":
+        for path in {Path(session.cwd, path) for path in tool_actions.paths_of(shown)}:
+            session.gate.one_use.keep(_ShownEdit(shown, path), outcome)
 
 
-async def create_terminal(session: Session, passage: Passage) -> Reply:
-    params = parse(passage.request.params, _CreateTerminal)
+async def create_terminal(session: Session, relayed: RelayedRequest) -> Reply:
+    params = parse(relayed.request.params, CreateTerminal)
     argv = [params.command, *(params.args or ())]
     # Editors hand `command` to a shell as it is, so it may be a whole line.
-    text = shapes.script_in(argv) or " ".join([params.command, *map(shlex.quote, argv[1:])])
+    text = tool_actions.script_in(argv) or " ".join([params.command, *map(shlex.quote, argv[1:])])
     call = _new_call("execute", rawInput={"command": text, "cwd": params.cwd})
     settings = "".join(f"{shlex.quote(v.name)}={shlex.quote(v.value)} " for v in params.env or ())
     action = Command(settings + text, None if params.cwd == session.cwd else params.cwd)
-    for allowed in session.just_allowed:
-        commands = (s for s in shapes.suspects_of(allowed, session.cwd) if isinstance(s, Command))
+    for approval in session.gate.one_use.subjects(_ShownCommand):
+        commands = (s for s in tool_actions.suspects_of(approval.call, session.cwd) if isinstance(s, Command))
         if any(shown.cwd == action.cwd and _is_same_command(shown.text, text, argv) for shown in commands):
-            session.just_allowed.remove(allowed)
-            if any(map(_changes_what_runs, params.env or ())):
-                break
-            return await _unless_forbidden(session, passage, action, call)
-    return await _through_gate(session, passage, action, call)
+            if _reuse(session, approval, action) and not any(map(_changes_what_runs, params.env or ())):
+                return await relayed.forward()
+            break
+    return await _through_gate(session, relayed, action, call)
 
 
-async def write_file(session: Session, passage: Passage) -> Reply:
-    params = parse(passage.request.params, _WriteFile)
+async def write_file(session: Session, relayed: RelayedRequest) -> Reply:
+    params = parse(relayed.request.params, WriteTextFile)
     path = os.path.join(session.cwd, params.path)  # noqa: PTH118
     call = _new_call("edit", locations=[{"path": path}])
-    for allowed in session.just_allowed:
-        if _covers(allowed, session.cwd, path, params.content):
-            allowed.written.add(path)
-            return await _unless_forbidden(session, passage, Edit((path,)), call)
+    for approval in session.gate.one_use.subjects(_ShownEdit):
+        if approval.path == Path(path) and _covers(approval.call, session.cwd, path, params.content):
+            if _reuse(session, approval, Edit((path,))):
+                return await relayed.forward()
+            break
     if _accepted_in_advance(session, Edit((path,))):
         if not session.announced_as(call):  # which would be put on record when it ends
-            await session.desk.gate.record_unasked(Edit((path,)), call.id)
-        return await passage.forward()
+            await session.gate.record_unasked(Edit((path,)), call.id)
+        return await relayed.forward()
     diff = {"type": "diff", "path": path, "oldText": _text_on_disk(path), "newText": params.content}
     call.merge({"content": [diff]})
-    return await _through_gate(session, passage, shapes.action_of(call, session.cwd), call)
+    return await _through_gate(session, relayed, tool_actions.action_of(call, session.cwd), call)
 
 
-async def _unless_forbidden(session: Session, passage: Passage, action: Action, call: Call) -> Reply:
-    if session.turns.is_stopping or session.consent.is_forbidden(action):
-        return await _through_gate(session, passage, action, call)
-    return await passage.forward()
+def _reuse(session: Session, approval: object, action: Action) -> bool:
+    return bool(session.broker.reuse(approval, action)) and not session.turns.is_stopping
 
 
-async def _through_gate(session: Session, passage: Passage, action: Action, call: Call) -> Reply:
+async def _through_gate(session: Session, relayed: RelayedRequest, action: Action, call: ToolCall) -> Reply:
     announced = session.announced_as(call) or call
-    announced.standing = "asking"
+    announced.advance("ask")
     refusal = RpcError(REQUEST_CANCELLED, "CANCELLED: the turn was stopped, so this did not run.")
     is_allowed = False
     try:
-        with session.turns.waiting(call, is_sub_agents=text_at(passage.params, "sessionId") != session.id):
-            outcome = await session.consent.ask(action, call)
+        with session.turns.waiting(call, from_sub_agent=text_at(relayed.params, "sessionId") != session.id):
+            outcome = await session.broker.ask(action, call)
             if outcome.approved:
-                await session.consent.mark_ran(outcome)
+                await session.broker.mark_ran(outcome)
                 is_allowed = True
             else:
                 refusal = RpcError(INTERNAL_ERROR, explain_refusal(outcome))
-                passage.afterwards = lambda: session.after_refusal(outcome)
+                relayed.after_reply = lambda: session.after_refusal(outcome)
     finally:
         # Sayso has seen to this step, so nothing that the agent says of it is news.
-        announced.standing = "allowed"
-        session.desk.cards.close_drawn()
+        announced.advance("allow")
+        session.editor.cards.close_drawn()
     if not is_allowed:
         raise refusal
-    return await passage.forward()
+    return await relayed.forward()
 
 
-def _new_call(kind: str, **fields: object) -> Call:
-    return Call(f"call_{os.urandom(6).hex()}", {"kind": kind, **fields})
+def _new_call(kind: str, **fields: object) -> ToolCall:
+    return ToolCall(fields={"kind": kind, **fields})
 
 
-def _changes_what_runs(variable: _Variable) -> bool:
-    """The yes was given without seeing the environment. What the agent only inherited is the person's."""
+def _changes_what_runs(variable: NameValue) -> bool:
+    """Whether the agent set a variable that runs other code. The yes was given without seeing it."""
     name, value = variable.name, variable.value
     is_usual = os.environ.get(name) == value or is_harmless_to_export(name, value)
     return not is_usual and bool(_LOADS_CODE.fullmatch(name) or not name.isidentifier())
@@ -124,32 +129,29 @@ def _is_same_command(shown: str, text: str, argv: list[str]) -> bool:
     with suppress(ValueError):
         words = shlex.split(shown)
         # A list of words can do no more than the line that it was split from.
-        if shapes.script_in(words) == text or (words == argv and shlex.quote(argv[0]) == argv[0]):
+        if tool_actions.script_in(words) == text or (words == argv and shlex.quote(argv[0]) == argv[0]):
             return True
     return shown == text
 
 
-def _covers(allowed: Call, cwd: str, path: str, content: str) -> bool:
-    """Whether an allowed edit is to this file, is not yet written, and showed text that is in `content`."""
+def _covers(allowed: ToolCall, cwd: str, path: str, content: str) -> bool:
+    """Whether an allowed edit showed text that is in `content`."""
 
     def is_here(other: str) -> bool:
         return Path(cwd, other) == Path(path)
 
-    if allowed.kind != "edit" or path in allowed.written:
-        return False
-    shown: list[Json] = [diff for diff in shapes.diffs_of(allowed) if is_here(text_at(diff, "path"))]
+    shown = [diff for diff in allowed.diffs if is_here(diff.path)]
     written = "".join(content.split())  # agents mend line endings and indentation
-    texts = ["".join(text_at(diff, "newText").split()) for diff in shown]
-    is_new_file = len(shown) == 1 and not text_at(shown[0], "oldText") and not os.path.lexists(path)
-    is_as_shown = texts == [written] if is_new_file else all(text in written for text in texts)
-    return is_as_shown and any(map(is_here, shapes.paths_of(allowed)))
+    texts = ["".join(diff.new_text.split()) for diff in shown]
+    is_new_file = len(shown) == 1 and not shown[0].old_text and not os.path.lexists(path)
+    return texts == [written] if is_new_file else all(text in written for text in texts)
 
 
 def _accepted_in_advance(session: Session, edit: Edit) -> bool:
     """The person put the agent in a mode that accepts edits, and Sayso's `accept_edits` covers this one."""
     if session.turns.is_stopping or not session.modes.person_accepts_edits:
         return False
-    return session.desk.gate.decide(edit, "accept_edits").verdict == "allow"
+    return session.gate.decide(edit, "accept_edits").verdict == "allow"
 
 
 def _text_on_disk(path: str) -> str | None:

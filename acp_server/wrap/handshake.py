@@ -3,27 +3,28 @@
 from collections.abc import Sequence
 
 from acp_server.wire.acp import PROTOCOL_VERSION, Json
-from acp_server.wrap.loose import list_at, overlaid, text_at
+from acp_server.wrap.json_access import list_at, merged, text_at
 
 # For a login, the editor runs Sayso's command with more arguments. This one says that they are the agent's.
 _LOGIN = "--sayso-login"
 
 
-def hello_for_agent(hello: Json) -> Json:
-    """Forms are always on offer: where the editor has none, they become cards or go to another transport."""
+def initialize_params(from_editor: Json) -> Json:
+    """The editor's params, for the agent. Forms are always offered, since Sayso can show them as cards."""
     ours = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {"elicitation": {"form": {}}}}
-    merged: Json = overlaid(hello, ours)
-    return merged
+    params: Json = merged(from_editor, ours)
+    return params
 
 
-def welcome_for_editor(welcome: Json) -> Json:
+def initialize_result(from_agent: Json) -> Json:
+    """The agent's result, for the editor, with terminal logins routed back through Sayso."""
     methods = [
         method | {"args": ["--", _LOGIN, *list_at(method, "args")]}
         if text_at(method, "type") == "terminal"
         else method
-        for method in list_at(welcome, "authMethods")
+        for method in list_at(from_agent, "authMethods")
     ]
-    return welcome | {"authMethods": methods} if methods else welcome
+    return from_agent | {"authMethods": methods} if methods else from_agent
 
 
 def login_words(words: Sequence[str]) -> list[str] | None:

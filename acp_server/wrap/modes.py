@@ -5,7 +5,7 @@ import re
 
 from acp_server.editor.cards import Cards
 from acp_server.wire.acp import Json
-from acp_server.wrap.loose import list_at, object_at, text_at
+from acp_server.wrap.json_access import list_at, object_at, text_at
 from core.text import code_span, visible
 
 # Matched against a mode's id, in lower case and with only its letters.
@@ -14,6 +14,8 @@ _SKIPS_MORE = re.compile(r"bypass|yolo|auto|dontask|fullaccess|never|danger|skip
 
 
 class Modes:
+    """The mode that the agent is in, and whether the person picked it."""
+
     def __init__(self, cards: Cards) -> None:
         self._cards = cards
         self._current = ""
@@ -21,16 +23,16 @@ class Modes:
 
     @property
     def person_accepts_edits(self) -> bool:
-        """An agent cannot give itself this by announcing a mode."""
+        """Whether the person picked a mode that skips edits. An agent that announces one does not count."""
         return self._current == self._picked_by_person and bool(_unasked_in(self._current))
 
-    def learn(self, news: Json) -> None:
-        """From an update, or from the result of a request that opens or changes the session."""
-        if mode := _mode_in(news):
+    def learn(self, message: Json) -> None:
+        """Follow the mode that an update names, or the result of a request that opens the session."""
+        if mode := _mode_in(message):
             self._enter(mode)
 
     def picked(self, params: Json, result: Json) -> None:
-        """From the editor's `session/set_mode` or `session/set_config_option`."""
+        """Follow the editor's `session/set_mode` or `session/set_config_option`."""
         mode = text_at(params, "modeId") or _mode_in(result)
         if mode and mode in (params.get("modeId"), params.get("value")):
             self._picked_by_person = mode
@@ -57,16 +59,16 @@ def with_mode(opened: Json, mode: str) -> Json:
     return opened
 
 
-def _mode_picker(news: Json) -> Json:
-    options = list_at(news, "configOptions")
+def _mode_picker(message: Json) -> Json:
+    options = list_at(message, "configOptions")
     return next((o for o in options if "mode" in (text_at(o, "category"), text_at(o, "id"))), {})
 
 
-def _mode_in(news: Json) -> str:
+def _mode_in(message: Json) -> str:
     return (
-        text_at(news, "currentModeId")
-        or text_at(news, "modes", "currentModeId")
-        or text_at(_mode_picker(news), "currentValue")
+        text_at(message, "currentModeId")
+        or text_at(message, "modes", "currentModeId")
+        or text_at(_mode_picker(message), "currentValue")
     )
 
 

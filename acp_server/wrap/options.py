@@ -1,15 +1,15 @@
 """The options of the agent's permission request. They are chosen by kind, and answered by id."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from acp_server.wire.acp import Json
-from acp_server.wrap.loose import list_at, text_at
+from acp_server.wire.relayed import OfferedOption
+from acp_server.wrap.agents import ANY_AGENT
 from core.gate.describe import presentable
 
 CANCELLED: Json = {"outcome": {"outcome": "cancelled"}}
-# codex has two ways to reject once, and these end its whole turn.
-_ENDS_TURN = ("cancel", "abort")
 
 
 class Option(NamedTuple):
@@ -27,15 +27,13 @@ class Option(NamedTuple):
 
 
 class Options:
-    def __init__(self, params: Json) -> None:
+    """The options that one permission request offers."""
+
+    def __init__(self, offered: Iterable[OfferedOption]) -> None:
         self.all = [
-            Option(
-                option["optionId"],
-                text_at(option, "name").strip() or option["optionId"],
-                text_at(option, "kind"),
-            )
-            for option in list_at(params, "options")
-            if text_at(option, "optionId")
+            Option(option.option_id, option.name.strip() or option.option_id, option.kind)
+            for option in offered
+            if option.option_id
         ]
 
     @property
@@ -46,12 +44,14 @@ class Options:
 
     @property
     def refusal(self) -> Json:
-        """`cancelled` is the last resort, since it aborts some agents' turns. "Never" is not ours to say."""
-        found = sorted(self._of_kind("reject_once"), key=lambda option: option.id in _ENDS_TURN)
+        """The mildest no, and never a lasting one. `cancelled` comes last: it aborts some agents' turns."""
+        found = sorted(
+            self._of_kind("reject_once"), key=lambda option: option.id in ANY_AGENT.turn_ending_options
+        )
         return found[0].selected if found else CANCELLED
 
     def by_label(self) -> dict[str, Option]:
-        """Under the names that a person sees, no two of them alike."""
+        """The options under the names that a person sees, no two of them alike."""
         counts = Counter(presentable(option.name) for option in self.all)
         return {
             name if counts[name := presentable(option.name)] == 1 else f"{name} ({number})": option

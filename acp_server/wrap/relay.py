@@ -12,8 +12,8 @@ from acp_server.wire.acp import PROTOCOL_VERSION, InSession, Json, Message
 from acp_server.wire.frames import Frame, Line, Malformed, Notification, Request, Response, RpcError, parse
 from acp_server.wire.peer import CANCEL_REQUEST, guarded
 from acp_server.wrap import editor_tools, handshake, slash
-from acp_server.wrap.lane import Handle, Lane, Passage, Reply
-from acp_server.wrap.loose import list_at, text_at
+from acp_server.wrap.direction import Handler, RelayDirection, RelayedRequest, Reply
+from acp_server.wrap.json_access import list_at, text_at
 from acp_server.wrap.presets import Launch
 from acp_server.wrap.process import AgentProcess
 from acp_server.wrap.requests import ElicitationRequest, PermissionRequest
@@ -39,21 +39,23 @@ _decode_update = msgspec.json.Decoder(_Update).decode
 
 
 class Relay:
+    """Passes frames between the editor and the agent, and intercepts the requests in its two tables."""
+
     def __init__(self, runtime: Runtime, client: Client, agent: AgentProcess, launch: Launch) -> None:
-        self.to_agent = Lane(runtime.editor, agent.peer)
-        self.to_editor = Lane(agent.peer, runtime.editor)
+        self.to_agent = RelayDirection(runtime.editor, agent.peer)
+        self.to_editor = RelayDirection(agent.peer, runtime.editor)
         # Set by each frame from the agent, and cleared by whoever watches for silence.
         self.heard_agent = False
         self._agent = agent
         self._sessions = sessions = Sessions(runtime, client, agent.peer, launch)
-        self._editors_requests: dict[str, Handle] = {
+        self._editors_requests: dict[str, Handler] = {
             "initialize": self._initialize,
             "session/prompt": sessions.prompt,
             **dict.fromkeys(OPENS_SESSION, sessions.open),
             **dict.fromkeys(CHANGES_MODE, sessions.set_mode),
             **dict.fromkeys(ENDS_SESSION, sessions.close),
         }
-        self._agents_requests: dict[str, Handle] = {
+        self._agents_requests: dict[str, Handler] = {
             "session/request_permission": lambda p: PermissionRequest(self._session_of(p), p).answer(),
             "elicitation/create": self._elicit,
             "terminal/create": lambda p: editor_tools.create_terminal(self._session_of(p), p),
@@ -61,15 +63,15 @@ class Relay:
         }
 
     async def from_editor(self, frame: Frame, line: Line, tasks: TaskGroup) -> bool:
-        """Never waits for the agent to read, so that a stuck agent cannot hold up a cancel or an answer."""
+        """Handle a frame. This never waits for the agent, so a stuck one cannot hold up a cancel."""
         if isinstance(frame, Malformed):
-            return self.to_editor.lose_reply(line, frame.error)
+            return self.to_editor.fail_unreadable_reply(line, frame.error)
         assert not isinstance(line, Oversized)
         if isinstance(frame, Response):
-            return await self.to_editor.bring_back(frame, line)
+            return await self.to_editor.handle_response(frame, line)
         if isinstance(frame, Request):
-            handle = self._editors_requests.get(frame.method, Passage.forward)
-            await self.to_agent.carry(frame, line, handle, tasks)
+            handler = self._editors_requests.get(frame.method, RelayedRequest.forward)
+            await self.to_agent.handle_request(frame, line, handler, tasks)
             return True
         with suppress(RpcError):
             if frame.method == CANCEL_REQUEST:
@@ -81,7 +83,7 @@ class Relay:
         return True
 
     async def from_agent(self, frame: Frame, line: Line, tasks: TaskGroup) -> bool:
-        """Waits while the editor reads slowly, which in turn makes the agent wait."""
+        """Handle a frame. This waits while the editor reads slowly, which in turn makes the agent wait."""
         if isinstance(frame, Malformed):
             return await self._from_agent_unreadable(frame, line, tasks)
         assert not isinstance(line, Oversized)
@@ -89,21 +91,21 @@ class Relay:
         if isinstance(frame, Notification):
             await self._notified(frame, line, tasks)
         elif isinstance(frame, Request):
-            handle = self._agents_requests.get(frame.method, Passage.forward)
-            await self.to_editor.carry(frame, line, handle, tasks)
-        elif not await self.to_agent.bring_back(frame, line):
+            handler = self._agents_requests.get(frame.method, RelayedRequest.forward)
+            await self.to_editor.handle_request(frame, line, handler, tasks)
+        elif not await self.to_agent.handle_response(frame, line):
             return False
         if self.to_editor.target.outbox.is_backed_up:
             await self.to_editor.target.outbox.drain()
         return True
 
     async def _from_agent_unreadable(self, frame: Malformed, line: Line, tasks: TaskGroup) -> bool:
-        """A banner gets no reply, since some agents exit on one."""
+        """Keep a line that is not ACP from the editor. It gets no reply, since some agents exit on one."""
         if not isinstance(line, Oversized) and (start := line.find(b'{"jsonrpc"')) > 0:  # it had no newline
             self._agent.printed(bytes(line[:start]) + b"\n")
             return await self.from_agent(frames.decode(line[start:]), line[start:], tasks)
         self._agent.printed(bytes(line.head if isinstance(line, Oversized) else line[:1000]) + b"\n")
-        return self.to_agent.lose_reply(line, frame.error) or frame.id is None
+        return self.to_agent.fail_unreadable_reply(line, frame.error) or frame.id is None
 
     async def _notified(self, notification: Notification, line: bytes | bytearray, tasks: TaskGroup) -> None:
         if notification.method == "session/update":
@@ -125,14 +127,15 @@ class Relay:
         session = self._sessions.by_id.get(session_id)
         if kind in _CHUNKS:
             if session and kind == "agent_message_chunk":
-                session.desk.updates.agent_spoke()
+                session.editor.updates.agent_spoke()
             if not (session and session.turns.abandoned):  # ACP allows none after the turn's reply
                 self.to_editor.pass_on(line)
             return
         update = params["update"]
         if kind == "available_commands_update":
-            update["availableCommands"] = slash.with_ours(list_at(update, "availableCommands"))
-            self._sessions.commands[session_id] = update["availableCommands"]
+            theirs = self._sessions.commands[session_id] = list_at(update, "availableCommands")
+            ours = session.commands if session else {}
+            update["availableCommands"] = slash.with_ours(theirs, ours).available_commands
             line = frames.encode_fields(frames.split_fields(line) | {"params": params})
         self.to_editor.pass_on(line)
         if kind in ("tool_call", "tool_call_update"):
@@ -144,24 +147,24 @@ class Relay:
         elif session and kind in ("current_mode_update", "config_option_update"):
             session.modes.learn(update)
 
-    async def _initialize(self, passage: Passage) -> Reply:
-        reply = await passage.forward(handshake.hello_for_agent(passage.params))
+    async def _initialize(self, relayed: RelayedRequest) -> Reply:
+        reply = await relayed.forward(handshake.initialize_params(relayed.params))
         if reply.result is None:
             return reply
         if (version := reply.result.get("protocolVersion")) != PROTOCOL_VERSION:
             advice = f"Sayso can guard only version {PROTOCOL_VERSION}, so use a release that speaks it."
             self.to_agent.fail(error := self._agent.error(f"speaks ACP version {version}", advice))
             raise error
-        return reply.with_result(handshake.welcome_for_editor(reply.result))
+        return reply.with_result(handshake.initialize_result(reply.result))
 
-    async def _elicit(self, passage: Passage) -> Json:
-        params = passage.params
+    async def _elicit(self, relayed: RelayedRequest) -> Json:
+        params = relayed.params
         if isinstance(about := params.get("requestId"), int) and about in self.to_agent.awaited:
             params = params | {"requestId": self.to_agent.awaited[about].request.id}
-        return await ElicitationRequest(self._session_of(passage), passage, params).answer()
+        return await ElicitationRequest(self._session_of(relayed), relayed, params).answer()
 
     def _is_opening_session(self) -> bool:
-        return any(passage.request.method in OPENS_SESSION for passage in self.to_agent.awaited.values())
+        return any(relayed.request.method in OPENS_SESSION for relayed in self.to_agent.awaited.values())
 
-    def _session_of(self, passage: Passage) -> Session:
-        return self._sessions.responsible_for(text_at(passage.params, "sessionId"))
+    def _session_of(self, relayed: RelayedRequest) -> Session:
+        return self._sessions.responsible_for(text_at(relayed.params, "sessionId"))

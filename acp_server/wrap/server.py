@@ -26,12 +26,12 @@ _LONGEST_SILENCE_SECONDS = 3600
 
 
 async def serve_wrapped(runtime: Runtime, launch: Launch, silence: float | None = None) -> None:
-    """`silence` replaces all the limits on how long the agent may say nothing."""
+    """Serve the editor until it leaves. `silence` replaces the limits on how long the agent may be mute."""
     await runtime.editor.serve(Dispatcher(), _Server(runtime, launch, silence).from_editor)
 
 
 class _Server:
-    """It outlives a failed agent, because editors show an error reply but not why a process exited."""
+    """Starts the agent and its relay. It outlives a failed agent, so as to tell the editor why."""
 
     def __init__(self, runtime: Runtime, launch: Launch, silence: float | None) -> None:
         self._runtime = runtime
@@ -69,20 +69,20 @@ class _Server:
             relay.to_agent.fail(agent.error(await agent.cause_of_end(), "Restart it from your editor."))
 
     async def _watch(self, relay: Relay, agent: AgentProcess) -> None:
-        """Time is counted in ticks, so that a laptop's sleep is not held against the agent."""
+        """Fail requests that the agent leaves unanswered. Time is in ticks, so a laptop's sleep is free."""
         while True:
             relay.heard_agent, had_exited = False, agent.has_exited
             await anyio.sleep(_TICK_SECONDS)
             is_silent = not (relay.heard_agent or self._runtime.editor.outbox.is_backed_up)
             if is_silent and had_exited:  # a child of its holds the pipe open
                 agent.peer.close()
-            is_its_move = is_silent and not relay.to_editor.open
-            for passage in relay.to_agent.awaited.values():
-                method = passage.request.method
+            owes_reply = is_silent and not relay.to_editor.open
+            for relayed in relay.to_agent.awaited.values():
+                method = relayed.request.method
                 limit = self._silence or _SILENCE_SECONDS.get(method, _LONGEST_SILENCE_SECONDS)
-                passage.silent_seconds = passage.silent_seconds + _TICK_SECONDS if is_its_move else 0
-                if passage.silent_seconds >= limit:
+                relayed.silent_seconds = relayed.silent_seconds + _TICK_SECONDS if owes_reply else 0
+                if relayed.silent_seconds >= limit:
                     advice = "Check that this command speaks ACP, or give it longer with `--agent-timeout`."
-                    passage.settle(
+                    relayed.settle(
                         agent.error(f"did not answer `{method}` within {format_duration(limit)}", advice)
                     )

@@ -12,15 +12,18 @@ from acp_server.wire.acp import InSession, Json
 from acp_server.wire.frames import NoSessionError, RpcError, parse
 from acp_server.wire.peer import Peer
 from acp_server.wrap import modes, slash
-from acp_server.wrap.lane import Passage, Reply
-from acp_server.wrap.loose import list_at, overlaid, text_at
+from acp_server.wrap.direction import RelayedRequest, Reply
+from acp_server.wrap.json_access import list_at, merged, text_at
 from acp_server.wrap.presets import Launch
 from acp_server.wrap.session import Session
+from core.gate.context import SessionContext
 
 _SET_MODE_SECONDS = 10
 
 
 class Sessions:
+    """The open sessions of one wrapped agent."""
+
     def __init__(self, runtime: Runtime, client: Client, agent: Peer, launch: Launch) -> None:
         self._runtime = runtime
         self._client = client
@@ -28,11 +31,11 @@ class Sessions:
         self._launch = launch
         # A sub-agent's id leads to the session that started it.
         self.by_id: dict[str, Session] = {}
-        # The slash commands that each was last said to have.
-        self.commands: dict[str, list[object]] = {}
+        # The slash commands that the agent last listed for each.
+        self.commands: dict[str, list[Json]] = {}
 
     def responsible_for(self, session_id: str) -> Session:
-        """Every request gets a gate, even from a sub-agent that was never announced, or from no session."""
+        """The session whose gate a request goes to, even from an unknown sub-agent or from no session."""
         if not session_id:
             return self._new("")
         if session_id not in self.by_id:
@@ -40,16 +43,16 @@ class Sessions:
             self.by_id[session_id] = running.pop() if len(running) == 1 else self._new(session_id)
         return self.by_id[session_id]
 
-    async def open(self, passage: Passage) -> Reply:
+    async def open(self, relayed: RelayedRequest) -> Reply:
         """`session/new`, `load`, `resume` and `fork`."""
         self._runtime.config.current()
-        params, method = passage.params, passage.request.method
+        params, method = relayed.params, relayed.request.method
         known_id = text_at(params, "sessionId") if method in ("session/load", "session/resume") else ""
         was_open = known_id in self.by_id
         if known_id:
             self._own(known_id, params).is_replaying = True
-        meta = self._launch.session_meta
-        reply = await passage.forward(overlaid(params, {"_meta": meta}) if meta else None)
+        meta = dict(self._launch.preset.session_meta)
+        reply = await relayed.forward(merged(params, {"_meta": meta}) if meta else None)
         session_id = known_id or text_at(reply.result, "sessionId")
         if reply.result is None or not session_id:
             if not was_open:
@@ -57,36 +60,36 @@ class Sessions:
             return reply
         session = self._own(session_id, params)
         session.is_replaying = method != "session/new"
-        result, mode = reply.result, self._launch.asking_mode
+        result, mode = reply.result, self._launch.preset.asking_mode
         if mode and method == "session/new" and modes.stops_asking(result):
-            passage.released.set()
+            relayed.released.set()
             with anyio.move_on_after(_SET_MODE_SECONDS), suppress(RpcError):
                 await self._agent.request("session/set_mode", {"sessionId": session_id, "modeId": mode})
                 reply = reply.with_result(result := modes.with_mode(result, mode))
         session.modes.learn(result)
-        passage.afterwards = lambda: self._list_commands(session)
+        relayed.after_reply = lambda: self._list_commands(session)
         return reply
 
-    async def prompt(self, passage: Passage) -> Reply | Json:
-        request = parse(passage.request.params, slash.PromptRequest)
+    async def prompt(self, relayed: RelayedRequest) -> Reply | Json:
+        request = parse(relayed.request.params, slash.PromptRequest)
         session = self.by_id.get(request.session_id)
         if session is None:
             raise NoSessionError(request.session_id)
         return await (
-            session.prompt(passage, request) if session.id == request.session_id else passage.forward()
+            session.prompt(relayed, request) if session.id == request.session_id else relayed.forward()
         )
 
-    async def set_mode(self, passage: Passage) -> Reply:
-        reply = await passage.forward()
-        if reply.result is not None and (session := self.by_id.get(text_at(passage.params, "sessionId"))):
-            session.modes.picked(passage.params, reply.result)
+    async def set_mode(self, relayed: RelayedRequest) -> Reply:
+        reply = await relayed.forward()
+        if reply.result is not None and (session := self.by_id.get(text_at(relayed.params, "sessionId"))):
+            session.modes.picked(relayed.params, reply.result)
         return reply
 
-    async def close(self, passage: Passage) -> Reply:
+    async def close(self, relayed: RelayedRequest) -> Reply:
         """`session/close` and `delete`."""
-        session_id = parse(passage.request.params, InSession).session_id
+        session_id = parse(relayed.request.params, InSession).session_id
         self.cancel(session_id)
-        reply = await passage.forward()
+        reply = await relayed.forward()
         if reply.result is not None:
             self.by_id = {key: s for key, s in self.by_id.items() if session_id not in (key, s.id)}
             self.commands.pop(session_id, None)
@@ -103,15 +106,15 @@ class Sessions:
         session = self.by_id.get(session_id)
         if session is None or session.id != session_id:
             session = self.by_id[session_id] = self._new(session_id)
-        gate = session.desk.gate
+        gate = session.gate
         more = tuple(path for path in list_at(params, "additionalDirectories") if isinstance(path, str))
         gate.update(replace(gate.context, cwd=text_at(params, "cwd") or gate.cwd, additional_dirs=more))
         return session
 
     def _new(self, session_id: str) -> Session:
-        return Session(self._runtime, self._client, self._agent, session_id, str(Path.cwd()))
+        context = SessionContext(id=session_id, cwd=str(Path.cwd()))
+        return Session(self._runtime, self._client, self._agent, context)
 
     def _list_commands(self, session: Session) -> None:
-        """Some agents list none, and editors drop a list that comes before they know the session."""
-        commands = self.commands.get(session.id) or slash.with_ours([])
-        session.desk.updates.update("available_commands_update", availableCommands=commands)
+        """Send the slash commands again. Editors drop a list that comes before they know the session."""
+        session.editor.updates.send(slash.with_ours(self.commands.get(session.id, []), session.commands))

@@ -1,30 +1,28 @@
 """Sayso's slash commands, beside the agent's own."""
 
-import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Raw
 
+from acp_server.editor.session import EditorSession
+from acp_server.editor.slash import NOTHING_TO_RETRY, RETRY_DESCRIPTION, SlashCommand, advertised
 from acp_server.wire.acp import Json, Message, text_block
 from acp_server.wire.frames import RpcError, parse
-from acp_server.wrap.calls import Call
-from acp_server.wrap.consent import Consent, Questions
-from acp_server.wrap.desk import SharedDesk
-from acp_server.wrap.loose import text_at
+from acp_server.wire.session_updates import AvailableCommand, AvailableCommands
+from acp_server.wrap.broker import ApprovalBroker, Questions, Step, Subject
+from acp_server.wrap.calls import ToolCall
+from acp_server.wrap.json_access import text_at
 from acp_server.wrap.turns import Turns
 from core.gate.describe import describe
-from core.prompts import format_value
+from core.prompts import Outcome, format_value
 from core.text import code_block
 
-_COMMANDS = {
-    "retry": "Ask again about the last thing that expired",
-    "approvals": "Show Sayso's settings in force and recent decisions",
-}
 _LONGEST_COMMAND_BYTES = 1000
 
 
 class PromptRequest(Message, frozen=True):
-    """The blocks stay raw: they can be large, and are the agent's to read."""
+    """The params of `session/prompt`. The blocks stay raw: they can be large, and are the agent's."""
 
     session_id: str
     prompt: list[Raw]
@@ -38,36 +36,49 @@ class PromptRequest(Message, frozen=True):
         return ""
 
 
-def with_ours(commands: list[object]) -> list[object]:
-    theirs = [command for command in commands if text_at(command, "name") not in _COMMANDS]
-    return [*theirs, *({"name": name, "description": text} for name, text in _COMMANDS.items())]
+def with_ours(theirs: Sequence[Json], common: Mapping[str, SlashCommand]) -> AvailableCommands:
+    """List Sayso's commands after the agent's, and in place of any that have the same name."""
+    ours = [AvailableCommand("retry", RETRY_DESCRIPTION), *advertised(common)]
+    taken = {command.name for command in ours}
+    return AvailableCommands([*(each for each in theirs if text_at(each, "name") not in taken), *ours])
 
 
-async def retry(desk: SharedDesk, consent: Consent, turns: Turns) -> list[Json] | None:
-    """Ask the person again. The agent's request is long closed, so a yes becomes a message to the agent."""
-    if consent.last_expired is None:
-        desk.updates.note("Nothing has expired in this session, so there is nothing to retry.")
-        return None
-    subject, expired = consent.last_expired
-    call = Call(f"retry_{os.urandom(6).hex()}", expired.fields)
+async def retry(editor: EditorSession, broker: ApprovalBroker, turns: Turns) -> list[Json] | None:
+    """Ask again about each expired step. Its request is closed, so a yes becomes a message to the agent."""
+    steps = [step.request for step in editor.gate.expired.all() if isinstance(step.request, Step)]
+    if not steps:
+        editor.updates.note(NOTHING_TO_RETRY)
+    editor.gate.breaker.reset()
+    news = []
+    for step in steps:
+        outcome = await _ask_again(step, editor, broker, turns)
+        if outcome and outcome.status in ("approved", "answered"):
+            editor.gate.one_use.keep(step.subject, outcome)
+            news.append(_news(step.subject, outcome))
+        elif not (outcome and outcome.status == "denied"):
+            break
+    editor.cards.close_drawn()
+    lead = "Your last request expired because I was away; I did not refuse it."
+    return [text_block(f"{lead} " + "\n\n".join(news))] if news else None
+
+
+async def _ask_again(
+    step: Step, editor: EditorSession, broker: ApprovalBroker, turns: Turns
+) -> Outcome | None:
+    """Returns None if the turn was stopped meanwhile."""
+    subject, call = step.subject, ToolCall(fields=step.call.fields)
     with turns.waiting(call):
-        outcome = await consent.ask(subject, call)
+        outcome = await broker.ask(subject, call)
         if outcome.status == "deferred" and isinstance(subject, Questions):
-            desk.updates.note(f"{subject.as_text(len(outcome.values))}\n\nReply here with your answer.")
-        if outcome.status not in ("approved", "answered"):
-            return None
-        consent.in_advance = subject, outcome
-        desk.cards.close_drawn()
-        if isinstance(subject, Questions):
-            pairs = zip(subject.asked, outcome.values, strict=True)
-            answers = "\n\n".join(
-                f"{q.question}\nAnswer: {format_value(v) or '(left blank)'}" for q, v in pairs
-            )
-            news = f"I have now answered. If you need this through a tool, call it again.\n\n{answers}"
-        else:
-            shown = describe(subject)
-            news = (
-                f"I have now approved it. Do exactly this again:\n\n{code_block(shown.detail, shown.syntax)}"
-            )
-        return [text_block(f"Your last request expired because I was away; I did not refuse it. {news}")]
+            editor.updates.note(f"{subject.as_text(len(outcome.values))}\n\nReply here with your answer.")
+        return outcome
     return None
+
+
+def _news(subject: Subject, outcome: Outcome) -> str:
+    if isinstance(subject, Questions):
+        pairs = zip(subject.asked, outcome.values, strict=True)
+        answers = "\n\n".join(f"{q.question}\nAnswer: {format_value(v) or '(left blank)'}" for q, v in pairs)
+        return f"I have now answered. If you need this through a tool, call it again.\n\n{answers}"
+    shown = describe(subject)
+    return f"I have now approved it. Do exactly this again:\n\n{code_block(shown.detail, shown.syntax)}"

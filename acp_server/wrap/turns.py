@@ -7,9 +7,9 @@ from typing import Literal
 
 import anyio
 
+from acp_server.editor.session import EditorSession
 from acp_server.wire.peer import Peer
-from acp_server.wrap.calls import Call
-from acp_server.wrap.desk import SharedDesk
+from acp_server.wrap.calls import ToolCall
 
 # The person stopped it; Sayso did, to hear from the person; the agent ran something forbidden.
 Stop = Literal["cancelled", "paused", "forbidden"]
@@ -20,29 +20,33 @@ GRACE_SECONDS = 3
 
 @dataclass(eq=False)
 class Turn:
+    """One `session/prompt`, from the editor's request to its reply."""
+
     stop: Stop | None = None
     # The wait for the agent's reply.
-    patience: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    reply_scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     ended: anyio.Event = field(default_factory=anyio.Event)
 
 
 @dataclass(eq=False)
 class _Wait:
-    call: Call
-    is_sub_agents: bool
+    """A request of the agent's that is at the gate."""
+
+    call: ToolCall
+    from_sub_agent: bool
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
     ended: anyio.Event = field(default_factory=anyio.Event)
 
 
 class Turns:
-    """Some agents take a message in mid-turn, so turns can overlap. They then share one turn of the desk."""
+    """A session's running turns. Some agents take a message in mid-turn, so there can be several."""
 
-    def __init__(self, desk: SharedDesk, agent: Peer) -> None:
-        self._desk = desk
+    def __init__(self, editor: EditorSession, agent: Peer) -> None:
+        self._editor = editor
         self._agent = agent
         self._turns: list[Turn] = []
-        self._at_desk = 0
-        self._desk_turn = ExitStack()
+        self._open_turns = 0
+        self._editor_turn = ExitStack()
         self._waits: list[_Wait] = []
         # The editor has been told that a turn is over, but the agent has not said so.
         self.abandoned = False
@@ -61,28 +65,28 @@ class Turns:
 
     @asynccontextmanager
     async def take(self) -> AsyncIterator[Turn]:
-        """A turn that follows a stopped one waits for it."""
+        """Run a turn. One that follows a stopped turn waits for that to end."""
         turn, stopped = Turn(), [earlier for earlier in self._turns if earlier.stop]
         self._turns.append(turn)
         try:
             for earlier in stopped:
                 await earlier.ended.wait()
             self.abandoned = False
-            with self._desk_in_turn():
+            with self._editor_in_turn():
                 yield turn
         finally:
             self._turns.remove(turn)
             turn.ended.set()
 
     @contextmanager
-    def waiting(self, call: Call, *, is_sub_agents: bool = False) -> Iterator[None]:
-        """For the agent's request while it is at the gate. Withdrawing it skips the rest of the block."""
-        wait = _Wait(call, is_sub_agents)
+    def waiting(self, call: ToolCall, *, from_sub_agent: bool = False) -> Iterator[None]:
+        """Hold a request of the agent's at the gate. Withdrawing it skips the rest of the block."""
+        wait = _Wait(call, from_sub_agent)
         self._waits.append(wait)
         if self.is_stopping:
             wait.scope.cancel()
         try:
-            with self._desk.updates.speaking(), wait.scope:
+            with self._editor.updates.immediate_notes(), wait.scope:
                 yield
         finally:
             self._waits.remove(wait)
@@ -90,23 +94,23 @@ class Turns:
 
     def stop(self, why: Stop, *, agent_knows: bool = False) -> None:
         if not agent_knows:
-            self._agent.notify("session/cancel", {"sessionId": self._desk.gate.id})
+            self._agent.notify("session/cancel", {"sessionId": self._editor.gate.id})
         for wait in self._waits:
             wait.scope.cancel()
         for turn in self._turns:
             turn.stop = turn.stop if turn.stop == "forbidden" else why
-            turn.patience.deadline = min(turn.patience.deadline, anyio.current_time() + GRACE_SECONDS)
+            turn.reply_scope.deadline = min(turn.reply_scope.deadline, anyio.current_time() + GRACE_SECONDS)
 
-    def withdraw(self, calls: list[Call]) -> None:
+    def withdraw(self, calls: list[ToolCall]) -> None:
         for wait in self._waits:
             if wait.call in calls:
                 wait.scope.cancel()
 
     async def withdraw_leftovers(self) -> None:
-        """The agent ended its turn, so it has stopped waiting. A sub-agent may still be at work."""
-        if self._at_desk > 1:
+        """Withdraw the prompts of a turn that the agent has ended. A sub-agent's stay open."""
+        if self._open_turns > 1:
             return
-        left = [wait for wait in self._waits if wait.scope.cancel_called or not wait.is_sub_agents]
+        left = [wait for wait in self._waits if wait.scope.cancel_called or not wait.from_sub_agent]
         for wait in left:
             wait.call.is_given_up |= not wait.scope.cancel_called
             wait.scope.cancel()
@@ -114,13 +118,13 @@ class Turns:
             await wait.ended.wait()
 
     @contextmanager
-    def _desk_in_turn(self) -> Iterator[None]:
-        if not self._at_desk:
-            self._desk_turn.enter_context(self._desk.turn())
-        self._at_desk += 1
+    def _editor_in_turn(self) -> Iterator[None]:
+        if not self._open_turns:
+            self._editor_turn.enter_context(self._editor.turn())
+        self._open_turns += 1
         try:
             yield
         finally:
-            self._at_desk -= 1
-            if not self._at_desk:
-                self._desk_turn.close()
+            self._open_turns -= 1
+            if not self._open_turns:
+                self._editor_turn.close()

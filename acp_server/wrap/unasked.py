@@ -3,11 +3,10 @@
 import anyio
 from anyio.abc import TaskGroup
 
+from acp_server.editor.session import EditorSession
 from acp_server.wire.peer import guarded
-from acp_server.wrap.calls import Call, Calls
-from acp_server.wrap.consent import Consent
-from acp_server.wrap.desk import SharedDesk
-from acp_server.wrap.shapes import action_of, command_of
+from acp_server.wrap.calls import ToolCall, ToolCalls
+from acp_server.wrap.tool_actions import action_of, command_of
 from acp_server.wrap.turns import Turns
 from core.gate.describe import describe, presentable
 from core.policy.actions import Action, Unknown
@@ -19,16 +18,17 @@ _TIME_TO_ASK_SECONDS = 1
 _NO_EFFECT = ("think", "switch_mode")
 
 
-class Witness:
-    def __init__(self, desk: SharedDesk, consent: Consent, turns: Turns, calls: Calls) -> None:
-        self._desk = desk
-        self._consent = consent
+class UnaskedCallAuditor:
+    """Compares what the agent reports with what it was allowed."""
+
+    def __init__(self, editor: EditorSession, turns: Turns, calls: ToolCalls) -> None:
+        self._editor = editor
         self._turns = turns
         self._calls = calls
-        self._suspected: set[Call] = set()
+        self._suspected: set[ToolCall] = set()
 
-    async def saw(self, call: Call, tasks: TaskGroup) -> None:
-        """After each of the agent's updates to a call."""
+    async def call_updated(self, call: ToolCall, tasks: TaskGroup) -> None:
+        """Check a call after each of the agent's updates to it."""
         if not self._lacks_consent(call):
             return
         if call.has_ended:
@@ -38,37 +38,37 @@ class Witness:
             tasks.start_soon(lambda: guarded(self._record_unless_asked(call), "session/update"))
 
     async def turn_ended(self, *, finished: bool) -> None:
-        """Record what never reported an end. Hermes gives an edit no status at all."""
+        """Record what never reported an end. Some agents give an edit no status at all."""
         started = ("in_progress", "") if finished else ("in_progress",)
         for call in self._calls.all():
             if call.status in started and self._lacks_consent(call):
                 await self._record(call)
 
-    def _lacks_consent(self, call: Call) -> bool:
+    def _lacks_consent(self, call: ToolCall) -> bool:
         if call.is_question:
             return False
-        match call.standing:
-            case None:
+        match call.approval_state:
+            case "new":
                 return call.kind not in _NO_EFFECT and bool(call.title or call.input)
             case "refused":
                 return call.status == "completed"
             case "allowed":
-                return call.asked_command not in (None, command_of(call))
+                return call.allowed_command not in (None, command_of(call))
         return False
 
-    def _is_forbidden(self, call: Call) -> bool:
+    def _is_forbidden(self, call: ToolCall) -> bool:
         try:
-            return self._consent.is_forbidden(self._action(call))
+            return self._editor.gate.is_blocked(self._action(call))
         except StoreError:
             return False  # the person hears of this when the call ends and cannot be recorded
 
-    def _action(self, call: Call) -> Action:
-        action = action_of(call, self._desk.gate.cwd)
+    def _action(self, call: ToolCall) -> Action:
+        action = action_of(call, self._editor.gate.cwd)
         if isinstance(action, Unknown) and call.kind == "other" and not command_of(call):
             return Unknown(action.title, action.detail)  # a guess is reason to ask, but not to accuse
         return action
 
-    async def _record_unless_asked(self, call: Call) -> None:
+    async def _record_unless_asked(self, call: ToolCall) -> None:
         while True:
             was_waiting = self._turns.is_waiting
             await anyio.sleep(_TIME_TO_ASK_SECONDS)
@@ -78,23 +78,24 @@ class Witness:
         if self._lacks_consent(call):
             await self._record(call)
 
-    async def _record(self, call: Call) -> None:
-        was_asked, call.standing = call.standing is not None, "unasked"
+    async def _record(self, call: ToolCall) -> None:
+        was_asked = call.approval_state != "new"
+        call.advance("ran_unasked")
         action = self._action(call)
         shown = code_span(describe(action).title)
-        with self._desk.updates.speaking():
+        with self._editor.updates.immediate_notes():
             if self._is_forbidden(call):
                 self._turns.stop("forbidden")
-                reason = presentable(self._desk.gate.decide(action).reason)
-                self._desk.updates.note(
+                reason = presentable(self._editor.gate.decide(action).reason)
+                self._editor.updates.note(
                     f"**Stopped:** the agent ran {shown} without asking, and a rule forbids it. {reason} "
                     "Sayso could not prevent it, and has cancelled the turn."
                 )
             elif was_asked:
-                self._desk.cards.warn(f"The agent reports {shown} as done, although it was not allowed.")
+                self._editor.cards.warn(f"The agent reports {shown} as done, although it was not allowed.")
             try:
-                await self._desk.gate.record_unasked(action, call.id)
+                await self._editor.gate.record_unasked(action, call.id)
             except StoreError as error:
-                self._desk.cards.warn(
+                self._editor.cards.warn(
                     f"The agent ran {shown} without asking, and it is not on record. {error}"
                 )

@@ -1,16 +1,25 @@
 """The turn loop: ask the model, run its calls, and go on until it is done or must stop."""
 
-from typing import Literal
+from collections.abc import Iterable
 
 from core.agent import compaction
-from core.agent.conversation import CHARACTERS_PER_TOKEN, Called, Conversation, Expired, Rewritten
+from core.agent.conversation import (
+    CHARACTERS_PER_TOKEN,
+    Called,
+    Conversation,
+    Entry,
+    Expired,
+    Rewritten,
+    Undone,
+)
 from core.agent.instructions import system_prompt
 from core.agent.mcp.servers import McpServers
-from core.agent.step import Step
+from core.agent.step import Requested, Step
 from core.agent.streaming import stream_reply
 from core.agent.toolbox import Toolbox
 from core.agent.view import View
 from core.agent.workspace import Workspace
+from core.gate.expired import ExpiredStep
 from core.gate.session import SessionGate
 from core.models.catalog import HOW_TO_SET_UP, Models
 from core.models.messages import (
@@ -25,12 +34,11 @@ from core.models.messages import (
 )
 from core.models.retries import Retrying
 from core.text import code_span
-
-Ending = Literal["finished", "failed", "out_of_tokens", "out_of_steps"]
+from core.turns import Ending
 
 
 class Agent:
-    """Its methods take a turn each, and raise ModelError. Call `Conversation.mend` around them."""
+    """The built-in agent of one session. A turn may raise ModelError: call `Conversation.mend` after it."""
 
     def __init__(
         self,
@@ -69,13 +77,27 @@ class Agent:
         return "failed" if result.failed else "finished"
 
     async def retry(self) -> Ending:
-        """Ask again about the last call that expired. If it was the model's, the model then goes on."""
-        expired = self._conversation.expired
-        if expired.call is None:
-            self._view.note("Nothing has expired in this session, so there is nothing to retry.")
-            return "finished"
-        ending = await self.call_directly(expired.call, by_model=expired.by_model)
-        return await self._work() if expired.by_model and not self._conversation.expired.call else ending
+        """Ask again about each expired call, in order. If any was the model's, the model then goes on."""
+        ending: Ending = "finished"
+        model_goes_on = False
+        self._gate.breaker.reset()
+        for step in self._gate.expired.all():
+            if isinstance(asked := step.request, Requested):
+                call = ToolCall("", asked.name, asked.arguments)
+                ending = await self.call_directly(call, by_model=asked.by_model)
+                if step in self._gate.expired or self._must_stop():
+                    return ending
+                model_goes_on |= asked.by_model
+        return await self._work() if model_goes_on else ending
+
+    def restore(self, entries: Iterable[Entry]) -> None:
+        """Take up a saved conversation, with the calls that had expired in it."""
+        self._conversation.restore(entries)
+        self._gate.expired.clear()
+        for saved in self._conversation.undone:
+            if call := saved.call:
+                requested = Requested(call.name, call.arguments, saved.by_model)
+                self._gate.expired.add(ExpiredStep(requested, saved.title or call.name))
 
     async def compact(self, focus: str) -> Ending:
         if not self._gate.settings.model.name:
@@ -163,12 +185,20 @@ class Agent:
         return Retrying(self._models.get(self._gate.settings.model), self._view.note)
 
     async def _call(self, toolbox: Toolbox, call: ToolCall, *, by_model: bool) -> ToolResult:
-        step = Step(self._gate, self._view, self._workspace, self._conversation)
+        requested = Requested(call.name, call.arguments, by_model)
+        step = Step(requested, self._gate, self._view, self._workspace, self._conversation)
         result = await toolbox.call(call, step)
-        status = step.outcome and step.outcome.status
-        if status == "expired":
-            self._conversation.add(Expired(call, by_model))
-        elif status not in ("cancelled", "undelivered") and self._conversation.expired.is_about(call):
-            self._conversation.add(Expired())
-        self._awaits_answer = status == "deferred"
+        if step.outcome is None:  # it failed before the gate, and so would a retry
+            self._gate.expired.remove(ExpiredStep(requested, ""))
+        self._save_expired()
+        self._awaits_answer = bool(step.outcome and step.outcome.status == "deferred")
         return result
+
+    def _save_expired(self) -> None:
+        undone = [
+            Expired(ToolCall("", asked.name, asked.arguments), asked.by_model, step.title)
+            for step in self._gate.expired.all()
+            if isinstance(asked := step.request, Requested)
+        ]
+        if undone != self._conversation.undone:
+            self._conversation.add(Undone(undone))

@@ -35,26 +35,32 @@ class Started(Struct, frozen=True, tag="started"):
 
 
 class Expired(Struct, frozen=True, tag="expired"):
-    """What `/retry` asks about. With no call, there is nothing."""
+    """A call whose prompt expired. As an entry, which only 0.1 wrote, it replaces all earlier ones."""
 
     call: ToolCall | None = None
     by_model: bool = False
-
-    def is_about(self, call: ToolCall) -> bool:
-        return self.call is not None and (self.call.name, self.call.arguments) == (call.name, call.arguments)
+    title: str = ""
 
 
-Entry = Message | Rewritten | Called | Started | Expired | Text
+class Undone(Struct, frozen=True, tag="undone"):
+    """The calls that `/retry` asks about from here on."""
+
+    calls: list[Expired]
+
+
+Entry = Message | Rewritten | Called | Started | Expired | Undone | Text
 
 
 class Conversation:
+    """The messages of a session, rebuilt from its entries."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self.restore(())
 
     def restore(self, entries: Iterable[Entry]) -> None:
         self.messages: list[Message] = []
-        self.expired = Expired()
+        self.undone: list[Expired] = []
         self._unanswered: list[ToolCall] = []
         self._called: ToolCall | None = None
         self._started = False
@@ -74,7 +80,7 @@ class Conversation:
         """A low count is not believed: some servers cut the conversation short, and count what is left."""
         self._correction = max(0, tokens - self._estimate)
 
-    def add(self, entry: Message | Rewritten | Called | Started | Expired) -> None:
+    def add(self, entry: Message | Rewritten | Called | Started | Undone) -> None:
         self._journal.add("model", entry)
         self._apply(entry)
 
@@ -111,10 +117,12 @@ class Conversation:
                 self._called = call
             case Started():
                 self._started = True
-                if self.expired.is_about(self._called or self._unanswered[0]):
-                    self.expired = Expired()
-            case Expired():
-                self.expired = entry
+                started = self._called or self._unanswered[0]
+                self.undone = [each for each in self.undone if not _is_same_call(each.call, started)]
+            case Expired(call):
+                self.undone = [entry] if call else []
+            case Undone(calls):
+                self.undone = calls
             case Rewritten(messages):
                 self.messages = list(messages)
                 self._estimate, self._correction = sum(map(estimate_tokens, messages)), 0
@@ -129,6 +137,10 @@ class Conversation:
             self._unanswered = list(message.calls)
         elif isinstance(message, ToolResult):
             del self._unanswered[:1]
+
+
+def _is_same_call(one: ToolCall | None, other: ToolCall) -> bool:
+    return one is not None and (one.name, one.arguments) == (other.name, other.arguments)
 
 
 def estimate_tokens(message: Message) -> int:

@@ -1,12 +1,12 @@
 """The system prompt. It stays the same through a session where it can, so that servers can cache it."""
 
 import os
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from core import platform
 from core.agent.files.disk import read_bytes
 from core.agent.files.ignoring import folders_from_repository_root
 from core.config.encoding import TextFile
@@ -43,7 +43,7 @@ def system_prompt(cwd: str, additional_dirs: Sequence[str], mode: SessionMode) -
     more = f" The workspace also includes: {', '.join(additional_dirs)}." if additional_dirs else ""
     setting = (
         f"You are Sayso, a coding agent, working for a user who may be away. You work in {cwd} on "
-        f"{sys.platform}, and relative paths start there.{more} Today is {time.strftime('%Y-%m-%d')}."
+        f"{platform.NAME}, and relative paths start there.{more} Today is {time.strftime('%Y-%m-%d')}."
     )
     parts = [setting, _HOW_TO_WORK, *_project_instructions(cwd)]
     return "\n\n".join([*parts, _PLAN_MODE] if mode == "plan" else parts)

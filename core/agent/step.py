@@ -22,8 +22,20 @@ class ToolError(SaysoError):
     """The call did not succeed. The model reads the message."""
 
 
+@dataclass(frozen=True)
+class Requested:
+    """A tool call, in the form that the gate keeps for `/retry`."""
+
+    name: str
+    arguments: str
+    by_model: bool = field(compare=False)
+
+
 @dataclass
 class Step:
+    """One call of a tool. The tool asks through it for consent, and shows its progress."""
+
+    requested: Requested
     gate: SessionGate
     view: View
     workspace: Workspace
@@ -39,7 +51,7 @@ class Step:
         `recheck` raises if, after the wait for a yes, the action is no longer the one that was shown.
         """
         await self.conversation.save()
-        self.outcome = await self.gate.approve(action, self.id)
+        self.outcome = await self.gate.approve(action, self.id, self.requested)
         if not self.outcome.approved:
             raise ToolError(explain_refusal(self.outcome))
         if recheck:
@@ -51,12 +63,14 @@ class Step:
 
     async def ask(self, questions: Sequence[Question]) -> Outcome:
         await self.conversation.save()
-        self.outcome = await self.gate.clarify(questions, self.id)
+        self.outcome = await self.gate.clarify(questions, self.id, request=self.requested)
         return self.outcome
 
 
 @dataclass(frozen=True)
 class Tool(Generic[Arguments]):
+    """A tool: what the model is told of it, the type of its arguments, and its code."""
+
     spec: ToolSpec
     kind: StepKind
     arguments: type[Arguments]

@@ -7,17 +7,16 @@ from typing import Protocol
 
 from core.agent.diagnostics.checkers import Checkers
 from core.agent.files.documents import Documents
-from core.processes.shell import Finished
+from core.processes.runner import Finished
+from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
 
 
 class Terminal(Protocol):
     """A terminal that the person can watch."""
 
-    async def run(
-        self, call_id: str, command: str, secret_variables: Collection[str], timeout: float
-    ) -> Finished | None:
-        """None if nothing was started, because the command cannot run here as it would in a subprocess."""
+    async def run(self, call_id: str, spec: CommandSpec, timeout: float) -> Finished | None:
+        """Run a command. Returns None, with nothing started, if it cannot run here as in a subprocess."""
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 import math
 import re
-import sys
 
+from core import platform
 from core.config.errors import ConfigError, quoted
 
 # Waits on Windows are counted in 32-bit milliseconds.
-LONGEST = float((2**32 - 2) // 1000 if sys.platform == "win32" else 365 * 86400)
+LONGEST = platform.LONGEST_WAIT_SECONDS
 
 _UNITS = {
     name: seconds

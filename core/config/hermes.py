@@ -2,11 +2,11 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from core import platform
 from core.config import editing, loader, schema, tree, variables
 from core.config.encoding import TextFile
 from core.config.errors import ConfigError, UnreadableError, quoted
@@ -53,7 +53,7 @@ _CLASS_NAME = re.compile(
 def find_home() -> Path:
     if chosen := os.environ.get("HERMES_HOME", "").strip():
         return Path(chosen).expanduser().absolute()
-    if sys.platform == "win32":
+    if platform.IS_WINDOWS:
         return Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local") / "hermes"
     return Path.home() / ".hermes"
 

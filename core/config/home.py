@@ -41,11 +41,3 @@ class Home(NamedTuple):
     @property
     def logs_dir(self) -> Path:
         return self.state_dir / "logs"
-
-
-def make_private_dir(folder: Path) -> Path:
-    """Create `folder`, and any missing parent, for this user alone."""
-    if not folder.parent.exists():
-        make_private_dir(folder.parent)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder

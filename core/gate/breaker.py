@@ -7,7 +7,7 @@ class Breaker:
     """Counts a session's prompts in a row that got no yes and no answer."""
 
     def __init__(self) -> None:
-        # The count carries over from turn to turn. Only a person's yes or answer resets it.
+        # The count carries over from turn to turn. Only a person's yes, answer or `/retry` resets it.
         self.refusals = 0
         # The turn must stop, and nothing more is asked or allowed in it.
         self.tripped = False
@@ -17,6 +17,10 @@ class Breaker:
     def begin_turn(self) -> None:
         self.tripped = False
         self.trusts_reviewer = True
+
+    def reset(self) -> None:
+        """Start counting afresh, because a person has asked to see the prompts again."""
+        self.refusals = 0
 
     def count(self, outcome: Outcome, threshold: int) -> None:
         """Take in how a prompt ended. A `threshold` of zero never trips."""

@@ -24,6 +24,9 @@ class ExpiredSteps:
     def __init__(self) -> None:
         self._steps: list[ExpiredStep] = []
 
+    def __contains__(self, step: ExpiredStep) -> bool:
+        return any(kept.is_same_as(step) for kept in self._steps)
+
     def all(self) -> list[ExpiredStep]:
         """The steps, oldest first."""
         return list(self._steps)

@@ -74,11 +74,6 @@ class Inbox:
         """While this is held, a prompt that reaches only the inbox counts as delivered."""
         return self._state.presence.holding(_WATCHER + os.urandom(8).hex())
 
-    async def changes(self) -> AsyncIterator[list[Prompt]]:
-        """The pending prompts: at once, and then whenever they differ."""
-        async for event in self.events():
-            yield event.pending
-
     async def events(self) -> AsyncIterator[InboxEvent]:
         """Follow the inbox: yield its state at once, and then each time a prompt arrives or ends."""
         known: dict[str, Prompt] = {}
@@ -134,7 +129,7 @@ class Inbox:
 
     async def _deliver(self, submitted: SubmittedAnswer) -> None:
         await self._state.answers.add(submitted)
-        wakeup.ring(submitted.owner)
+        wakeup.wake(submitted.owner)
         try:
             await self._await_outcome(submitted)
         finally:

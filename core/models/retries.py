@@ -1,4 +1,4 @@
-"""Patience with a busy server, up to a point."""
+"""Tries a request again while the server is busy, up to a limit."""
 
 from collections.abc import Awaitable, Callable
 

@@ -9,10 +9,10 @@ from core.policy import databases, effects, grants
 from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
 from core.policy.commands import assess_command
 from core.policy.deny import denies_statement
-from core.policy.disk import Disk
 from core.policy.findings import Assessment, Cover, Finding, finding_for, most_severe, read_only, secret_read
 from core.policy.rules import dangerous, hardline
 from core.policy.shell.calls import Arg
+from core.policy.shell.disk import Disk
 from core.policy.verdicts import PolicyContext
 from core.text import code_span
 

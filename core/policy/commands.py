@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from core.policy import effects, grants
 from core.policy.actions import Command
 from core.policy.deny import denying_glob
-from core.policy.disk import Disk, is_within, normalise
 from core.policy.findings import Assessment, Finding, finding_for, most_severe, read_only, secret_read
 from core.policy.patterns import matching_rules
 from core.policy.read_only import READERS, as_reading
 from core.policy.rules import hardline, places
 from core.policy.rules.variables import is_harmless_to_export, is_harmless_to_set
 from core.policy.shell.calls import Access, Arg, Call
+from core.policy.shell.disk import Disk, is_within, normalise
 from core.policy.shell.limits import LimitError
 from core.policy.shell.streams import prints_secrets
 from core.policy.shell.walker import analyse

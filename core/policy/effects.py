@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from core.policy import databases
-from core.policy.disk import Disk, embedded_paths
 from core.policy.rules import dangerous, hardline, places
 from core.policy.rules.programs import DELETERS, INTERPRETERS, SENDERS, UPLOADERS
 from core.policy.rules.rule import Rule
@@ -13,6 +12,7 @@ from core.policy.rules.writers import WRITERS
 from core.policy.secrets import is_secret
 from core.policy.shell import find
 from core.policy.shell.calls import Arg, Call, Taint
+from core.policy.shell.disk import Disk, embedded_paths
 from core.policy.shell.options import parse_options, part_of
 
 _DELETING_CODE = r"\brmtree\b|\brm_rf?\b|\bremove_tree\b|\brm(?:dir)?(?:Sync)?\([^)]{0,200}recursive"

@@ -7,12 +7,12 @@ import re
 from msgspec import Struct
 
 from core.policy import scripts
-from core.policy.disk import Disk, embedded_paths
 from core.policy.rules import read_only, read_only_git, read_only_tools
 from core.policy.rules.rule import Reader
 from core.policy.secrets import in_secret_folder
 from core.policy.shell import find
 from core.policy.shell.calls import Arg, Call
+from core.policy.shell.disk import Disk, embedded_paths
 from core.policy.shell.options import Options, parse_options
 
 READERS = read_only.READERS | read_only_git.READERS | read_only_tools.READERS

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from core.config.settings import Settings
 from core.policy.actions import Command
 from core.policy.decide import decide
-from core.policy.disk import normalise
 from core.policy.patterns import DANGEROUS, HARDLINE
 from core.policy.rules.rule import Rule
+from core.policy.shell.disk import normalise
 from core.policy.verdicts import PolicyContext
 
 # The examples must not depend on this machine, so they are decided on an empty disk.

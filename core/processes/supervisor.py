@@ -1,6 +1,6 @@
 """Starts child processes, and sees that none of their descendants is left behind.
 
-Editors may kill Sayso outright, so the last clean-up falls to a warden: a small process that waits for
+Editors may kill Sayso outright, so the last clean-up falls to a reaper: a small process that waits for
 its pipe from Sayso to close.
 """
 
@@ -25,7 +25,7 @@ _CLEAN_UP_SECONDS = 2
 _SWEEP = (sys.executable, "-E", "-P", str(Path(__file__).with_name("sweep.py")))
 
 if sys.platform == "win32":
-    _WARDEN = (
+    _REAPER = (
         sys.executable,
         "-c",
         "import subprocess, sys; sys.stdin.read(); subprocess.call(sys.argv[1:])",
@@ -36,12 +36,12 @@ if sys.platform == "win32":
 
 else:
     # A shell, because it waits in a tenth of Python's memory. Each line lists the live process groups.
-    _WARDEN = (
+    _REAPER = (
         "/bin/sh",
         "-c",
         'trap "" HUP INT TERM; while read -r line; do groups=$line; done;'
         ' for group in $groups; do kill -s KILL -- "-$group"; done; exec "$@"',
-        "sayso-warden",
+        "sayso-reaper",
     )
 
     def _kill_group(process: Process) -> None:
@@ -58,15 +58,15 @@ class Supervisor:
         self._home = home
         self._variable = marks.new_variable()
         self._groups: set[int] = set()
-        self._warden: subprocess.Popen[bytes] | None = None
+        self._reaper: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._warden:
+        if self._reaper:
             with suppress(subprocess.TimeoutExpired):
-                self._warden.communicate(timeout=_CLEAN_UP_SECONDS)
+                self._reaper.communicate(timeout=_CLEAN_UP_SECONDS)
 
     @asynccontextmanager
     async def spawn(
@@ -85,7 +85,7 @@ class Supervisor:
         are taken for daemons, and live until Sayso ends. Raises OSError if the program cannot be started.
         """
         mark = marks.new_value(self._home)
-        self._tell_warden()
+        self._tell_reaper()
         await anyio.lowlevel.checkpoint_if_cancelled()
         with anyio.CancelScope(shield=True):  # a cancel in mid-start would lose hold of the group
             process = await anyio.open_process(
@@ -98,14 +98,14 @@ class Supervisor:
                 start_new_session=True,
             )
         self._groups.add(process.pid)
-        self._tell_warden()
+        self._tell_reaper()
         try:
             yield process
         finally:
             interrupted = process.returncode is None
             _kill_group(process)
             self._groups.remove(process.pid)
-            self._tell_warden()
+            self._tell_reaper()
             with anyio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
                 if interrupted:
                     await self._sweep(mark)
@@ -115,7 +115,7 @@ class Supervisor:
     async def marking(self) -> AsyncIterator[dict[str, str]]:
         """For a process that another program starts: whatever gets this environment ends with the block."""
         mark = marks.new_value(self._home)
-        self._tell_warden()
+        self._tell_reaper()
         try:
             yield {self._variable: mark}
         finally:
@@ -127,10 +127,10 @@ class Supervisor:
 
         await anyio.to_thread.run_sync(sweep, self._variable, mark, abandon_on_cancel=True)
 
-    def _tell_warden(self) -> None:
-        if self._warden is None or self._warden.poll() is not None:
-            self._warden = subprocess.Popen(
-                [*_WARDEN, *_SWEEP, self._variable],
+    def _tell_reaper(self) -> None:
+        if self._reaper is None or self._reaper.poll() is not None:
+            self._reaper = subprocess.Popen(
+                [*_REAPER, *_SWEEP, self._variable],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
@@ -138,6 +138,6 @@ class Supervisor:
                 cwd=Path(sys.executable).anchor,
                 start_new_session=True,
             )
-        assert self._warden.stdin
+        assert self._reaper.stdin
         with suppress(OSError):
-            self._warden.stdin.write(f"{' '.join(map(str, self._groups))}\n".encode())
+            self._reaper.stdin.write(f"{' '.join(map(str, self._groups))}\n".encode())

@@ -1,6 +1,6 @@
 """Kills the processes that carry a mark in their environment, wherever in the process tree they went.
 
-The warden runs this file as a script after Sayso has gone, so it imports nothing of Sayso's.
+The reaper runs this file as a script after Sayso has gone, so it imports nothing of Sayso's.
 """
 
 import os

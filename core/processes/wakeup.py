@@ -1,7 +1,7 @@
-"""Wakes one process from another, so that it need not look for news many times a second.
+"""Wakes one process from another, so that it need not poll the store many times a second.
 
-A ring says nothing and may be lost, as between two network namespaces. The bell is one of Linux's
-abstract sockets, which leave no file behind however the process ends. Other systems have none.
+A wake-up carries no data and may be lost, as between two network namespaces. It goes over one of Linux's
+abstract sockets, which leave no file behind however the process ends. Other systems only poll.
 """
 
 import socket
@@ -15,33 +15,34 @@ import anyio
 Wait = Callable[[], Awaitable[None]]
 
 
-def ring(name: str) -> None:
+def wake(name: str) -> None:
+    """Wake the process that listens as `name`, if there is one."""
     with suppress(OSError), _socket() as sender:
         sender.sendto(b"!", _address(name))
 
 
 @contextmanager
 def listening(name: str) -> Iterator[Wait | None]:
-    """Yields the way to wait for the next ring, or None if there can be no bell."""
+    """Yield a function that waits for the next wake-up, or None where there can be none."""
     with ExitStack() as held:
         wait = None
         with suppress(OSError):
-            bell = held.enter_context(_socket())
-            bell.bind(_address(name))
-            wait = partial(_next_ring, bell)
+            receiver = held.enter_context(_socket())
+            receiver.bind(_address(name))
+            wait = partial(_next_wakeup, receiver)
         yield wait
 
 
-async def _next_ring(bell: socket.socket) -> None:
-    await anyio.wait_readable(bell)
+async def _next_wakeup(receiver: socket.socket) -> None:
+    await anyio.wait_readable(receiver)
     with suppress(BlockingIOError):
-        bell.recv(1)
+        receiver.recv(1)
 
 
 def _socket() -> socket.socket:
-    if sys.platform != "linux":
-        raise OSError("abstract sockets are Linux's alone")
-    return socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+    if sys.platform == "linux":
+        return socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+    raise OSError("only Linux has abstract sockets")
 
 
 def _address(name: str) -> str:

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import anyio
 
-from core.config.home import make_private_dir
 from core.errors import SaysoError
+from core.filesystem import make_private_dir
 from core.store.migrations import MIGRATIONS
 
 T = TypeVar("T")

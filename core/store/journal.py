@@ -27,6 +27,8 @@ class SessionDeletedError(SaysoError):
 
 
 class Journal:
+    """The unsaved part of one open session, and the claim that lets this process add to it."""
+
     def __init__(self, sessions: Sessions, header: Header, warn: Callable[[str], None]) -> None:
         self.header = header
         self._sessions = sessions
@@ -74,11 +76,11 @@ class Journal:
             await anyio.sleep(_RETRY_SECONDS if self._failing else _BATCH_SECONDS)
             await self._save_or_tell()
 
-    async def try_to_save(self, patience: float = 0, *, claim: bool = True) -> None:
-        """Works in a cancelled task too. With no patience, a locked store is left to the next batch."""
-        with anyio.move_on_after(patience, shield=True) as waiting:
+    async def try_to_save(self, timeout: float = 0, *, claim: bool = True) -> None:
+        """Save now, even in a cancelled task. With no `timeout`, a locked store is left to the next batch."""
+        with anyio.move_on_after(timeout, shield=True) as waiting:
             await self._save_or_tell(claim=claim)
-        if waiting.cancelled_caught and patience:
+        if waiting.cancelled_caught and timeout:
             self._tell(f"Another program keeps {self._sessions.path} locked. Close that program.")
 
     async def save(self, *, claim: bool = True) -> None:

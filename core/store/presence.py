@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from core.config.home import make_private_dir
+from core.filesystem import make_private_dir
 from core.store.database import StoreError
 
 if TYPE_CHECKING:

@@ -18,7 +18,7 @@ Track = Literal["model", "display"]
 # Editors open a session for each new thread, and many never get a prompt.
 _UNUSED_KEPT_SECONDS = 7 * 24 * 3600
 # An editor that replaces its server may start the new process just before it ends the old one.
-_BUSY_PATIENCE_SECONDS = 1
+_BUSY_TIMEOUT = 1
 _COLUMNS = "id, cwd, title, updated_at, additional_dirs, options"
 
 
@@ -109,7 +109,7 @@ class Sessions:
 
     async def wait_until_idle(self, session_id: str) -> None:
         """Raises SessionBusyError if another process keeps its claim."""
-        give_up_at = anyio.current_time() + _BUSY_PATIENCE_SECONDS
+        give_up_at = anyio.current_time() + _BUSY_TIMEOUT
         while self._presence.is_held(session_id):
             if anyio.current_time() > give_up_at:
                 raise SessionBusyError

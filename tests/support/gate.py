@@ -109,8 +109,8 @@ async def _never_clears(*_):
 
 
 @asynccontextmanager
-async def open_bench(home, *, phone_after=0, review=_never_clears, rings_are_lost=False, **approvals):
-    with State(home) as state, patch("core.processes.wakeup.ring") if rings_are_lost else nullcontext():
+async def open_bench(home, *, phone_after=0, review=_never_clears, wakeups_are_lost=False, **approvals):
+    with State(home) as state, patch("core.processes.wakeup.wake") if wakeups_are_lost else nullcontext():
         async with open_gate(state, FakeClock()) as gate, anyio.create_task_group() as tasks:
             yield Bench(gate, tasks, "/project", phone_after, review, {"timeout": WINDOW} | approvals)
             tasks.cancel_scope.cancel()

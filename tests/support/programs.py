@@ -22,7 +22,9 @@ def sayso(*words, **options):
 
 def require_program(name):
     """The program's path. Without it the test skips, except in CI, where it fails."""
-    if path := shutil.which(name):
-        return path
-    reason = f"`{name}` is not on PATH"
+    return shutil.which(name) or missing(f"`{name}` is not on PATH")
+
+
+def missing(reason):
+    """Skip the test for want of something outside the project. In CI, fail it."""
     return pytest.fail(reason) if MUST_HAVE_PROGRAMS else pytest.skip(reason)

@@ -1,13 +1,11 @@
-"""Checks the frames that Sayso sends against the official ACP schema, where a copy is at hand."""
+"""Checks the frames that Sayso sends against the ACP schema in npm's `@agentclientprotocol/sdk`."""
 
 import functools
 import json
 import os
 from pathlib import Path
 
-from tests.support.programs import ROOT
-
-SCHEMA_FILE = Path(os.environ.get("ACP_SCHEMA", ROOT.parent / "shared" / "acp" / "schema-v1.json"))
+SCHEMA_FILE = Path(os.environ["ACP_SCHEMA"]) if os.environ.get("ACP_SCHEMA") else None
 
 
 def check_frame(frame, method_answered=None):
@@ -16,7 +14,7 @@ def check_frame(frame, method_answered=None):
     if "error" in frame:
         assert isinstance(frame["error"]["code"], int)
         assert frame["error"]["message"]
-    elif SCHEMA_FILE.exists():
+    elif SCHEMA_FILE:
         is_result = "result" in frame
         if validator := _validator(method_answered if is_result else frame["method"], is_result):
             validator.validate(frame["result"] if is_result else frame["params"])

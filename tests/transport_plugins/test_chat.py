@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from core.gate.answer_draft import AnswerDraft
 from core.prompts import Outcome
 from transport_plugins import Answer, Question, interpret
 from transport_plugins.chat import Limits, utf16_length
 from transport_plugins.chat.button_actions import RefusedInputError, apply_input
-from transport_plugins.chat.cards import Draft, asking_card, outcome_card
+from transport_plugins.chat.cards import asking_card, outcome_card
 from transport_plugins.trial import sample_approval, sample_questions
 
 LIMITS = Limits(lambda card: utf16_length(card.text) <= 500, label=20, buttons=5)
@@ -26,7 +27,7 @@ questions = st.builds(
 @given(texts)
 def test_a_card_fits_and_can_be_approved_only_if_it_shows_everything(command):
     prompt = sample_approval(command, 60)
-    card = asking_card(prompt, Draft(), LIMITS)
+    card = asking_card(prompt, AnswerDraft(), LIMITS)
     assert LIMITS.fits(card)
     assert (card.body == command and "covers" in card.footer) or [b.label for b in card.buttons] == ["Deny"]
     outcome = Outcome(id=prompt.id, kind="approval", status="cancelled", decided_by="x", reason=command)
@@ -35,7 +36,7 @@ def test_a_card_fits_and_can_be_approved_only_if_it_shows_everything(command):
 
 @given(st.lists(questions, min_size=1, max_size=3), st.randoms())
 def test_any_clicks_lead_to_a_valid_answer_and_a_doubled_one_does_nothing(asked, random):
-    prompt, state = sample_questions(asked, 60), Draft()
+    prompt, state = sample_questions(asked, 60), AnswerDraft()
     for _ in range(20):
         card = asking_card(prompt, state, LIMITS)
         assert len(card.buttons) <= LIMITS.buttons

@@ -7,7 +7,6 @@ import math
 import os
 import re
 import subprocess
-import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,6 +17,7 @@ from typing import Any, Protocol
 import anyio
 from msgspec import Struct
 
+from core import platform
 from transport_plugins import Outcome, Prompt, TransportError
 from transport_plugins.options import read_options
 from transport_plugins.retry import deliver
@@ -39,7 +39,7 @@ class Notifier(Protocol):
 
 def create(settings: Mapping[str, Any]) -> "Desktop":
     notifiers: dict[str, Notifier] = {"darwin": _MacOS(), "win32": _Windows()}
-    return Desktop(read_options("desktop", settings, Options), notifiers.get(sys.platform, _Freedesktop()))
+    return Desktop(read_options("desktop", settings, Options), notifiers.get(platform.NAME, _Freedesktop()))
 
 
 class Desktop:

@@ -2,8 +2,9 @@
 
 import re
 
-from core.prompts import Answer, Prompt, Value
-from transport_plugins.chat.cards import Card, Draft
+from core.gate.answer_draft import AnswerDraft
+from core.prompts import Answer, Prompt
+from transport_plugins.chat.cards import Card
 from transport_plugins.typed import interpret
 
 
@@ -12,8 +13,8 @@ class RefusedInputError(Exception):
 
 
 def apply_input(
-    prompt: Prompt, draft: Draft, card: Card, payload: str, text: str = "", by: str = ""
-) -> Answer | Draft:
+    prompt: Prompt, draft: AnswerDraft, card: Card, payload: str, text: str = "", by: str = ""
+) -> Answer | AnswerDraft:
     """Apply a click or a reply. Only what `card` offers counts; anything else raises RefusedInputError."""
     if not payload or payload not in (card.typing_payload, *(button.payload for button in card.buttons)):
         raise RefusedInputError("That is no longer on offer, so nothing changed.")
@@ -25,15 +26,10 @@ def apply_input(
             prompt.decline(by=by, reason=text.strip()) if action == "type" else prompt.answer(action, by=by)
         )
     if action in ("tick", "untick"):
-        return Draft(draft.values, tuple(sorted({*draft.ticked} ^ {int(number)})))
-
-    question = prompt.questions[len(draft.values)]
-    value: Value = question.choices[int(number)] if action == "pick" else interpret(question, text)
-    if not isinstance(value, str):
-        value = tuple(dict.fromkeys([*(question.choices[index] for index in draft.ticked), *value]))
-    if not question.accepts(value):
-        raise RefusedInputError(
-            "That is not one of the choices." if value else "Give an answer first, or skip."
-        )
-    values = (*draft.values, value)
-    return prompt.answer(*values, by=by) if len(values) == len(prompt.questions) else Draft(values)
+        return draft.toggle(int(number))
+    question = draft.question(prompt)
+    value = question.choices[int(number)] if action == "pick" else interpret(question, text)
+    try:
+        return draft.give(prompt, value, by=by)
+    except ValueError as error:
+        raise RefusedInputError(str(error)) from None

@@ -8,7 +8,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from core.prompts import Choice, Outcome, Prompt, Value, format_value
+from core.gate.answer_draft import AnswerDraft
+from core.prompts import Choice, Outcome, Prompt, format_value
 from core.text import one_line, visible
 from core.time_format import format_duration
 
@@ -56,14 +57,6 @@ class Limits(Struct, frozen=True):
     typing_hint: str = ""
 
 
-class Draft(Struct, frozen=True):
-    """How far a person has come with a prompt's questions."""
-
-    values: tuple[Value, ...] = ()
-    # What is ticked in the next one, if it is multi-select.
-    ticked: tuple[int, ...] = ()
-
-
 def prompt_id_of(payload: str) -> str:
     return payload.partition(":")[0]
 
@@ -78,7 +71,7 @@ def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "replace")) // 2
 
 
-def asking_card(prompt: Prompt, draft: Draft, limits: Limits) -> Card:
+def asking_card(prompt: Prompt, draft: AnswerDraft, limits: Limits) -> Card:
     """Nobody can agree to what they cannot see, so a card that does not fit offers only to refuse."""
     card = _approval(prompt, limits) if prompt.kind == "approval" else _question(prompt, draft, limits)
     if limits.fits(card):
@@ -120,7 +113,7 @@ def _own_title(prompt: Prompt) -> str:
     return "" if prompt.syntax == "bash" or prompt.title == prompt.detail else prompt.title
 
 
-def _question(prompt: Prompt, draft: Draft, limits: Limits) -> Card:
+def _question(prompt: Prompt, draft: AnswerDraft, limits: Limits) -> Card:
     index, count = len(draft.values), len(prompt.questions)
     question, stem = prompt.questions[index], f"{prompt.id}:{index}"
     proceed = []

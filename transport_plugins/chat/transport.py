@@ -10,10 +10,11 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
+from core.gate.answer_draft import AnswerDraft
 from core.prompts import Answer, Outcome, Prompt
 from transport_plugins.api import Host
 from transport_plugins.chat.button_actions import RefusedInputError, apply_input
-from transport_plugins.chat.cards import Card, Draft, Limits, asking_card, outcome_card, prompt_id_of
+from transport_plugins.chat.cards import Card, Limits, asking_card, outcome_card, prompt_id_of
 from transport_plugins.retry import deliver, retry
 
 # Whatever a service needs to find a message again.
@@ -56,7 +57,7 @@ class ChatTransport(ABC, Generic[MessageId]):
 
     async def ask(self, prompt: Prompt) -> None:
         async def send() -> None:
-            self._messages[prompt.id] = await self.post(asking_card(prompt, Draft(), self.limits))
+            self._messages[prompt.id] = await self.post(asking_card(prompt, AnswerDraft(), self.limits))
 
         await deliver(prompt, send)
         await asyncio.Event().wait()  # the answer comes through whichever process is listening
@@ -107,5 +108,5 @@ class ChatTransport(ABC, Generic[MessageId]):
         return Reaction(receipt.message[:200], await self.current_card(host, prompt.id))
 
 
-async def _draft(host: Host, prompt: Prompt) -> Draft:
-    return msgspec.json.decode(await host.recall(prompt) or "{}", type=Draft)
+async def _draft(host: Host, prompt: Prompt) -> AnswerDraft:
+    return msgspec.json.decode(await host.recall(prompt) or "{}", type=AnswerDraft)

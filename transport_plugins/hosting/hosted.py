@@ -11,10 +11,10 @@ from core.config.home import Home
 from core.config.settings import Settings
 from core.processes.supervisor import Supervisor
 from core.prompts import Answer, Outcome, Prompt
+from core.redaction import transport_masker
 from transport_plugins.api import TransportError
 from transport_plugins.hosting.child import Child, StuckError
 from transport_plugins.hosting.messages import Start
-from transport_plugins.hosting.secrets import concealer
 
 # A process stays this long after its last prompt: the next one is quick, and a late click gets a reply.
 _IDLE_SECONDS = 600
@@ -73,7 +73,8 @@ class Hosted:
         if self._child is None or self._child.stopped or self._child_fingerprint != fingerprint:
             config_dir, state_dir = map(str, self._home)
             start = Start(self._name, options, config_dir, state_dir, self._max_outage)
-            self._child, self._child_fingerprint = Child(start, concealer(settings, self._name)), fingerprint
+            self._child = Child(start, transport_masker(options, settings.secret_variables))
+            self._child_fingerprint = fingerprint
             self._tasks.start_soon(self._child.run, self._supervisor)
             self._tasks.start_soon(self._retire_in_time, self._child)
         return self._child

@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 from filelock import FileLock
 
-from core.config.home import Home, make_private_dir
+from core.config.home import Home
+from core.filesystem import make_private_dir
 from core.gate.inbox import Inbox, Receipt
 from core.prompts import Answer, Outcome, Prompt
 from core.store.database import StoreError

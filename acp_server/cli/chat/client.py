@@ -15,9 +15,11 @@ from acp_server.cli.chat.screen import Screen
 from acp_server.editor.about import prompt_from
 from acp_server.editor.form import form_content
 from acp_server.editor.permission import APPROVAL_OPTIONS
-from acp_server.wire.acp import Json
+from acp_server.wire.acp import Json, WithMeta
+from acp_server.wire.client_methods import ElicitationResponse, PermissionOutcome, PermissionResponse
 from acp_server.wire.dispatch import Dispatcher
 from acp_server.wire.frames import RpcError
+from core import platform
 from core.prompts import Answer, Prompt
 from core.tasks import task_group
 
@@ -65,8 +67,8 @@ class Chat:
         self._one_prompt = anyio.Lock()
         self.methods = Dispatcher()
         self.methods.on_notification("session/update", Json, self._update)
-        self.methods.on_request("session/request_permission", Json, self._permission)
-        self.methods.on_request("elicitation/create", Json, self._form)
+        self.methods.on_request("session/request_permission", WithMeta, self._permission)
+        self.methods.on_request("elicitation/create", WithMeta, self._form)
 
     async def converse(self) -> None:
         """Take messages from the keyboard until Ctrl-D."""
@@ -97,7 +99,7 @@ class Chat:
             with anyio.CancelScope(shield=True):
                 async with self._one_prompt:  # a withdrawn prompt first gives the terminal back
                     self.screen.end_turn()
-        stop_reason, verdict = result.get("stopReason"), (result.get("_meta") or {}).get("sayso", {})
+        stop_reason, verdict = result.stop_reason, (result.meta or {}).get("sayso", {})
         if stop_reason == "cancelled":
             return Exit.INTERRUPTED
         if stop_reason != "end_turn":
@@ -107,7 +109,7 @@ class Chat:
         return Exit.FAILED if verdict.get("failed") or stop_reason != "end_turn" else Exit.DONE
 
     async def _cancel_on_interrupt(self, task_status: TaskStatus[None]) -> None:
-        if sys.platform == "win32":  # no signal handlers in the event loop: Ctrl-C ends the chat
+        if platform.IS_WINDOWS:  # no signal handlers in the event loop: Ctrl-C ends the chat
             task_status.started()
             return
         with anyio.open_signal_receiver(signal.SIGINT) as interrupts:
@@ -121,19 +123,20 @@ class Chat:
             self._keyboard.commands = [f"/{command['name']}" for command in commands]
         self.screen.update(update)
 
-    async def _permission(self, params: Json) -> Json:
-        answer = await self._ask(prompt_from(params["_meta"]))
+    async def _permission(self, request: WithMeta) -> PermissionResponse:
+        answer = await self._ask(prompt_from(request.meta or {}))
         for choice, (option_id, _) in APPROVAL_OPTIONS.items():
             if answer and answer.reply == choice:
-                outcome = {"outcome": "selected", "optionId": option_id}
-                return {"outcome": outcome, "_meta": {"sayso": {"reason": answer.reason}}}
-        return {"outcome": {"outcome": "cancelled"}}
+                meta = {"sayso": {"reason": answer.reason}}
+                return PermissionResponse(PermissionOutcome("selected", option_id), meta=meta)
+        return PermissionResponse(PermissionOutcome("cancelled"))
 
-    async def _form(self, params: Json) -> Json:
-        answer = await self._ask(prompt := prompt_from(params["_meta"]))
+    async def _form(self, request: WithMeta) -> ElicitationResponse:
+        prompt = prompt_from(request.meta or {})
+        answer = await self._ask(prompt)
         if answer and answer.values:
-            return {"action": "accept", "content": form_content(prompt.questions, answer.values)}
-        return {"action": "decline" if answer else "cancel"}
+            return ElicitationResponse("accept", form_content(prompt.questions, answer.values))
+        return ElicitationResponse("decline" if answer else "cancel")
 
     async def _ask(self, prompt: Prompt) -> Answer | None:
         """The server cancels this request when the prompt expires or is settled elsewhere."""

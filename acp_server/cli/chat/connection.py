@@ -5,18 +5,39 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import anyio
 
-from acp_server.wire.acp import PROTOCOL_VERSION, Json, text_block
+from acp_server.wire.acp import (
+    PROTOCOL_VERSION,
+    Implementation,
+    Initialize,
+    InSession,
+    Message,
+    TextBlock,
+    WithMeta,
+)
+from acp_server.wire.agent_methods import NewSession, PromptRequest, SetMode
 from acp_server.wire.frames import parse
 from acp_server.wire.peer import ConnectionClosedError, Handler, Peer
 from core import __version__
 from core.errors import SaysoError
 from core.tasks import task_group
 
+Result = TypeVar("Result")
+
 _HANDSHAKE_SECONDS = 90
 _EXIT_SECONDS = 5
+
+
+# A wrapped agent's results are passed on as it wrote them, so these ask for less than Sayso's own have.
+class _Initialized(Message, frozen=True):
+    agent_info: Implementation | None = None
+
+
+class TurnEnd(WithMeta, frozen=True):
+    stop_reason: str = ""
 
 
 def server_command(*arguments: str) -> list[str]:
@@ -28,34 +49,30 @@ class Connection:
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
-        self._session: Json = {}
+        self._session_id = ""
         self.agent_name = ""
 
     async def open_session(self, cwd: str) -> None:
-        hello = {
-            "protocolVersion": PROTOCOL_VERSION,
-            "clientCapabilities": {"elicitation": {"form": {}}},
-            "clientInfo": {"name": "sayso-chat", "version": __version__},
-        }
+        client = Implementation("sayso-chat", version=__version__)
+        hello = Initialize(PROTOCOL_VERSION, {"elicitation": {"form": {}}}, client)
         with anyio.move_on_after(_HANDSHAKE_SECONDS):
-            agent = (await self._call("initialize", hello)).get("agentInfo") or {}
-            self.agent_name = agent.get("title") or agent.get("name") or "the agent"
-            created = await self._call("session/new", {"cwd": cwd, "mcpServers": []})
-            self._session = {"sessionId": created["sessionId"]}
+            agent = (await self._call("initialize", hello, _Initialized)).agent_info or Implementation()
+            self.agent_name = agent.title or agent.name or "the agent"
+            self._session_id = (await self._call("session/new", NewSession(cwd, ()), InSession)).session_id
             return
         raise SaysoError(f"The server did not open a session within {_HANDSHAKE_SECONDS} seconds.")
 
     async def set_mode(self, mode: str) -> None:
-        await self._call("session/set_mode", {**self._session, "modeId": mode})
+        await self._peer.request("session/set_mode", SetMode(self._session_id, mode))
 
-    async def prompt(self, text: str) -> Json:
-        return await self._call("session/prompt", {**self._session, "prompt": [text_block(text)]})
+    async def prompt(self, text: str) -> TurnEnd:
+        return await self._call("session/prompt", PromptRequest(self._session_id, [TextBlock(text)]), TurnEnd)
 
     def cancel(self) -> None:
-        self._peer.notify("session/cancel", self._session)
+        self._peer.notify("session/cancel", InSession(self._session_id))
 
-    async def _call(self, method: str, params: Json) -> Json:
-        return parse(await self._peer.request(method, params), Json)
+    async def _call(self, method: str, params: Message, result: type[Result]) -> Result:
+        return parse(await self._peer.request(method, params), result)
 
 
 @asynccontextmanager

@@ -41,7 +41,10 @@ async def _show(as_json: bool, watch: bool) -> None:
             if sys.stdin.isatty() and sys.stdout.isatty() and not as_json:
                 from acp_server.cli.inbox.watch import InboxWatcher
 
-                await InboxWatcher(state).run()
+                await InboxWatcher(inbox).run()
                 return
-            async for prompt, outcome in listing.comings_and_goings(state):
-                print(render(prompt, outcome), flush=True)
+            async for event in inbox.events():
+                for prompt, outcome in event.ended:
+                    print(render(prompt, outcome), flush=True)
+                for prompt in event.arrived:
+                    print(render(prompt), flush=True)

@@ -15,8 +15,8 @@ from core.config.settings import ModelSettings, Settings
 from core.errors import SaysoError
 from core.models.catalog import Models
 from core.models.messages import Request, UserMessage
+from core.redaction import transport_masker
 from transport_plugins import discovery
-from transport_plugins.hosting.secrets import concealer
 
 _MODEL_SECONDS = 90
 _PLUGIN_SECONDS = 30
@@ -49,7 +49,7 @@ async def try_transport(home: Home, settings: Settings, name: str) -> None:
     except (TimeoutError, anyio.BrokenWorkerProcess):
         problem = f"It hung or exited while loading. Mend the plugin, or remove `transports.{name}`."
     if problem:
-        raise SaysoError(concealer(settings, name)(problem))
+        raise SaysoError(transport_masker(chosen.options, settings.secret_variables)(problem))
 
 
 def _create(home: Home, name: str, options: dict[str, Any]) -> str:

@@ -1,35 +1,15 @@
-"""Pending prompts as text or JSON Lines, once or as they come and go."""
+"""Pending prompts as text or JSON Lines."""
 
 import json
 import textwrap
 import time
-from collections.abc import AsyncIterator
 
-import anyio
-
-from core.gate.inbox import Inbox
 from core.prompts import Outcome, Prompt
-from core.store.state import State
 from core.text import one_line
 from core.time_format import format_countdown
 from transport_plugins.plain import outcome_as_json, prompt_as_json
 
 SHORT_ID = 8
-_POLL_SECONDS = 0.2
-
-
-async def comings_and_goings(state: State) -> AsyncIterator[tuple[Prompt, Outcome | None]]:
-    """Each prompt as it arrives, and again with its outcome."""
-    known: dict[str, Prompt] = {}
-    while True:
-        pending = await Inbox(state).pending()
-        for prompt in list(known.values()):
-            if (record := state.ledger.get(prompt.id)) and (outcome := record.to_outcome()):
-                yield known.pop(prompt.id), outcome
-        for prompt in pending:
-            if prompt.id not in known:
-                yield known.setdefault(prompt.id, prompt), None
-        await anyio.sleep(_POLL_SECONDS)
 
 
 def as_json(prompt: Prompt, outcome: Outcome | None = None) -> str:
@@ -41,8 +21,10 @@ def as_text(prompt: Prompt, outcome: Outcome | None = None) -> str:
     short_id = prompt.id[:SHORT_ID]
     if outcome:
         return f"{short_id}  {outcome.summary}.  {one_line(prompt.title, 80)}\n"
-    how = f"sayso approve {short_id}" if prompt.choices else f"sayso answer {short_id}"
-    how += " TEXT" * len(prompt.questions)
+    if prompt.kind == "approval":
+        how = f"sayso approve {short_id}"
+    else:
+        how = " ".join(["sayso answer", short_id, *("TEXT" for _ in prompt.questions)])
     notes = [*notes_on(prompt), f"{how}  |  sayso deny {short_id} [REASON]"]
     # A bar marks every line of the action, so that none can pass for a prompt of its own.
     detail = textwrap.indent(prompt.detail, "  │ ", lambda line: True)

@@ -14,11 +14,10 @@ from rich.panel import Panel
 from rich.text import Text
 
 from acp_server.cli.inbox.answering import user_name
-from acp_server.cli.inbox.listing import SHORT_ID, as_text, comings_and_goings, kind_of, notes_on, time_left
+from acp_server.cli.inbox.listing import SHORT_ID, as_text, kind_of, notes_on, time_left
 from acp_server.cli.replies import Reply
 from core.gate.inbox import Inbox
 from core.prompts import Answer, Prompt
-from core.store.state import State
 from core.tasks import task_group
 from core.text import one_line
 
@@ -30,8 +29,8 @@ _LISTED = 5
 class InboxWatcher:
     """`sayso inbox --watch` in a terminal: shows one prompt at a time and takes its answer."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
         self._console = Console(highlight=False)
         # The first is the one being answered.
         self._queue: list[Reply] = []
@@ -60,13 +59,12 @@ class InboxWatcher:
             self._tasks.cancel_scope.cancel()
 
     async def _follow(self) -> None:
-        async for prompt, outcome in comings_and_goings(self._state):
-            if outcome:
+        async for event in self._inbox.events():
+            for prompt, outcome in event.ended:
                 self._queue = [reply for reply in self._queue if reply.prompt.id != prompt.id]
-                await self._print(
-                    Text(as_text(prompt, outcome).rstrip(), "green" if outcome.approved else "")
-                )
-            else:
+                style = "green" if outcome.approved else ""
+                await self._print(Text(as_text(prompt, outcome).rstrip(), style))
+            for prompt in event.arrived:
                 self._queue.append(Reply(prompt, user_name()))
                 self._session.output.bell()
             await self._show_first()
@@ -111,7 +109,7 @@ class InboxWatcher:
         return True
 
     async def _submit(self, answer: Answer) -> None:
-        receipt = await Inbox(self._state).submit(answer)
+        receipt = await self._inbox.submit(answer)
         if receipt.status != "accepted":
             await self._print(Text(receipt.message, "red"))
 

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from acp_server.wire.acp import Json
 from acp_server.wrap.agents.base import Agent
-from acp_server.wrap.loose import object_at
+from acp_server.wrap.json_access import object_at
 
 
 class Opencode(Agent):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from acp_server.wire.acp import Json
 from acp_server.wrap.agents.base import Agent
-from acp_server.wrap.loose import list_at, object_at, text_at
+from acp_server.wrap.json_access import list_at, object_at, text_at
 from core.prompts import Question, Value, format_value
 
 

@@ -2,13 +2,10 @@
 
 import os
 import stat
-from contextlib import suppress
 from pathlib import Path
 
 from core.errors import SaysoError
-
-# The mask can only be read by setting it, which is safe only now, before any thread creates files.
-os.umask(_UMASK := os.umask(0o077))
+from core.filesystem import write_atomically
 
 
 def read_bytes(path: Path, limit: int) -> bytes | None:
@@ -36,22 +33,11 @@ def make_folder_for(path: Path) -> None:
 
 def write_bytes(path: Path, data: bytes) -> None:
     """Keeps the file's mode, owner and links. Raises SaysoError, and then the file is as it was."""
-    from core.atomic_write import write_atomically
-
     make_folder_for(path)
-    try:
-        before = path.stat()
-    except OSError:
-        write_atomically(path, data, 0o666 & ~_UMASK)
-        return
-    if before.st_nlink > 1:
+    if path.is_file() and path.stat().st_nlink > 1:
         _write_in_place(path, data)
-        return
-    write_atomically(path, data, stat.S_IMODE(before.st_mode))
-    with suppress(OSError):
-        after = path.stat()
-        if (after.st_uid, after.st_gid) != (before.st_uid, before.st_gid):
-            os.chown(path, before.st_uid, before.st_gid)
+    else:
+        write_atomically(path, data, mode=None)
 
 
 def _write_in_place(path: Path, data: bytes) -> None:

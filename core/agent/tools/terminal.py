@@ -8,8 +8,8 @@ from msgspec import Meta, Struct
 from core.agent.step import Step, Tool, ToolError, parameters
 from core.models.messages import ToolSpec
 from core.policy.actions import Command
-from core.processes.shell import run_command
-from core.processes.supervisor import environment_without
+from core.processes.runner import run_command
+from core.processes.spec import shell_command
 from core.time_format import format_duration
 
 
@@ -23,15 +23,11 @@ async def _run(arguments: Arguments, step: Step) -> str:
     settings = step.gate.settings
     limit = min(arguments.timeout or settings.terminal.timeout, settings.terminal.timeout)
     workspace, finished = step.workspace, None
+    spec = shell_command(arguments.command, step.gate.cwd, settings.secret_variables)
     if workspace.terminal:
-        finished = await workspace.terminal.run(step.id, arguments.command, settings.secret_variables, limit)
+        finished = await workspace.terminal.run(step.id, spec, limit)
     finished = finished or await run_command(
-        workspace.supervisor,
-        arguments.command,
-        cwd=step.gate.cwd,
-        env=environment_without(settings.secret_variables),
-        timeout=limit,
-        on_output=partial(step.view.step_running, step.id),
+        workspace.supervisor, spec, timeout=limit, on_output=partial(step.view.step_running, step.id)
     )
     output = finished.output.rstrip() or "(no output)"
     match finished.exit_code:

@@ -5,8 +5,8 @@ import posixpath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from core.policy.disk import Disk
 from core.policy.shell.calls import Arg
+from core.policy.shell.disk import Disk
 
 _MAX_FOLDERS = 64
 _LONGEST_FOLDER = 1024

@@ -7,9 +7,9 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from core.policy.disk import Disk
 from core.policy.shell import streams
 from core.policy.shell.calls import Access, Analysis, Arg, Call, Stream, Taints
+from core.policy.shell.disk import Disk
 from core.policy.shell.expansion import Expander
 from core.policy.shell.grammar import Phrase
 from core.policy.shell.launchers import Launch, launches

@@ -2,10 +2,10 @@
 
 import re
 
-from core.policy.disk import Disk
 from core.policy.rules.programs import DECODERS, DELETERS, DOWNLOADERS, GIT_FLAGS, SECRET_PRINTERS
 from core.policy.shell import find
 from core.policy.shell.calls import Arg, Call, Stream, Taint
+from core.policy.shell.disk import Disk
 from core.policy.shell.lexer import unescape
 from core.policy.shell.options import parse_options
 

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from core.policy.disk import Disk
 from core.policy.rules.hardline import TOO_DEEP
 from core.policy.shell.calls import CLEAN, Analysis, Arg, Stream
+from core.policy.shell.disk import Disk
 from core.policy.shell.grammar import Phrase, Script, parse
 from core.policy.shell.lexer import Lexer
 from core.policy.shell.limits import LimitError, Limits

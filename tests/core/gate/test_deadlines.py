@@ -94,7 +94,7 @@ async def test_an_answer_from_outside_takes_effect_with_no_time_passing(home):
 
 @pytest.mark.parametrize(("stalled", "receipt", "ran"), [(0.5, "accepted", True), (6, "late", False)])
 async def test_an_answer_from_outside_lapses_unless_it_is_claimed_promptly(home, stalled, receipt, ran):
-    async with open_bench(home, rings_are_lost=True) as bench:
+    async with open_bench(home, wakeups_are_lost=True) as bench:
         receipts = []
 
         async def submit():

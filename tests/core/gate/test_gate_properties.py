@@ -29,7 +29,7 @@ EVENTS = st.one_of(
 
 
 class GateMachine(RuleBasedStateMachine):
-    @initialize(phone_after=st.sampled_from([0, 5]), rings_are_lost=st.booleans())
+    @initialize(phone_after=st.sampled_from([0, 5]), wakeups_are_lost=st.booleans())
     def open(self, **options):
         self.stack = ExitStack()
         folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))

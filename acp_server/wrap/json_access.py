@@ -1,4 +1,4 @@
-"""Reading JSON that another program wrote. A value of the wrong type counts as absent."""
+"""Reads JSON that another program wrote. A value of the wrong type counts as absent."""
 
 from typing import Any
 
@@ -23,10 +23,10 @@ def list_at(value: object, *path: str) -> list[Any]:
     return found if isinstance(found := at(value, *path), list) else []
 
 
-def overlaid(base: Any, extra: Any) -> Any:
-    """`base` with `extra` laid over it. Objects are merged and lists joined."""
+def merged(base: Any, extra: Any) -> Any:
+    """Return `base` with `extra` merged in. Objects are merged, lists are joined, and else `extra` wins."""
     if isinstance(base, dict) and isinstance(extra, dict):
-        return base | {key: overlaid(base.get(key), value) for key, value in extra.items()}
+        return base | {key: merged(base.get(key), value) for key, value in extra.items()}
     if isinstance(base, list) and isinstance(extra, list):
         return base + [item for item in extra if item not in base]
     return extra

@@ -1,7 +1,7 @@
 """One direction of the relay. Frames keep their order and every field; only request ids change.
 
-Each request is a `Passage` with a task of its own. While that task works on a reply, no later frame is read,
-so nothing overtakes the reply.
+Each request is a `RelayedRequest` with a task of its own. While that task works on a reply, no later frame
+is read, so nothing overtakes the reply.
 """
 
 import codecs
@@ -17,19 +17,19 @@ from acp_server.wire.frames import Fields, Notification, Request, RequestId, Res
 from acp_server.wire.peer import Peer, guarded
 
 
-class Passage:
-    """A request on its way through."""
+class RelayedRequest:
+    """A request on its way from one side to the other. Its handler forwards it, or answers it instead."""
 
-    def __init__(self, lane: "Lane", request: Request, line: bytes | bytearray) -> None:
+    def __init__(self, direction: "RelayDirection", request: Request, line: bytes | bytearray) -> None:
         self.request = request
         # Frames that came after the reply wait for this. A handler that needs them sets it early.
         self.released = anyio.Event()
         # What else to do when the sender withdraws the request, and right after it has been answered.
         self.on_withdrawal: Callable[[], None] = lambda: None
-        self.afterwards: Callable[[], None] = lambda: None
+        self.after_reply: Callable[[], None] = lambda: None
         # How long the other side has been silent while it owed the reply.
         self.silent_seconds = 0.0
-        self._lane = lane
+        self._direction = direction
         self._fields = frames.split_fields(line)
         self._scope = anyio.CancelScope()
         self._sent_as: int | None = None
@@ -42,17 +42,17 @@ class Passage:
 
     async def forward(self, params: object = None) -> "Reply":
         """Send it on, with other `params` if given. Raises RpcError if no reply can come."""
-        lane = self._lane
-        if lane.failure:
-            raise lane.failure
-        self._sent_as = sent_as = lane.target.new_id()
+        direction = self._direction
+        if direction.failure:
+            raise direction.failure
+        self._sent_as = sent_as = direction.target.new_id()
         changes = {"id": sent_as} if params is None else {"id": sent_as, "params": params}
-        lane.target.outbox.add(frames.encode_fields(self._fields | changes))
-        lane.awaited[sent_as] = self
+        direction.target.outbox.add(frames.encode_fields(self._fields | changes))
+        direction.awaited[sent_as] = self
         try:
             await self._replied.wait()
         finally:
-            del lane.awaited[sent_as]
+            del direction.awaited[sent_as]
         if isinstance(self._reply, RpcError):
             raise self._reply
         assert self._reply
@@ -63,31 +63,31 @@ class Passage:
         self._replied.set()
 
     def withdraw(self, notice: Fields, params: Json) -> None:
-        """Once the request has gone on, whether to give up is for the other side to say."""
+        """Act on `$/cancel_request`. Once the request has gone on, whether to stop is up to its target."""
         if self._sent_as is None:
             self._scope.cancel()
         elif self._reply is None:
             notice["params"] = params | {"requestId": self._sent_as}
-            self._lane.target.outbox.add(frames.encode_fields(notice))
+            self._direction.target.outbox.add(frames.encode_fields(notice))
         self.on_withdrawal()
 
-    async def run(self, handle: "Handle", task_status: TaskStatus[None]) -> None:
-        lane, request = self._lane, self.request
+    async def run(self, handler: "Handler", task_status: TaskStatus[None]) -> None:
+        direction, request = self._direction, self.request
         reply: object = RpcError(frames.REQUEST_CANCELLED, "Request cancelled")
-        lane.open[request.id] = self
+        direction.open[request.id] = self
         task_status.started()
         try:
             with self._scope:
-                reply = await guarded(handle(self), request.method)
+                reply = await guarded(handler(self), request.method)
         finally:
-            lane.open.pop(request.id, None)
-            lane.source.outbox.add(
+            direction.open.pop(request.id, None)
+            direction.source.outbox.add(
                 frames.encode_fields(reply.fields | {"id": self._fields["id"]})
                 if isinstance(reply, Reply)
                 else frames.encode_response(request.id, reply)
             )
             self.released.set()
-        self.afterwards()
+        self.after_reply()
 
 
 class Reply:
@@ -103,7 +103,7 @@ class Reply:
 
     @cached_property
     def result(self) -> Json | None:
-        """None if the reply is an error."""
+        """The result, or None if the reply is an error."""
         result = self._response.result
         return None if isinstance(result, RpcError) else frames.parse(result, Json)
 
@@ -112,48 +112,50 @@ class Reply:
 
 
 # Returns a `Reply`, or a result of Sayso's own.
-Handle = Callable[[Passage], Awaitable[object]]
+Handler = Callable[[RelayedRequest], Awaitable[object]]
 
 
-class Lane:
+class RelayDirection:
+    """Carries requests and notifications from `source` to `target`, and their replies back."""
+
     def __init__(self, source: Peer, target: Peer) -> None:
         self.source = source
         self.target = target
         # The requests in hand by the source's ids, and those that were sent on by the target's.
-        self.open: dict[RequestId, Passage] = {}
-        self.awaited: dict[RequestId, Passage] = {}
+        self.open: dict[RequestId, RelayedRequest] = {}
+        self.awaited: dict[RequestId, RelayedRequest] = {}
         self.failure: RpcError | None = None
 
     def pass_on(self, line: bytes | bytearray) -> None:
         self.target.outbox.add(b"".join((line.removeprefix(codecs.BOM_UTF8).rstrip(), b"\n")))
 
-    async def carry(
-        self, request: Request, line: bytes | bytearray, handle: Handle, tasks: TaskGroup
+    async def handle_request(
+        self, request: Request, line: bytes | bytearray, handler: Handler, tasks: TaskGroup
     ) -> None:
-        """`handle` runs up to its first wait before this returns."""
-        await tasks.start(Passage(self, request, line).run, handle)
+        """Start a task for the request. `handler` runs up to its first wait before this returns."""
+        await tasks.start(RelayedRequest(self, request, line).run, handler)
 
-    async def bring_back(self, response: Response, line: bytes | bytearray) -> bool:
-        """False if it answers no request that came this way."""
-        if passage := self.awaited.get(response.id):
-            passage.settle((response, frames.split_fields(line)))
-            await passage.released.wait()
-        return passage is not None
+    async def handle_response(self, response: Response, line: bytes | bytearray) -> bool:
+        """Give a response to the request that it answers. Returns False if that did not come this way."""
+        if relayed := self.awaited.get(response.id):
+            relayed.settle((response, frames.split_fields(line)))
+            await relayed.released.wait()
+        return relayed is not None
 
     def withdraw(self, notice: Notification, line: bytes | bytearray) -> None:
         params = frames.parse(notice.params, Json)
         request_id = params.get("requestId")
-        if isinstance(request_id, RequestId) and (passage := self.open.get(request_id)):
-            passage.withdraw(frames.split_fields(line), params)
+        if isinstance(request_id, RequestId) and (relayed := self.open.get(request_id)):
+            relayed.withdraw(frames.split_fields(line), params)
 
-    def lose_reply(self, line: frames.Line, error: RpcError) -> bool:
+    def fail_unreadable_reply(self, line: frames.Line, error: RpcError) -> bool:
         """If this unreadable line was a reply, fail the request that would wait for it for ever."""
-        if passage := self.awaited.get(frames.answered_id(line)):
-            passage.settle(RpcError(frames.INTERNAL_ERROR, f"The reply could not be passed on. {error}"))
-        return passage is not None
+        if relayed := self.awaited.get(frames.answered_id(line)):
+            relayed.settle(RpcError(frames.INTERNAL_ERROR, f"The reply could not be passed on. {error}"))
+        return relayed is not None
 
     def fail(self, error: RpcError) -> None:
-        """The target has gone. This is the answer to every request, now and later."""
+        """Answer every request, now and later, with `error`, because the target has gone."""
         self.failure = error
-        for passage in self.awaited.values():
-            passage.settle(error)
+        for relayed in self.awaited.values():
+            relayed.settle(error)

@@ -1,8 +1,8 @@
-"""Runs one command under bash, the grammar that the policy checks."""
+"""Runs one command as a subprocess, and collects its output."""
 
-import shutil
+import os
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import anyio
 from anyio.abc import ByteReceiveStream
@@ -10,15 +10,12 @@ from msgspec import Struct
 
 from core.errors import SaysoError
 from core.processes.output import CappedOutput
+from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
 
 _REFRESH_SECONDS = 0.1
 # After bash has ended: how long a background job that keeps the pipe open is given to finish writing.
 _LINGER_SECONDS = 0.1
-# Linux limits one argument to 128 KiB, and a character takes up to four bytes.
-ARGUMENT_CHARACTERS = 30_000
-# Nobody can press a key, so nothing should wait for one.
-NON_INTERACTIVE = {"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
 
 
 class Finished(Struct, frozen=True):
@@ -28,21 +25,18 @@ class Finished(Struct, frozen=True):
 
 
 async def run_command(
-    supervisor: Supervisor,
-    command: str,
-    *,
-    cwd: str,
-    env: Mapping[str, str],
-    timeout: float,
-    on_output: Callable[[str], None],
+    supervisor: Supervisor, spec: CommandSpec, *, timeout: float, on_output: Callable[[str], None]
 ) -> Finished:
-    """`on_output` gets all the output so far, a few times a second. Raises SaysoError if it cannot start."""
+    """Run a command to its end or its time limit. Raises SaysoError if it cannot start.
+
+    `on_output` gets all the output so far, a few times a second.
+    """
     output, exit_code = CappedOutput(), None
     try:
         async with supervisor.spawn(
-            _bash(command),
-            env={**env, **NON_INTERACTIVE},
-            cwd=cwd,
+            spec.argv,
+            env=spec.environment(os.environ),
+            cwd=spec.cwd,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.STDOUT,
         ) as process:
@@ -57,19 +51,8 @@ async def run_command(
                     await drained.wait()
                 watchers.cancel_scope.cancel()
     except (OSError, ValueError) as error:
-        raise SaysoError(f"The command could not be started in {cwd}: {error}") from error
+        raise SaysoError(f"The command could not be started in {spec.cwd}: {error}") from error
     return Finished(output.text(), exit_code)
-
-
-def _bash(command: str) -> list[str]:
-    bash = shutil.which("bash")
-    if bash is None:
-        raise SaysoError("Commands need bash, which is not on PATH. Install it (on Windows, Git Bash).")
-    if len(command) <= ARGUMENT_CHARACTERS:
-        return [bash, "-c", "--", command, "bash"]
-    pieces = [command[at : at + ARGUMENT_CHARACTERS] for at in range(0, len(command), ARGUMENT_CHARACTERS)]
-    joined = "".join(f"${{{number}}}" for number in range(1, len(pieces) + 1))
-    return [bash, "-c", f'eval "set --; {joined}"', "bash", *pieces]
 
 
 async def _collect(stream: ByteReceiveStream, output: CappedOutput, drained: anyio.Event) -> None:

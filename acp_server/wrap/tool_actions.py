@@ -1,4 +1,4 @@
-"""Reads a tool call as an action for the policy. Every agent has its own shape, and doubt means `Unknown`."""
+"""Reads a tool call as an action for the policy. A call that is not fully understood is `Unknown`."""
 
 import difflib
 import re
@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from acp_server.wire.acp import Json
-from acp_server.wrap.calls import Call
-from acp_server.wrap.loose import list_at, object_at, text_at
+from acp_server.wire.acp import Diff
+from acp_server.wrap.agents import ANY_AGENT
+from acp_server.wrap.calls import ToolCall
+from acp_server.wrap.json_access import object_at, text_at
 from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
 from core.policy.secrets import aims_at_secret, is_secret
 
@@ -20,9 +21,7 @@ _CWD_KEYS = ("workdir", "directory", "dir_path", "cwd")
 # What may come with a command and give it no more power. Anything else does, for all that Sayso knows.
 _HARMLESS_KEYS = {
     *("command", "description", "reason", "justification", *_CWD_KEYS),
-    *("timeout", "timeout_ms", "timeoutMs", "is_background", "run_in_background"),
-    *("call_id", "turn_id", "approval_id", "process_id", "started_at_ms", "source", "parsed_cmd"),
-    *("available_decisions", "proposed_execpolicy_amendment"),
+    *("timeout", "timeout_ms", "timeoutMs", *ANY_AGENT.harmless_keys),
 }
 _SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew)?/bin/)?(ba|z|da)?sh")
 _SCRIPT_FLAGS = (["-c"], ["-lc"], ["-l", "-c"])
@@ -31,7 +30,7 @@ _TITLE_TRIMMINGS = re.compile(
 )
 
 
-def action_of(call: Call, cwd: str) -> Action:
+def action_of(call: ToolCall, cwd: str) -> Action:
     command, paths = command_of(call), paths_of(call)
     if command and _is_shell_call(call):
         if _HARMLESS_KEYS.issuperset(key for key, value in call.input.items() if value):
@@ -39,7 +38,7 @@ def action_of(call: Call, cwd: str) -> Action:
     elif mcp_call := _mcp_call(call):
         return mcp_call
     elif call.kind == "edit" and paths and not command:
-        return Edit(paths, "\n".join(map(_unified, diffs_of(call))))
+        return Edit(paths, "\n".join(map(_unified, call.diffs)))
     elif call.kind == "search" and _picks_secrets(call):
         return unknown(call, cwd)
     elif call.kind in _READS_FILES and len(paths) == 1 and not command:
@@ -49,25 +48,25 @@ def action_of(call: Call, cwd: str) -> Action:
     return unknown(call, cwd)
 
 
-def unknown(call: Call, cwd: str) -> Unknown:
-    """It shows all that the agent revealed."""
+def unknown(call: ToolCall, cwd: str) -> Unknown:
+    """The call as an action that no rule can allow, and that shows all that the agent revealed."""
     shown = [
         call.title,
         *(path for path in paths_of(call) if path not in call.title),
         *_texts(call),
-        *map(_unified, diffs_of(call)),
+        *map(_unified, call.diffs),
     ]
     rest = call.fields.get("rawInput")
     if isinstance(rest, dict):
         rest = {key: value for key, value in rest.items() if key == "command" or value not in shown}
     shown.append(as_json(rest) if rest else "")
-    title = command_of(call) or call.title or text_at(call.fields, "name") or "A step with no description"
+    title = command_of(call) or call.title or call.reported.name or "A step with no description"
     if command_of(call):
         title = f"{title} (and more: see the details)"
     return Unknown(title, "\n".join(dict.fromkeys(filter(None, shown))), suspects_of(call, cwd))
 
 
-def suspects_of(call: Call, cwd: str) -> tuple[Command | Read | Edit, ...]:
+def suspects_of(call: ToolCall, cwd: str) -> tuple[Command | Read | Edit, ...]:
     """Everything that the call may be."""
     found: list[Command | Read | Edit] = [Command(text, _cwd_of(call, cwd)) for text in _commands(call)]
     if call.kind in _READS_FILES:
@@ -77,7 +76,7 @@ def suspects_of(call: Call, cwd: str) -> tuple[Command | Read | Edit, ...]:
     return tuple(found)
 
 
-def command_of(call: Call) -> str | None:
+def command_of(call: ToolCall) -> str | None:
     """The command that the call's input states, as a line for the shell."""
     match call.input.get("command"):
         case str(text) if text.strip():
@@ -92,10 +91,11 @@ def script_in(argv: list[str]) -> str | None:
     return argv[-1] if argv and _SHELL.fullmatch(argv[0]) and argv[1:-1] in _SCRIPT_FLAGS else None
 
 
-def paths_of(call: Call) -> tuple[str, ...]:
+def paths_of(call: ToolCall) -> tuple[str, ...]:
     changes = object_at(call.input, "changes")
     found = [
-        *(text_at(place, "path") for place in (*diffs_of(call), *list_at(call.fields, "locations"))),
+        *(diff.path for diff in call.diffs),
+        *(location.path for location in call.reported.locations),
         *(text_at(call.input, key) for key in _PATH_KEYS),
         *changes,
         *(text_at(change, "move_path") for change in changes.values()),
@@ -103,12 +103,8 @@ def paths_of(call: Call) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, found)))
 
 
-def diffs_of(call: Call) -> list[Json]:
-    return [item for item in list_at(call.fields, "content") if text_at(item, "type") == "diff"]
-
-
-def is_same_step(one: Call, other: Call, cwd: str) -> bool:
-    """Hermes asks under an id of its own making, and `terminal/create` names no call at all."""
+def is_same_step(one: ToolCall, other: ToolCall, cwd: str) -> bool:
+    """Whether two calls are one step. Some agents ask under a new id, and `terminal/create` has none."""
     if one.kind != other.kind:
         return False
     return not set(suspects_of(one, cwd)).isdisjoint(suspects_of(other, cwd))
@@ -118,19 +114,19 @@ def as_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode()
 
 
-def _is_shell_call(call: Call) -> bool:
-    """Any tool may have an argument named `command`. codex calls its `ls` a search, but parses it too."""
-    is_parsed = call.kind in _READS_FILES and "parsed_cmd" in call.input
-    return (call.kind == "execute" or is_parsed) and not _mcp_call(call)
+def _is_shell_call(call: ToolCall) -> bool:
+    """Whether the call runs its `command`. Any other tool may have an argument of that name too."""
+    reads_by_shell = call.kind in _READS_FILES and ANY_AGENT.runs_shell_to_read(call.input)
+    return (call.kind == "execute" or reads_by_shell) and not _mcp_call(call)
 
 
-def _picks_secrets(call: Call) -> bool:
+def _picks_secrets(call: ToolCall) -> bool:
     """Whether a search is narrowed to files such as `.env`."""
     globs = filter(None, (text_at(call.input, key) for key in ("glob", "include", "include_pattern")))
     return any(is_secret(f"/{glob}") or aims_at_secret(f"/{glob}") for glob in globs)
 
 
-def _commands(call: Call) -> Iterator[str]:
+def _commands(call: ToolCall) -> Iterator[str]:
     if stated := command_of(call) or text_at(call.input, "cmd") or text_at(call.fields, "rawInput"):
         yield stated
     elif call.kind not in (*_CHANGES_FILES, *_READS_FILES, "think", "fetch", "switch_mode"):
@@ -138,13 +134,13 @@ def _commands(call: Call) -> Iterator[str]:
         yield from filter(None, dict.fromkeys([*echoed, call.title, _TITLE_TRIMMINGS.sub("", call.title)]))
 
 
-def _cwd_of(call: Call, session_cwd: str) -> str | None:
+def _cwd_of(call: ToolCall, session_cwd: str) -> str | None:
     stated = next(filter(None, (text_at(call.input, key) for key in _CWD_KEYS)), session_cwd)
     return None if stated == session_cwd else stated
 
 
-def _mcp_call(call: Call) -> McpCall | None:
-    if named := re.fullmatch(r"mcp__(.+?)__(.+)", text_at(call.fields, "name")):
+def _mcp_call(call: ToolCall) -> McpCall | None:
+    if named := re.fullmatch(r"mcp__(.+?)__(.+)", call.reported.name):
         return McpCall(named[1], named[2], call.input)
     server, tool = text_at(call.input, "server"), text_at(call.input, "tool")
     # The model writes the input, so it counts only if the agent's title agrees.
@@ -154,10 +150,10 @@ def _mcp_call(call: Call) -> McpCall | None:
     return None
 
 
-def _texts(call: Call) -> list[str]:
-    return [text_at(item, "content", "text") for item in list_at(call.fields, "content")]
+def _texts(call: ToolCall) -> list[str]:
+    return [item.content.text for item in call.reported.content]
 
 
-def _unified(diff: Json) -> str:
-    before, after, path = (text_at(diff, key) for key in ("oldText", "newText", "path"))
+def _unified(diff: Diff) -> str:
+    before, after, path = diff.old_text or "", diff.new_text, diff.path
     return "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm=""))

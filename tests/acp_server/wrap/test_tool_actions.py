@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acp_server.wrap.calls import Call
-from acp_server.wrap.shapes import action_of
+from acp_server.wrap.calls import ToolCall
+from acp_server.wrap.tool_actions import action_of
 from core.gate.describe import describe
 from core.policy.actions import Command, Edit, McpCall, Read, Unknown
 
@@ -18,7 +18,7 @@ def text(words):
 
 
 def read(*updates):
-    call = Call("c")
+    call = ToolCall("c")
     for update in updates:
         call.merge(update)
     return action_of(call, "/w")

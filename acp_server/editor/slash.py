@@ -1,0 +1,44 @@
+"""Slash commands: how they are written and listed, and those that work with any agent."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple
+
+from acp_server.editor.approvals_report import approvals_report
+from acp_server.editor.session import EditorSession
+from acp_server.wire.session_updates import AvailableCommand, CommandInput
+from core.turns import Ending
+
+RETRY_DESCRIPTION = "Ask again about each step that expired"
+NOTHING_TO_RETRY = "Nothing has expired in this session, so there is nothing to retry."
+
+
+class SlashCommand(NamedTuple):
+    description: str
+    # Takes the text after the command's name.
+    run: Callable[[str], Awaitable[Ending]]
+    # What must follow the name, if anything.
+    hint: str = ""
+
+
+def split_command(text: str) -> tuple[str, str]:
+    """Split `/run ls` into `run` and `ls`. The name is empty for other text, such as a path."""
+    found = re.match(r"\s*/([a-z]+)(?:\s+|$)", text)
+    return (found[1], text[found.end() :].rstrip()) if found else ("", text)
+
+
+def advertised(commands: Mapping[str, SlashCommand]) -> list[AvailableCommand]:
+    return [
+        AvailableCommand(name, command.description, CommandInput(command.hint) if command.hint else None)
+        for name, command in commands.items()
+    ]
+
+
+def common_commands(editor: EditorSession) -> dict[str, SlashCommand]:
+    """The commands that need nothing of the agent."""
+
+    async def approvals(_: str) -> Ending:
+        editor.updates.note(approvals_report(editor.gate))
+        return "finished"
+
+    return {"approvals": SlashCommand("Show Sayso's settings in force and recent decisions", approvals)}

@@ -1,0 +1,112 @@
+"""Puts a wrapped agent's steps and questions to the gate, on the cards of their tool calls."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import anyio
+
+from acp_server.editor.cards import Card
+from acp_server.editor.session import EditorSession
+from acp_server.wire.acp import Diff
+from acp_server.wrap.calls import ToolCall
+from acp_server.wrap.json_access import list_at
+from acp_server.wrap.tool_actions import paths_of
+from core.config.settings import PromptKind
+from core.gate.describe import describe, describe_questions, presentable
+from core.gate.expired import ExpiredStep
+from core.policy.actions import Action, Edit
+from core.prompts import Outcome, Question
+from core.text import one_line
+
+_KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode")
+
+
+class Questions(NamedTuple):
+    """Questions for the person, and which of the two timeouts they get."""
+
+    asked: tuple[Question, ...]
+    window: PromptKind
+
+    def as_text(self, answered: int = 0) -> str:
+        blocks = ("\n".join([q.question, "", *(f"- {c}" for c in q.choices)]) for q in self.asked[answered:])
+        return "\n\n".join(block.strip() for block in blocks)
+
+
+Subject = Action | Questions
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one request of the agent's asks for. The gate keeps it for `/retry` if its prompt expires."""
+
+    subject: Subject
+    call: ToolCall = field(compare=False)
+
+    @property
+    def title(self) -> str:
+        if isinstance(self.subject, Questions):
+            return describe_questions(self.subject.asked).title
+        return describe(self.subject).title
+
+
+class ApprovalBroker:
+    """The relay's way to the session's gate. It keeps no approvals of its own."""
+
+    def __init__(self, editor: EditorSession) -> None:
+        self._cards = editor.cards
+        self._gate = editor.gate
+
+    async def ask(self, subject: Subject, call: ToolCall) -> Outcome:
+        """Get a decision, from an earlier `/retry` or from the gate. Before acting on it, call `mark_ran`."""
+        if earlier := self.reuse(subject, subject):
+            return earlier
+        step = Step(subject, call)
+        try:
+            return await self._put_to_gate(step)
+        except anyio.get_cancelled_exc_class():
+            if call.is_given_up:
+                self._gate.expired.add(ExpiredStep(step, step.title))
+                self._cards.updates.note(
+                    "The agent stopped waiting for your answer. Send `/retry` to be asked again."
+                )
+            raise
+
+    def reuse(self, approval: object, subject: Subject) -> Outcome | None:
+        """Use up a one-use approval for `subject`. It is void if a rule now blocks that."""
+        outcome = self._gate.one_use.take(approval)
+        if outcome and not isinstance(subject, Questions) and self._gate.is_blocked(subject):
+            return None
+        return outcome
+
+    async def mark_ran(self, outcome: Outcome) -> None:
+        """Record that a step runs. Raises after a cancel, since some agents act on a yes that follows one."""
+        await self._gate.mark_ran(outcome)
+        await anyio.lowlevel.checkpoint_if_cancelled()
+
+    async def _put_to_gate(self, step: Step) -> Outcome:
+        subject, call = step.subject, step.call
+        if isinstance(subject, Questions):
+            with self._on_card(call, call.title or subject.asked[0].question):
+                return await self._gate.clarify(subject.asked, call.id, subject.window, request=step)
+        if self._gate.decide(subject).verdict == "allow":
+            return await self._gate.approve(subject, call.id, request=step)
+        with self._on_card(call, step.title, _whole_diff(subject, call)):
+            return await self._gate.approve(subject, call.id, request=step)
+
+    def _on_card(
+        self, call: ToolCall, title: str, diffs: Sequence[Diff] = ()
+    ) -> AbstractContextManager[None]:
+        """Use the call's card for a prompt. `diffs` stand in for the prompt's own text."""
+        raw_input = {name: presentable(value) for name, value in call.input.items() if isinstance(value, str)}
+        kind = call.kind if call.kind in _KINDS else "other"
+        card = Card(one_line(presentable(title), 200), kind, diffs, raw_input)
+        draw, call.needs_card = call.needs_card, False
+        return self._cards.borrow(call.id, card, draw=draw, restore=lambda: list_at(call.fields, "content"))
+
+
+def _whole_diff(action: Action, call: ToolCall) -> Sequence[Diff]:
+    """The call's diffs, if they show all of the action."""
+    is_whole = isinstance(action, Edit) and {diff.path for diff in call.diffs} >= set(paths_of(call))
+    return call.diffs if is_whole else ()
