@@ -5,11 +5,14 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatch
+from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
 from core.errors import SaysoError
+
+PROXY_ADVICE = "Check the proxy in $HTTPS_PROXY, $HTTP_PROXY or $ALL_PROXY, or list the server in $NO_PROXY."
 
 
 def http_client(
@@ -49,7 +52,7 @@ def proxy_for(url: str) -> str | None:
 
 def is_loopback(url: str) -> bool:
     """Whether `url` names this machine."""
-    host = httpx2.URL(url).host.removesuffix(".")
+    host = (urlsplit(url).hostname or "").removesuffix(".")
     return any(
         _covers(entry, host) for entry in ("localhost", "*.localhost", "127.0.0.0/8", "::1", "0.0.0.0")
     )

@@ -1,6 +1,7 @@
 """What differs between Linux, macOS and Windows. No other module asks which of them it runs on."""
 
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -26,3 +27,36 @@ def application_settings(*, native_on_macos: bool = True) -> Path:
     if IS_MACOS:
         return Path.home() / ("Library/Application Support" if native_on_macos else ".config")
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+def program_spellings(file: str) -> list[str]:
+    """The files that a program's name may stand for. On Windows, `npx` is `npx.cmd`."""
+    if not IS_WINDOWS:
+        return [file]
+    endings = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
+    return [file] if file.lower().endswith(tuple(endings)) else [file + ending for ending in endings]
+
+
+def bash_search_path(git: str | None) -> str:
+    """Where to look for bash on Windows. Git does not put its own on PATH, and the system's starts WSL."""
+    roots = list(Path(git).parents[1:3]) if git else []
+    for variable, folder in (("PROGRAMFILES", "Git"), ("LOCALAPPDATA", "Programs/Git")):
+        if base := os.environ.get(variable):
+            roots.append(Path(base, folder))
+    on_path = os.environ.get("PATH", "").split(os.pathsep)
+    usable = [entry for entry in on_path if Path(entry).name.lower() not in ("system32", "windowsapps")]
+    return os.pathsep.join([*(str(root / "bin") for root in roots), *usable])
+
+
+def desktop_environment() -> dict[str, str]:
+    """The variables that a program gets when the desktop starts it, with none of a shell's additions."""
+    if IS_WINDOWS:  # there the desktop and the shell have the same
+        return dict(os.environ)
+    kept = ("HOME", "USER", "LOGNAME", "SHELL", "LANG", "TMPDIR", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS")
+    inherited = {name: value for name, value in os.environ.items() if name in kept or name.startswith("XDG_")}
+    return inherited | {"PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
+
+
+def split_command_line(line: str) -> list[str]:
+    """Split a line that the user typed. On Windows a backslash is part of a path. Raises ValueError."""
+    return shlex.split(line.replace("\\", "\\\\") if IS_WINDOWS else line)

@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx2
 
-from core.http import http_client
+from core.http import PROXY_ADVICE, http_client
 from transport_plugins.api import TransportError, UnavailableError
 
 _TIMEOUT_SECONDS = 10
@@ -44,8 +44,7 @@ class Service:
         except httpx2.TimeoutException:
             raise UnavailableError(f"{self.host} took too long to answer.") from None
         except httpx2.ProxyError as error:
-            fix = "Check $HTTPS_PROXY and $ALL_PROXY, or list the server in $NO_PROXY."
-            raise UnavailableError(f"The proxy did not connect to {self.host} ({error}). {fix}") from None
+            raise UnavailableError(f"The proxy did not reach {self.host} ({error}). {PROXY_ADVICE}") from None
         except httpx2.ConnectError as error:
             fix = "Check its address, and that it is running."
             raise UnavailableError(f"Cannot reach {self.host} ({error}). {fix}") from None

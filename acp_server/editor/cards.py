@@ -8,7 +8,7 @@ import msgspec
 
 from acp_server.editor.permission import literal_title
 from acp_server.editor.updates import SessionUpdates
-from acp_server.wire.acp import CardContent, Json, Location, card_text
+from acp_server.wire.acp import CardContent, CardTerminal, Json, Location, card_text
 from acp_server.wire.session_updates import ToolCall, ToolCallUpdate, ToolStatus
 from core.prompts import Outcome, format_value
 from core.text import code_span, visible
@@ -24,6 +24,7 @@ class Card:
     # The diffs that it keeps showing during a prompt. They must show the whole action.
     content: Sequence[CardContent] = ()
     raw_input: Json = field(default_factory=dict)
+    tool: str | None = None
     # A running command's output so far. Only the copy in the card's last update is saved.
     output: Sequence[CardContent] = ()
 
@@ -48,8 +49,11 @@ class Cards:
 
     def open(self, call_id: str, card: Card) -> None:
         self._open[call_id] = card
-        title = self._literal(card.title, card.kind)
-        self.updates.send(ToolCall(call_id, "pending", title, card.kind, card.content, card.raw_input))
+        # Zed escapes the title of a new edit itself, but not that of an update.
+        title = card.title if card.kind == "edit" else self._literal(card.title, card.kind)
+        self.updates.send(
+            ToolCall(call_id, "pending", title, card.kind, card.content, card.raw_input, card.tool)
+        )
 
     def update(
         self,
@@ -66,6 +70,12 @@ class Cards:
             if title is not None:
                 title = self._literal(title, kind or card.kind)
             self.updates.send(ToolCallUpdate(call_id, status, title, kind, content, locations))
+
+    def show_terminal(self, call_id: str, terminal_id: str) -> None:
+        if card := self._open.get(call_id):
+            self.update(call_id, content=[CardTerminal(terminal_id)])
+            # Zed labels a terminal with the script that starts it, until the card gets a title again.
+            self.update(call_id, title=card.title)
 
     def close(
         self,
@@ -121,6 +131,7 @@ class Cards:
 
     def warn(self, text: str) -> None:
         self.updates.note(f"**Warning:** {text}")
+        self.updates.alert(text)
 
     def decided(self, call_id: str, title: str, outcome: Outcome) -> None:
         card = self._open.get(call_id) or Card(title)
@@ -139,6 +150,7 @@ class Cards:
         sentence = f"{outcome.summary}. {consequence(title, outcome)}"
         self.close(call_id, "failed", title=verdict, kind="other", content=[card_text(sentence)])
         if outcome.status == "expired":
+            self.updates.alert(verdict, f"{outcome.summary}. Send /retry to be asked again.")
             waited = format_duration(outcome.timeout_seconds)
             self.updates.note(
                 f"**Expired** with no answer within {waited}. {consequence(title, outcome)} "

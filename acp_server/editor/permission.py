@@ -54,8 +54,8 @@ def with_deadline(title: str, prompt: Prompt) -> str:
 
 
 def literal_title(title: str, kind: str, quirks: Quirks) -> str:
-    """`title`, such that `__init__.py` does not turn into a bold "init". Zed escapes an edit's itself."""
-    return _escaped(title) if quirks.garbles_titles and kind not in ("execute", "edit") else title
+    """`title`, such that `__init__.py` does not turn into a bold "init"."""
+    return _escaped(title) if quirks.garbles_titles and kind != "execute" else title
 
 
 def title_says_all(prompt: Prompt, kind: str, quirks: Quirks) -> bool:
@@ -73,11 +73,14 @@ def action_text(prompt: Prompt, quirks: Quirks) -> str:
     return code_block(prompt.detail, prompt.syntax)
 
 
-def grounds_text(prompt: Prompt) -> str:
-    """Why the policy asks, and what a grant would cover if that is too long for its button."""
-    if len(prompt.label("session")) <= _FITS_IN_PANEL:
-        return prompt.reason
-    return f"{prompt.reason}\n\nA wider answer covers: {_escaped(prompt.scope)}"
+def grounds_text(prompt: Prompt, session_cwd: str) -> str:
+    """Why the policy asks, where it runs, and what a grant covers if that is too long for its button."""
+    parts = [prompt.reason]
+    if prompt.cwd != session_cwd:
+        parts.append(f"It runs in {code_span(prompt.cwd, 400)}.")
+    if len(prompt.label("session")) > _FITS_IN_PANEL:
+        parts.append(f"A wider answer covers: {_escaped(prompt.scope)}")
+    return "\n\n".join(parts)
 
 
 def question_text(question: Question) -> str:

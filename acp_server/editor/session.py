@@ -19,7 +19,7 @@ class EditorSession:
     def __init__(self, runtime: Runtime, updates: SessionUpdates, context: SessionContext) -> None:
         self.updates = updates
         self.cards = Cards(updates)
-        self.transport = EditorTransport(self.cards)
+        self.transport = EditorTransport(self.cards, lambda: self.gate.cwd)
         queue = updates.client.prompt_queue
         self.gate = SessionGate(runtime.services, context, self.cards, self.transport, queue)
         self._config = runtime.config

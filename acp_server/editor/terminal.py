@@ -11,7 +11,7 @@ from msgspec import Raw
 from acp_server.editor.cards import Cards
 from acp_server.editor.client import Client
 from acp_server.editor.updates import ANSWER_SECONDS
-from acp_server.wire.acp import CardTerminal, NameValue
+from acp_server.wire.acp import NameValue
 from acp_server.wire.client_methods import (
     CreateTerminal,
     InTerminal,
@@ -23,8 +23,9 @@ from acp_server.wire.frames import METHOD_NOT_FOUND, RpcError, encode_call, pars
 from core import platform
 from core.errors import SaysoError
 from core.processes.output import CappedOutput
+from core.processes.programs import find_bash
 from core.processes.runner import Finished
-from core.processes.spec import ARGUMENT_CHARACTERS, CommandSpec, find_bash
+from core.processes.spec import ARGUMENT_CHARACTERS, CommandSpec
 from core.processes.supervisor import Supervisor
 
 _OUTPUT_BYTES = 2**20
@@ -56,7 +57,7 @@ class EditorTerminal:
                     return None
                 raise SaysoError(f"The editor could not start the command: {error}") from error
             try:
-                self._cards.update(call_id, content=[CardTerminal(terminal.terminal_id)])
+                self._cards.show_terminal(call_id, terminal.terminal_id)
                 return await self._finish(terminal, timeout)
             except RpcError as error:
                 raise SaysoError(
@@ -68,7 +69,7 @@ class EditorTerminal:
     async def _create(self, script: str, cwd: str, env: Mapping[str, str]) -> InTerminal:
         variables = [NameValue(name, value) for name, value in env.items()]
         params = CreateTerminal(
-            self._updates.session_id, find_bash(), ["-c", script], variables, cwd, _OUTPUT_BYTES
+            self._updates.session_id, find_bash([cwd]), ["-c", script], variables, cwd, _OUTPUT_BYTES
         )
         with anyio.move_on_after(ANSWER_SECONDS):
             return self._terminal_in(await self._peer.request("terminal/create", params, self._created_late))

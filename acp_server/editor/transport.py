@@ -38,7 +38,8 @@ T = TypeVar("T")
 class EditorTransport:
     """Shows an approval as a permission request, and questions as a form or, failing that, as cards."""
 
-    def __init__(self, cards: Cards) -> None:
+    def __init__(self, cards: Cards, session_cwd: Callable[[], str]) -> None:
+        self._session_cwd = session_cwd
         self._cards = cards
         self._updates = cards.updates
         self._client = cards.updates.client
@@ -98,7 +99,7 @@ class EditorTransport:
 
     async def _ask_approval(self, prompt: Prompt) -> Answer:
         quirks, card = self._client.quirks, self._cards.get(prompt.call_id) or Card(prompt.title)
-        text = permission.grounds_text(prompt)
+        text = permission.grounds_text(prompt, presentable(self._session_cwd()))
         if not permission.title_says_all(prompt, card.kind, quirks):
             whole = f"{permission.action_text(prompt, quirks)}\n\n{text}".strip()
             if not quirks.shows_content:

@@ -1,5 +1,6 @@
 """One session's stream of updates and requests to the editor."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,10 +9,21 @@ from msgspec import Raw
 
 from acp_server.editor.client import Client
 from acp_server.wire.acp import InSession, TextBlock
-from acp_server.wire.session_updates import MessageChunk, SessionNotification, ThoughtChunk, Update
+from acp_server.wire.session_updates import (
+    MessageChunk,
+    Notice,
+    SessionNotification,
+    ThoughtChunk,
+    ToolCall,
+    Update,
+)
 from core.errors import SaysoError
 
 ANSWER_SECONDS = 30
+
+
+def new_message_id() -> str:
+    return f"msg_{os.urandom(6).hex()}"
 
 
 class SessionUpdates:
@@ -28,6 +40,8 @@ class SessionUpdates:
         self._held_notes: list[str] = []
         # Editors join neighbouring chunks, so a note must first end the text before it.
         self._mid_paragraph = False
+        # The message that the agent is in the middle of.
+        self._message_id: str | None = None
 
     @property
     def is_backed_up(self) -> bool:
@@ -37,7 +51,7 @@ class SessionUpdates:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Send the notes that were held, and send further ones at once until the block ends."""
-        self._mid_paragraph = False
+        self._mid_paragraph, self._message_id = False, None
         with self.immediate_notes():
             held, self._held_notes = self._held_notes, []
             for markdown in held:
@@ -54,16 +68,20 @@ class SessionUpdates:
             self._open_blocks -= 1
 
     def send(self, update: Update) -> None:
+        if isinstance(update, ToolCall):
+            self._message_id = None
         if self.session_id:  # a wrapped agent's form may belong to no session
             self.client.peer.notify("session/update", SessionNotification(self.session_id, update))
 
     async def say(self, text: str) -> None:
         self.agent_spoke()
-        self.send(MessageChunk(TextBlock(text)))
+        self._message_id = self._message_id or new_message_id()
+        self.send(MessageChunk(TextBlock(text), self._message_id))
         await self.client.peer.outbox.drain()
 
     async def think(self, text: str) -> None:
-        self.send(ThoughtChunk(TextBlock(text)))
+        self._message_id = self._message_id or new_message_id()
+        self.send(ThoughtChunk(TextBlock(text), f"{self._message_id}_thought"))
         await self.client.peer.outbox.drain()
 
     def agent_spoke(self) -> None:
@@ -76,8 +94,13 @@ class SessionUpdates:
             self._held_notes.append(markdown)
             return
         lead = "\n\n" if self._mid_paragraph else ""
-        self._mid_paragraph = False
-        self.send(MessageChunk(TextBlock(f"{lead}{markdown}\n\n")))
+        self._mid_paragraph, self._message_id = False, None
+        self.send(MessageChunk(TextBlock(f"{lead}{markdown}\n\n"), new_message_id()))
+
+    def alert(self, title: str, description: str | None = None) -> None:
+        """Send a warning as a notice, if the editor takes them. It may go unseen, so also add a note."""
+        if self.client.offers("session", "notices"):
+            self.send(Notice("warning", title, description))
 
     async def request(self, method: str, params: InSession) -> Raw:
         """Make a request that needs no person, and so has a short time limit. Raises SaysoError."""

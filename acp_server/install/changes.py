@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from acp_server.install import jsonc
 from acp_server.install.editors import ENTRY, Editor
-from acp_server.install.launch import Launch
+from acp_server.install.entry import Entry, agent_name
 from core.config.encoding import TextFile
 from core.errors import SaysoError
 from core.filesystem import PRIVATE, write_atomically
@@ -48,28 +48,56 @@ class Change(NamedTuple):
         return backup
 
 
-def snippet(editor: Editor, launch: Launch) -> str:
+def snippet(editor: Editor, entry: Entry) -> str:
     """The editor's file from `editor-configs`, with the real command in it."""
     if editor.section:
-        return _add(editor.template(), editor, launch)
+        return _add(editor.template(), editor, entry)
     # Lua and Emacs Lisp read these two escapes alike, and only a Lua string cannot span lines.
-    words = [word.replace("\\", "\\\\").replace('"', '\\"') for word in (launch.command, *launch.args)]
+    words = [word.replace("\\", "\\\\").replace('"', '\\"') for word in (entry.command, *entry.args)]
     words = ['"' + word.replace("\n", "\\n") + '"' for word in words]
     separator = ", " if editor.template_name.endswith(".lua") else " "
     return editor.template().replace(separator.join(['"sayso"', '"acp"']), separator.join(words))
 
 
-def plan_install(editor: Editor, path: Path, launch: Launch) -> Change:
-    return _plan(path, lambda text: _add(text, editor, launch))
+def plan_install(editor: Editor, path: Path, entry: Entry) -> Change:
+    return _plan(path, lambda text: _add(text, editor, entry))
 
 
-def plan_removal(editor: Editor, path: Path) -> Change:
+def plan_removal(editor: Editor, path: Path, agent: str | None) -> Change:
+    """Remove the entry of one agent, or all of Sayso's."""
+
     def remove(text: str) -> str:
-        for name in json.loads(editor.template()):
-            text = jsonc.drop(text, (name, ENTRY) if name == editor.section else (name,))
+        names = [name for name, runs in _agents_by_entry(text, editor).items() if agent in (None, runs)]
+        for name in names:
+            text = jsonc.drop(text, (editor.section, name))
+        if agent is None or ENTRY in names:
+            for key in json.loads(editor.template()).keys() - {editor.section}:
+                text = jsonc.drop(text, (key,))
         return text
 
     return _plan(path, remove)
+
+
+def sayso_entries(text: str, editor: Editor) -> dict[str, Any]:
+    """Sayso's entries in a settings file, by name. Raises JsoncError."""
+    section = jsonc.get(text, (editor.section,))
+    named = section.items() if isinstance(section, dict) else ()
+    return {name: entry for name, entry in named if name.partition(" (")[0] == ENTRY}
+
+
+def entry_name(text: str, editor: Editor, entry: Entry) -> str:
+    """The first agent is plain `Sayso` in the editor. Each further one gets its own name beside that."""
+    agent, installed = agent_name(entry.args), _agents_by_entry(text, editor)
+    unused = f"{ENTRY} ({agent})" if ENTRY in installed else ENTRY
+    return next((name for name, runs in installed.items() if runs in (agent, "")), unused)
+
+
+def _agents_by_entry(text: str, editor: Editor) -> dict[str, str]:
+    def agent_of(entry: object) -> str:
+        args = entry.get("args") if isinstance(entry, dict) else None
+        return agent_name(list(map(str, args))) if isinstance(args, list) else ""
+
+    return {name: agent_of(entry) for name, entry in sayso_entries(text, editor).items()}
 
 
 def read_settings(path: Path) -> bytes | None:
@@ -94,20 +122,20 @@ def _plan(path: Path, edit: Callable[[str], str]) -> Change:
         ) from None
 
 
-def _add(text: str, editor: Editor, launch: Launch) -> str:
+def _add(text: str, editor: Editor, entry: Entry) -> str:
     template: dict[str, Any] = json.loads(editor.template())
-    command = {"command": launch.command, "args": launch.args}
-    key = (editor.section, ENTRY)
-    entry = template.pop(editor.section)[ENTRY] | command
+    command = {"command": entry.command, "args": entry.args}
+    key = (editor.section, entry_name(text, editor, entry))
+    members = template.pop(editor.section)[ENTRY] | command
     if jsonc.get(text, key) is None:
-        text = jsonc.put(text, key, entry)
+        text = jsonc.put(text, key, members)
     # Member by member, so that what the user added to the entry stays.
-    del entry["env"]
-    for name, value in entry.items():
+    del members["env"]
+    for name, value in members.items():
         text = jsonc.put(text, (*key, name), value)
-    for name, value in launch.env.items():
+    for name, value in entry.env.items():
         text = jsonc.put(text, (*key, "env", name), value)
-    # What is left is for Sayso's own VS Code extension: `sayso.command` and `sayso.args`.
+    # What is left is for Sayso's own VS Code extension, which runs one agent: the one installed last.
     for name in reversed(template):
         text = jsonc.put(text, (name,), command[name.removeprefix("sayso.")])
     return text

@@ -62,7 +62,7 @@ EDITORS = {
     "zed": Editor(
         "Zed",
         "zed/settings.json",
-        "In Zed, open the agent panel, press + and choose Sayso.",
+        "In Zed, open the agent panel, press + and choose {name}.",
         "agent_servers",
         _zed,
     ),
@@ -72,14 +72,14 @@ EDITORS = {
         "VS Code also needs one of these extensions:\n"
         "- Sayso's own, which takes expired prompts off the screen. Build its .vsix as\n"
         "  editor-configs/vscode/README.md says, then run `code --install-extension FILE.vsix`.\n"
-        "- ACP Client: run `code --install-extension formulahendry.acp-client`, then connect to Sayso.",
+        "- ACP Client: run `code --install-extension formulahendry.acp-client`, then connect to {name}.",
         "acp.agents",
         _vscode,
     ),
     "jetbrains": Editor(
         "JetBrains",
         "jetbrains/acp.json",
-        "In the IDE, open AI Chat and choose Sayso as the agent.",
+        "In the IDE, open AI Chat and choose {name} as the agent.",
         "agent_servers",
         lambda: [Path.home() / ".jetbrains" / "acp.json"],
     ),

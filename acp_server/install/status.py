@@ -1,14 +1,14 @@
 """What each editor's settings say about Sayso now."""
 
-import shutil
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from acp_server.install import jsonc
-from acp_server.install.changes import read_settings
-from acp_server.install.editors import EDITORS, ENTRY, Editor
+from acp_server.install.changes import read_settings, sayso_entries
+from acp_server.install.editors import EDITORS, Editor
 from core.config.encoding import TextFile
 from core.errors import SaysoError
+from core.processes.programs import find_program
 
 
 class EditorEntry(NamedTuple):
@@ -25,28 +25,28 @@ class EditorEntry(NamedTuple):
 
 
 def current_entries() -> list[EditorEntry]:
-    """One for each editor settings file on this machine. Lua and Lisp configs are not read."""
-    return [
-        _entry(name, editor, path)
-        for name, editor in EDITORS.items()
-        for path in editor.candidates()
-        if path.exists()
-    ]
+    """Those of every editor settings file on this machine. Lua and Lisp configs are not read."""
+    files = ((name, editor, path) for name, editor in EDITORS.items() for path in editor.candidates())
+    return [entry for name, editor, path in files if path.exists() for entry in _entries(name, editor, path)]
 
 
-def _entry(name: str, editor: Editor, path: Path) -> EditorEntry:
+def _entries(name: str, editor: Editor, path: Path) -> list[EditorEntry]:
     try:
         text = TextFile.decode(read_settings(path) or b"").text
-        found: Any = jsonc.get(text, (editor.section, ENTRY))
-        # With both extensions set up, it is Sayso's own that is reported.
-        if command := jsonc.get(text, ("sayso.command",)):
-            found = {"command": command, "args": jsonc.get(text, ("sayso.args",)) or ["acp"]}
+        found = list(sayso_entries(text, editor).values())
+        if command := jsonc.get(text, ("sayso.command",)):  # for Sayso's own VS Code extension
+            found.append({"command": command, "args": jsonc.get(text, ("sayso.args",)) or ["acp"]})
     except jsonc.JsoncError as error:
-        return EditorEntry(name, path, problem=f"{path}, {error}.")
+        return [EditorEntry(name, path, problem=f"{path}, {error}.")]
     except SaysoError as error:
-        return EditorEntry(name, path, problem=str(error))
-    if found is None:
-        return EditorEntry(name, path)
+        return [EditorEntry(name, path, problem=str(error))]
+    by_command: dict[tuple[str, ...], EditorEntry] = {}
+    for entry in (_entry(name, path, each) for each in found):
+        by_command.setdefault(entry.command, entry)
+    return list(by_command.values()) or [EditorEntry(name, path)]
+
+
+def _entry(name: str, path: Path, found: object) -> EditorEntry:
     fix = f"Run `sayso install {name}`."
     match {"args": [], "env": {}} | found if isinstance(found, dict) else None:
         case {"command": str(program), "args": list(args), "env": dict(env)}:
@@ -57,6 +57,6 @@ def _entry(name: str, editor: Editor, path: Path) -> EditorEntry:
 
 
 def _fault(words: tuple[str, ...]) -> str:
-    agent = words[words.index("--") + 1 :][:1] if "--" in words else ()
-    missing = [program for program in (words[0], *agent) if not shutil.which(program)]
+    agent = words[words.index("--") + 1 :][:1] if "--" in words and "--agent" not in words else ()
+    missing = [program for program in (words[0], *agent) if not find_program(program)]
     return f"`{missing[0]}` is missing or cannot be run." if missing else ""

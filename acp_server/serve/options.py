@@ -1,13 +1,13 @@
-"""What the person can pick for one session: its mode, its model and how long an approval waits."""
+"""What the person can pick for one session: its mode, its model and effort, and the approval timeout."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
 from acp_server.wire.acp import Choice, ConfigOption
 from acp_server.wire.agent_methods import Mode, Modes
 from acp_server.wire.frames import INVALID_PARAMS, RpcError
-from core.config.settings import Settings
+from core.config.settings import ReasoningEffort, Settings
 from core.policy.verdicts import SessionMode
 from core.time_format import format_duration
 
@@ -16,6 +16,7 @@ _MODES: dict[SessionMode, tuple[str, str]] = {
     "accept_edits": ("Accept edits", "Edits inside the workspace go ahead; commands are still checked"),
     "plan": ("Plan only", "The agent reads and plans, and changes nothing"),
 }
+_EFFORTS: tuple[ReasoningEffort, ...] = get_args(ReasoningEffort)
 _TIMEOUTS = (30, 60, 300, 900, 3600, 8 * 3600)
 
 
@@ -41,6 +42,9 @@ class Options:
     def adjust(self, settings: Settings) -> Settings:
         if (name := self._picked.get("model")) in settings.model.alternatives:
             settings = replace(settings, model=replace(settings.model, name=name))
+        for effort in _EFFORTS:
+            if effort == self._picked.get("reasoning_effort"):
+                settings = replace(settings, model=replace(settings.model, reasoning_effort=effort))
         if seconds := self._picked.get("approval_timeout"):
             settings = replace(settings, approvals=replace(settings.approvals, timeout=float(seconds)))
         return settings
@@ -75,7 +79,12 @@ class Options:
         timeouts = sorted({*_TIMEOUTS, configured.approvals.timeout, in_force.approvals.timeout})
         labels = {_seconds(timeout): f"Approvals wait {format_duration(timeout)}" for timeout in timeouts}
         current = _seconds(in_force.approvals.timeout)
-        return options | {"approval_timeout": _Option("Approval timeout", None, current, labels)}
+        options["approval_timeout"] = _Option("Approval timeout", None, current, labels)
+        if configured.model.name:
+            labels = {effort: f"Reasoning: {effort}" for effort in _EFFORTS}
+            current = in_force.model.reasoning_effort
+            options["reasoning_effort"] = _Option("Reasoning effort", "thought_level", current, labels)
+        return options
 
 
 def _seconds(timeout: float) -> str:

@@ -13,7 +13,7 @@ from acp_server.runtime import Runtime
 from acp_server.serve import transcript
 from acp_server.serve.auth import auth_methods, authenticate
 from acp_server.serve.listing import list_sessions
-from acp_server.serve.session import SAVE_SECONDS, Session
+from acp_server.serve.session import CLIENT_PROMPT, SAVE_SECONDS, Session
 from acp_server.wire.acp import PROTOCOL_VERSION, Implementation, Initialize, InSession, Json
 from acp_server.wire.agent_methods import (
     Authenticate,
@@ -39,11 +39,12 @@ from core.store.sessions import Header, Sessions
 from core.tasks import task_group
 from core.text import code_span
 
+_SESSION_CAPABILITIES = ("list", "resume", "close", "delete", "additionalDirectories", "systemPrompt")
 _CAPABILITIES = {
     "loadSession": True,
     "promptCapabilities": {"image": True, "embeddedContext": True},
     "mcpCapabilities": {"http": True},
-    "sessionCapabilities": {"list": {}, "resume": {}, "close": {}, "delete": {}, "additionalDirectories": {}},
+    "sessionCapabilities": {name: {} for name in _SESSION_CAPABILITIES},
 }
 
 
@@ -151,6 +152,8 @@ class Server:
     async def _open(self, header: Header, params: NewSession) -> Session:
         assert self._client
         header.additional_dirs = params.additional_directories or ()
+        if params.system_prompt:
+            header.options[CLIENT_PROMPT] = "\n\n".join(block.text for block in params.system_prompt.content)
         tasks = BackgroundTasks(self._background)
         session = Session(self._runtime, self._client, header, params.mcp_servers or (), tasks)
         self._sessions[header.id] = session

@@ -46,6 +46,8 @@ _STOP_REASONS: dict[Ending, StopReason] = {
 _MCP_TRANSPORTS = ("stdio", "http")
 # How long the end of a turn waits for a locked store. A cancel must still feel prompt.
 SAVE_SECONDS = 0.25
+# Where a session's options keep the editor's addition to the system prompt.
+CLIENT_PROMPT = "system_prompt"
 
 
 class Session:
@@ -84,7 +86,8 @@ class Session:
             EditorTerminal(cards, supervisor) if has_usable_terminal(client) else None,
         )
         self._mcp = McpServers(gate, self._usable(mcp_servers), supervisor, background, self._warn)
-        self._agent = Agent(gate, EditorView(cards), runtime.models, self._conversation, workspace, self._mcp)
+        view, prompt = EditorView(cards), header.options.get(CLIENT_PROMPT, "")
+        self._agent = Agent(gate, view, runtime.models, self._conversation, workspace, self._mcp, prompt)
         self._commands = SlashCommands(self.editor, self._agent)
         self._background = background
         self._one_at_a_time = anyio.Lock(fast_acquire=True)

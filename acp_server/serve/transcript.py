@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from acp_server.editor.client import Client
-from acp_server.editor.updates import SessionUpdates
+from acp_server.editor.updates import SessionUpdates, new_message_id
 from acp_server.wire.acp import Block, Json, TextBlock, card_text
 from acp_server.wire.session_updates import (
     MessageChunk,
@@ -16,6 +16,7 @@ from acp_server.wire.session_updates import (
 )
 from core.store.journal import Journal, Text
 
+# The kind of a piece of text is that of its update, then a space and its message's id if it has one.
 Entry = Json | Text
 
 # Two entries that are not ACP's, around each turn.
@@ -33,17 +34,17 @@ class SavedUpdates(SessionUpdates):
     def send(self, update: Update) -> None:
         super().send(update)
         match update:
-            case MessageChunk(content):
-                self._journal.add_text("display", "agent_message_chunk", content.text)
-            case ThoughtChunk(content):
-                self._journal.add_text("display", "agent_thought_chunk", content.text)
+            case MessageChunk(content, message_id):
+                self._journal.add_text("display", f"agent_message_chunk {message_id}", content.text)
+            case ThoughtChunk(content, message_id):
+                self._journal.add_text("display", f"agent_thought_chunk {message_id}", content.text)
             case ToolCallUpdate(status=None, title=None, locations=None):
                 pass  # a countdown or the output so far, which the card's last update replaces
             case ToolCall() | ToolCallUpdate() | Plan() | Usage():
                 self._journal.add("display", update)
 
     def turn_began(self, prompt: Sequence[Block]) -> None:
-        self._journal.add("display", {"sessionUpdate": _BEGIN, "prompt": prompt})
+        self._journal.add("display", {"sessionUpdate": _BEGIN, "prompt": prompt, "id": new_message_id()})
 
     def turn_failed(self, error: str) -> None:
         """The editor gets it as the turn's reply, which a load does not repeat."""
@@ -60,9 +61,7 @@ def replay(entries: Iterable[Entry]) -> Iterator[Json]:
         if isinstance(entry, dict) and entry["sessionUpdate"] == _BEGIN:
             yield from turn.updates()
             turn = _Turn(ended=False)
-            yield from (
-                {"sessionUpdate": "user_message_chunk", "content": block} for block in entry["prompt"]
-            )
+            yield from (_chunk("user_message_chunk", block, entry.get("id")) for block in entry["prompt"])
         else:
             turn.add(entry)
     yield from turn.updates()
@@ -94,12 +93,18 @@ class _Turn:
         for card in self._cards.values():
             card |= _as_left_open(card)
         if not self._ended:
-            self.add(("agent_message_chunk", _CUT_OFF))
+            last = next((part[0] for part in self._parts[-1:] if isinstance(part, tuple)), "")
+            self.add((last if last.startswith("agent_message_chunk") else "agent_message_chunk", _CUT_OFF))
         for part in self._parts:
             if isinstance(part, tuple):
-                yield {"sessionUpdate": part[0], "content": TextBlock("".join(part[1]))}
+                kind, _, message_id = part[0].partition(" ")
+                yield _chunk(kind, TextBlock("".join(part[1])), message_id)
             else:
                 yield part
+
+
+def _chunk(kind: str, content: object, message_id: str | None) -> Json:
+    return {"sessionUpdate": kind, "content": content} | ({"messageId": message_id} if message_id else {})
 
 
 def _as_left_open(card: Json) -> Json:

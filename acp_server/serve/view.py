@@ -1,12 +1,15 @@
 """The agent's work as ACP updates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from acp_server.editor.cards import Card, Cards
+from acp_server.editor.updates import new_message_id
 from acp_server.wire.acp import Diff, Location, card_text
-from acp_server.wire.session_updates import Plan, PlanEntry, Usage
+from acp_server.wire.session_updates import Compaction, Plan, PlanEntry, Usage
 from core.agent.view import StepKind, Task
+from core.errors import SaysoError
 from core.gate.describe import presentable
 from core.text import code_block, one_line, visible
 
@@ -16,8 +19,23 @@ class EditorView:
 
     def __init__(self, cards: Cards) -> None:
         self.say, self.think, self.note = cards.updates.say, cards.updates.think, cards.updates.note
+        self.warn = cards.warn
         self._cards = cards
         self._updates = cards.updates
+
+    @contextmanager
+    def compacting(self) -> Iterator[None]:
+        compaction_id = new_message_id()
+        ending = Compaction(compaction_id, "cancelled")
+        self._show_compaction(Compaction(compaction_id, "in_progress"))
+        try:
+            yield
+            ending = Compaction(compaction_id, "completed")
+        except SaysoError as error:
+            ending = Compaction(compaction_id, "failed", str(error))
+            raise
+        finally:
+            self._show_compaction(ending)
 
     def plan(self, tasks: Sequence[Task]) -> None:
         self._updates.send(Plan([PlanEntry(task.content, task.status, task.priority) for task in tasks]))
@@ -25,9 +43,11 @@ class EditorView:
     def usage(self, tokens: int, context_window: int) -> None:
         self._updates.send(Usage(max(0, tokens), context_window))
 
-    def step_started(self, call_id: str, title: str, kind: StepKind, arguments: dict[str, Any]) -> None:
+    def step_started(
+        self, call_id: str, tool: str, title: str, kind: StepKind, arguments: dict[str, Any]
+    ) -> None:
         shown = {name: presentable(value) for name, value in arguments.items() if isinstance(value, str)}
-        self._cards.open(call_id, Card(one_line(presentable(title), 200), kind, raw_input=shown))
+        self._cards.open(call_id, Card(one_line(presentable(title), 200), kind, raw_input=shown, tool=tool))
 
     def step_reads(self, call_id: str, path: str, line: int) -> None:
         self._cards.update(call_id, locations=[Location(path, line)])
@@ -50,3 +70,7 @@ class EditorView:
         # A diff stays only if it is what happened.
         content = [*(card.content if card and succeeded else ()), card_text(code_block(visible(output)))]
         self._cards.close(call_id, "completed" if succeeded else "failed", content=content)
+
+    def _show_compaction(self, update: Compaction) -> None:
+        if self._updates.client.offers("session", "compaction"):
+            self._updates.send(update)

@@ -1,6 +1,7 @@
 """The params and results of the methods that an ACP agent serves."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from acp_server.wire.acp import (
     Block,
@@ -11,6 +12,7 @@ from acp_server.wire.acp import (
     Message,
     NameValue,
     StopReason,
+    TextBlock,
     WithMeta,
 )
 
@@ -44,10 +46,18 @@ class McpServer(Message, frozen=True):
     headers: tuple[NameValue, ...] = ()
 
 
+class SystemPrompt(Message, frozen=True):
+    """What the client adds to the agent's instructions. Sayso offers no other mode or content."""
+
+    mode: Literal["append"]
+    content: list[TextBlock]
+
+
 class NewSession(Message, frozen=True):
     cwd: str
     mcp_servers: tuple[McpServer, ...] | None = None
     additional_directories: tuple[str, ...] | None = None
+    system_prompt: SystemPrompt | None = None
 
 
 class LoadSession(NewSession, frozen=True, kw_only=True):

@@ -19,10 +19,12 @@ class SessionNotification(InSession, frozen=True):
 
 class MessageChunk(Update, frozen=True, tag="agent_message_chunk"):
     content: TextBlock
+    message_id: str | None = None
 
 
 class ThoughtChunk(Update, frozen=True, tag="agent_thought_chunk"):
     content: TextBlock
+    message_id: str | None = None
 
 
 class ToolCall(Update, frozen=True, tag="tool_call"):
@@ -32,6 +34,8 @@ class ToolCall(Update, frozen=True, tag="tool_call"):
     kind: str
     content: Sequence[CardContent]
     raw_input: Json
+    # The tool's own name, such as `terminal`.
+    name: str | None = None
 
 
 class ToolCallUpdate(Update, frozen=True, tag="tool_call_update"):
@@ -86,3 +90,17 @@ class ConfigOptions(Update, frozen=True, tag="config_option_update"):
 class SessionInfoUpdate(Update, frozen=True, tag="session_info_update"):
     title: str
     updated_at: str
+
+
+class Notice(Update, frozen=True, tag="notice"):
+    """Plain text that the editor may show apart from the chat. It is not history, and may go unseen."""
+
+    severity: Literal["info", "warning", "error"]
+    title: str
+    description: str | None = None
+
+
+class Compaction(Update, frozen=True, tag="compaction_update"):
+    compaction_id: str
+    status: Literal["in_progress", "completed", "failed", "cancelled"]
+    error: str | None = None

@@ -1,7 +1,7 @@
 """The agent's process: what it inherits, and what to tell the person when it fails."""
 
 import logging
-import shutil
+import os
 import signal
 import subprocess
 from collections.abc import AsyncIterator
@@ -13,11 +13,12 @@ from anyio.abc import Process
 
 from acp_server.wire.frames import INTERNAL_ERROR, RpcError
 from acp_server.wire.peer import Peer
-from acp_server.wrap.presets import Launch
+from acp_server.wrap.launch import Launch
 from core.config.file import ConfigFile
 from core.errors import SaysoError
 from core.gate.describe import presentable
 from core.processes.output import CappedOutput
+from core.processes.programs import find_program
 from core.processes.supervisor import Supervisor, environment_without
 from core.tasks import task_group
 
@@ -29,6 +30,8 @@ _TAIL_BYTES = 2000
 
 
 class AgentProcess:
+    """A running agent: its connection, and the end of what it has printed."""
+
     def __init__(self, name: str, process: Process) -> None:
         assert process.stdout
         assert process.stdin
@@ -110,26 +113,34 @@ def run_login(launch: Launch, config: ConfigFile) -> int:
 
 
 def _environment(launch: Launch, config: ConfigFile) -> dict[str, str]:
-    """The other secrets stay: they may be keys that the agent needs."""
-    return environment_without(config.current().transport_variables) | dict(launch.preset.env)
+    """The agent's environment, less the transports' secrets. The others may be keys that it needs."""
+    inherited = environment_without(config.current().transport_variables)
+    return inherited | {"PATH": _search_path(launch)} | dict(launch.preset.env)
+
+
+def _search_path(launch: Launch) -> str:
+    return os.pathsep.join(filter(None, (launch.path, os.environ.get("PATH", os.defpath))))
 
 
 def _argv(launch: Launch) -> list[str]:
-    """Windows finds npm's `.cmd` launchers only by their full name."""
     program, *arguments = launch.command
-    return [shutil.which(program) or program, *arguments]
+    if found := find_program(program, path=_search_path(launch)):
+        return [found, *arguments]
+    if os.path.dirname(program):  # noqa: PTH120 (starting it gives the precise cause)
+        return list(launch.command)
+    raise FileNotFoundError(program)
 
 
 def _unstartable(launch: Launch, error: OSError) -> SaysoError:
     program = launch.command[0]
     if not isinstance(error, FileNotFoundError):
         return SaysoError(f"The agent `{program}` cannot be started: {error.strerror}.")
-    if shutil.which(program):
+    if find_program(program, path=_search_path(launch)):
         return SaysoError(
             f"The agent `{program}` cannot be started: the program on its `#!` line is missing."
         )
-    install = f"Install it with `{launch.install}`" if launch.install else "Install it"
+    install = f"Install it with `{launch.preset.install}`" if launch.preset.install else "Install it"
     return SaysoError(
-        f"The agent `{program}` was not found. {install}, or give its full path after `--`: "
-        "an editor may not have your shell's PATH."
+        f"The agent `{program}` was not found. {install}, or give its full path after `--`. An editor may "
+        "not have your shell's PATH: `sayso install`, run in that shell, records where the agent is."
     )

@@ -8,13 +8,14 @@ from anyio.abc import TaskGroup
 from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
 from acp_server.wire import frames
-from acp_server.wire.acp import PROTOCOL_VERSION, InSession, Json, Message
+from acp_server.wire.acp import PROTOCOL_VERSION, Implementation, InSession, Json, Message
 from acp_server.wire.frames import Frame, Line, Malformed, Notification, Request, Response, RpcError, parse
 from acp_server.wire.peer import CANCEL_REQUEST, guarded
+from acp_server.wire.relayed import read_leniently
 from acp_server.wrap import editor_tools, handshake, slash
 from acp_server.wrap.direction import Handler, RelayDirection, RelayedRequest, Reply
 from acp_server.wrap.json_access import list_at, text_at
-from acp_server.wrap.presets import Launch
+from acp_server.wrap.launch import Launch
 from acp_server.wrap.process import AgentProcess
 from acp_server.wrap.requests import ElicitationRequest, PermissionRequest
 from acp_server.wrap.session import Session
@@ -155,6 +156,7 @@ class Relay:
             advice = f"Sayso can guard only version {PROTOCOL_VERSION}, so use a release that speaks it."
             self.to_agent.fail(error := self._agent.error(f"speaks ACP version {version}", advice))
             raise error
+        self._sessions.agent_info = read_leniently(reply.result.get("agentInfo"), Implementation)
         return reply.with_result(handshake.initialize_result(reply.result))
 
     async def _elicit(self, relayed: RelayedRequest) -> Json:

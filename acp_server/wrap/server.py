@@ -9,7 +9,7 @@ from acp_server.wire import frames
 from acp_server.wire.acp import Initialize
 from acp_server.wire.dispatch import Dispatcher
 from acp_server.wire.frames import Frame, Line, Request, RpcError
-from acp_server.wrap.presets import Launch
+from acp_server.wrap.launch import Launch
 from acp_server.wrap.process import AgentProcess, start_agent
 from acp_server.wrap.relay import CHANGES_MODE, ENDS_SESSION, OPENS_SESSION, Relay
 from core.errors import SaysoError

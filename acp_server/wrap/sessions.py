@@ -8,13 +8,13 @@ import anyio
 
 from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
-from acp_server.wire.acp import InSession, Json
+from acp_server.wire.acp import Implementation, InSession, Json
 from acp_server.wire.frames import NoSessionError, RpcError, parse
 from acp_server.wire.peer import Peer
 from acp_server.wrap import modes, slash
 from acp_server.wrap.direction import RelayedRequest, Reply
 from acp_server.wrap.json_access import list_at, merged, text_at
-from acp_server.wrap.presets import Launch
+from acp_server.wrap.launch import Launch
 from acp_server.wrap.session import Session
 from core.gate.context import SessionContext
 
@@ -29,6 +29,7 @@ class Sessions:
         self._client = client
         self._agent = agent
         self._launch = launch
+        self.agent_info = Implementation()
         # A sub-agent's id leads to the session that started it.
         self.by_id: dict[str, Session] = {}
         # The slash commands that the agent last listed for each.
@@ -67,6 +68,8 @@ class Sessions:
                 await self._agent.request("session/set_mode", {"sessionId": session_id, "modeId": mode})
                 reply = reply.with_result(result := modes.with_mode(result, mode))
         session.modes.learn(result)
+        if warning := self._launch.missing_preset_warning(self.agent_info.name):
+            session.editor.cards.warn(warning)
         relayed.after_reply = lambda: self._list_commands(session)
         return reply
 

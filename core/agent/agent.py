@@ -2,20 +2,17 @@
 
 from collections.abc import Iterable
 
-from core.agent import compaction
 from core.agent.conversation import (
-    CHARACTERS_PER_TOKEN,
     Called,
     Conversation,
     Entry,
     Expired,
-    Rewritten,
     Undone,
 )
-from core.agent.instructions import system_prompt
+from core.agent.instructions import instructions
 from core.agent.mcp.servers import McpServers
+from core.agent.model_calls import ModelCalls
 from core.agent.step import Requested, Step
-from core.agent.streaming import stream_reply
 from core.agent.toolbox import Toolbox
 from core.agent.view import View
 from core.agent.workspace import Workspace
@@ -23,18 +20,17 @@ from core.gate.expired import ExpiredStep
 from core.gate.session import SessionGate
 from core.models.catalog import HOW_TO_SET_UP, Models
 from core.models.messages import (
-    ContextOverflowError,
-    Model,
-    RejectedError,
     Reply,
-    Request,
     ToolCall,
     ToolResult,
     UserMessage,
 )
-from core.models.retries import Retrying
 from core.text import code_span
 from core.turns import Ending
+
+_CUT_SHORT = (
+    "The reply reached the model's output limit (`model.max_output_tokens`). Send a message to go on."
+)
 
 
 class Agent:
@@ -48,10 +44,13 @@ class Agent:
         conversation: Conversation,
         workspace: Workspace,
         mcp: McpServers,
+        client_prompt: str = "",
     ) -> None:
+        """`client_prompt` is what the editor adds to the system prompt."""
         self._gate = gate
         self._view = view
-        self._models = models
+        self._model = ModelCalls(gate, view, models, conversation)
+        self._client_prompt = client_prompt
         self._conversation = conversation
         self._workspace = workspace
         self._mcp = mcp
@@ -103,7 +102,7 @@ class Agent:
         if not self._gate.settings.model.name:
             self._view.note(HOW_TO_SET_UP)
             return "failed"
-        if not await self._compact(focus, everything=True):
+        if not await self._model.compact(focus, everything=True):
             self._view.note("There is nothing to compact.")
         return "finished"
 
@@ -115,7 +114,7 @@ class Agent:
             toolbox = Toolbox(await self._mcp.tools())
             reply = await self._ask_model(toolbox)
             if reply.cut_short:
-                self._view.note("The reply reached the model's output limit. Send a message to go on.")
+                self._view.note(_CUT_SHORT)
                 return "out_of_tokens"
             if not reply.message.calls:
                 return "finished"
@@ -129,60 +128,9 @@ class Agent:
         return self._gate.tripped or self._awaits_answer
 
     async def _ask_model(self, toolbox: Toolbox) -> Reply:
-        gate, conversation = self._gate, self._conversation
-        window = gate.settings.model.context_window
-        system = system_prompt(gate.cwd, gate.additional_dirs, gate.mode)
-        if conversation.tokens + len(system) // CHARACTERS_PER_TOKEN > window * compaction.FULL:
-            await self._compact()
-
-        async def ask() -> Reply:
-            request = Request(system, conversation.messages, toolbox.specs)
-            return await stream_reply(self._model(), request, self._view, conversation.add_to_reply)
-
-        try:
-            reply = await ask()
-        except RejectedError as error:
-            if not await self._remedy(error):
-                raise
-            reply = await ask()
-        if reply.message.text or reply.message.calls:
-            conversation.add(reply.message)
-        elif not reply.cut_short:
-            self._view.note("The model sent an empty reply.")
-        conversation.counted(reply.tokens)
-        self._view.usage(reply.tokens or conversation.tokens, window)
-        return reply
-
-    async def _remedy(self, error: RejectedError) -> bool:
-        """Whatever the server rejects would otherwise stay in the history, and fail every later turn too."""
-        if isinstance(error, ContextOverflowError):
-            return await self._compact()
-        messages = self._conversation.messages
-        without_images = [
-            UserMessage(f"{m.text}\n[An image was left out.]")
-            if isinstance(m, UserMessage) and m.images
-            else m
-            for m in messages
-        ]
-        if without_images == messages:
-            return False
-        self._conversation.add(Rewritten(without_images))
-        self._view.note(f"{error} Trying again without the images.")
-        return True
-
-    async def _compact(self, focus: str = "", *, everything: bool = False) -> bool:
-        conversation, window = self._conversation, self._gate.settings.model.context_window
-        before = conversation.tokens
-        if not await compaction.compact(conversation, self._model(), window, focus, everything=everything):
-            return False
-        self._view.note(
-            f"Compacted the conversation, from about {before:,} tokens to {conversation.tokens:,}."
-        )
-        self._view.usage(conversation.tokens, window)
-        return True
-
-    def _model(self) -> Model:
-        return Retrying(self._models.get(self._gate.settings.model), self._view.note)
+        visited = self._workspace.documents.visited_folders
+        self._conversation.instruct(instructions(self._gate, visited, self._client_prompt))
+        return await self._model.next_reply(toolbox.specs)
 
     async def _call(self, toolbox: Toolbox, call: ToolCall, *, by_model: bool) -> ToolResult:
         requested = Requested(call.name, call.arguments, by_model)

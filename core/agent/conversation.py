@@ -8,11 +8,19 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from core.models.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage
+from core.models.messages import (
+    AssistantMessage,
+    Message,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+    without_reasoning,
+)
 from core.store.journal import Journal, Text
 
 _INTERRUPTED = "CANCELLED: the turn was stopped during this call. It had started, so it may have run in part."
 _DROPPED = "CANCELLED: the turn ended before this call was carried out, so it did not run."
+_UPDATE_LEAD = "[From Sayso, not the user: these instructions replace any earlier ones on their subject.]"
 
 CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_IMAGE = 1600
@@ -22,6 +30,12 @@ class Rewritten(Struct, frozen=True, tag="rewritten"):
     """These messages stand for all that came before."""
 
     messages: Sequence[Message]
+
+
+class Instructed(Struct, frozen=True, tag="instructed"):
+    """Sections of the instructions, by title. An empty one is withdrawn."""
+
+    sections: dict[str, str]
 
 
 class Called(Struct, frozen=True, tag="called"):
@@ -48,7 +62,7 @@ class Undone(Struct, frozen=True, tag="undone"):
     calls: list[Expired]
 
 
-Entry = Message | Rewritten | Called | Started | Expired | Undone | Text
+Entry = Message | Instructed | Rewritten | Called | Started | Expired | Undone | Text
 
 
 class Conversation:
@@ -59,7 +73,9 @@ class Conversation:
         self.restore(())
 
     def restore(self, entries: Iterable[Entry]) -> None:
+        self.system = ""
         self.messages: list[Message] = []
+        self._sections: dict[str, str] = {}
         self.undone: list[Expired] = []
         self._unanswered: list[ToolCall] = []
         self._called: ToolCall | None = None
@@ -80,9 +96,20 @@ class Conversation:
         """A low count is not believed: some servers cut the conversation short, and count what is left."""
         self._correction = max(0, tokens - self._estimate)
 
-    def add(self, entry: Message | Rewritten | Called | Started | Undone) -> None:
+    def add(self, entry: Message | Instructed | Rewritten | Called | Started | Undone) -> None:
         self._journal.add("model", entry)
         self._apply(entry)
+
+    def instruct(self, sections: dict[str, str]) -> None:
+        """Bring the model's instructions up to date, without changing anything that it has been sent."""
+        changed = {title: text for title, text in sections.items() if self._sections.get(title) != text}
+        changed |= {title: "" for title, text in self._sections.items() if text and title not in sections}
+        if changed:
+            self.add(Instructed(changed))
+
+    def rewrite(self, messages: Sequence[Message]) -> None:
+        """Replace the history. Its reasoning goes, as that was bound to what came before it."""
+        self.add(Rewritten(without_reasoning(messages)))
 
     def add_to_reply(self, text: str) -> None:
         self._journal.add_text("model", "said", text)
@@ -123,11 +150,25 @@ class Conversation:
                 self.undone = [entry] if call else []
             case Undone(calls):
                 self.undone = calls
+            case Instructed(sections):
+                self._instructed(sections)
             case Rewritten(messages):
+                self.system = self._whole_instructions()  # a message that updated them may be gone
                 self.messages = list(messages)
                 self._estimate, self._correction = sum(map(estimate_tokens, messages)), 0
             case _:
                 self._append(entry)
+
+    def _instructed(self, sections: dict[str, str]) -> None:
+        self._sections |= sections
+        if not self.system:
+            self.system = self._whole_instructions()
+            return
+        news = (text or f'"{title}" no longer applies.' for title, text in sections.items())
+        self._append(UserMessage("\n\n".join([_UPDATE_LEAD, *news])))
+
+    def _whole_instructions(self) -> str:
+        return "\n\n".join(filter(None, self._sections.values()))
 
     def _append(self, message: Message) -> None:
         self.messages.append(message)

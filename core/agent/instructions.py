@@ -1,8 +1,12 @@
-"""The system prompt. It stays the same through a session where it can, so that servers can cache it."""
+"""What the model is told of its work and its surroundings, as named sections.
+
+The first sections of a session become its system prompt, which then stays the same: servers cache it, and
+Anthropic refuses earlier thinking once it changes. A later change reaches the model as a message.
+"""
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,10 +15,12 @@ from core.agent.files.disk import read_bytes
 from core.agent.files.ignoring import folders_from_repository_root
 from core.config.encoding import TextFile
 from core.errors import SaysoError
+from core.gate.session import SessionGate
 from core.policy.secrets import is_secret
-from core.policy.verdicts import SessionMode
 
-_INSTRUCTIONS_BYTES = 32 * 1024
+# The first of these that a folder has is read.
+_PROJECT_FILES = ("AGENTS.md", "CLAUDE.md")
+_PROJECT_FILE_BYTES = 32 * 1024
 
 _HOW_TO_WORK = """\
 # How to work
@@ -39,27 +45,38 @@ _PLAN_MODE = """\
 The user wants a plan and no changes yet. Anything but reading is blocked. Explore, then present the plan."""
 
 
-def system_prompt(cwd: str, additional_dirs: Sequence[str], mode: SessionMode) -> str:
-    more = f" The workspace also includes: {', '.join(additional_dirs)}." if additional_dirs else ""
-    setting = (
-        f"You are Sayso, a coding agent, working for a user who may be away. You work in {cwd} on "
-        f"{platform.NAME}, and relative paths start there.{more} Today is {time.strftime('%Y-%m-%d')}."
-    )
-    parts = [setting, _HOW_TO_WORK, *_project_instructions(cwd)]
-    return "\n\n".join([*parts, _PLAN_MODE] if mode == "plan" else parts)
+def instructions(gate: SessionGate, visited: Collection[Path], from_client: str) -> dict[str, str]:
+    """The sections that hold now, by title. `visited` are the folders whose files the model has used."""
+    more = f" The workspace also includes: {', '.join(gate.additional_dirs)}." if gate.additional_dirs else ""
+    sections = {
+        "Setting": f"You are Sayso, a coding agent, working for a user who may be away. You work in "
+        f"{gate.cwd} on {platform.NAME}, and relative paths start there.{more}",
+        "Date": f"Today is {time.strftime('%Y-%m-%d')}.",
+        "How to work": _HOW_TO_WORK,
+        "From the editor": from_client,
+        **dict(_project_instructions(gate.context.folders, visited)),
+        "Plan mode": _PLAN_MODE if gate.mode == "plan" else "",
+    }
+    return {title: text for title, text in sections.items() if text}
 
 
-def _project_instructions(cwd: str) -> Iterator[str]:
-    folders = folders_from_repository_root(Path(os.path.realpath(cwd)))
-    for file in (folder / "AGENTS.md" for folder in folders):
-        with suppress(SaysoError, OSError):
-            if not file.exists():
-                continue
-            # Nobody is asked about this read, so a link must not lead it to anything else.
-            target = file.resolve()
-            if not target.is_relative_to(folders[0]) or is_secret(str(target)):
-                continue
-            data = read_bytes(target, _INSTRUCTIONS_BYTES + 1) or b""
-            text = TextFile.decode(data).text
-            rest = "\n[Cut here. Read the file for the rest.]" if len(data) > _INSTRUCTIONS_BYTES else ""
-            yield f"# The project's instructions, from {file}\n{text.strip()}{rest}"
+def _project_instructions(workspace: Collection[str], visited: Collection[Path]) -> Iterator[tuple[str, str]]:
+    """The instruction files from each repository's root down to the workspace, and on to what was visited."""
+    for root in (Path(os.path.realpath(folder)) for folder in workspace):
+        above = folders_from_repository_root(root)
+        below = {each for folder in visited for each in (folder, *folder.parents) if root in each.parents}
+        for folder in (*above, *sorted(below)):
+            with suppress(SaysoError, OSError):
+                file = next((folder / name for name in _PROJECT_FILES if (folder / name).exists()), None)
+                if file and (text := _read(file, above[0])):
+                    yield str(file), f"# The project's instructions, from {file}\n{text}"
+
+
+def _read(file: Path, root: Path) -> str:
+    # Nobody is asked about this read, so a link must not lead it to anything else.
+    target = file.resolve()
+    if not target.is_relative_to(root) or is_secret(str(target)):
+        return ""
+    data = read_bytes(target, _PROJECT_FILE_BYTES + 1) or b""
+    rest = "\n[Cut here. Read the file for the rest.]" if len(data) > _PROJECT_FILE_BYTES else ""
+    return TextFile.decode(data).text.strip() + rest

@@ -19,6 +19,8 @@ _BUILT_IN: tuple[Tool[Any], ...] = (TERMINAL, CLARIFY, READ_FILE, WRITE_FILE, ED
 
 
 class Toolbox:
+    """The built-in tools, and those of MCP servers."""
+
     def __init__(self, more: Iterable[Tool[Any]] = ()) -> None:
         self._tools = {tool.spec.name: tool for tool in (*_BUILT_IN, *more)}
         self.specs = [tool.spec for tool in self._tools.values()]
@@ -36,7 +38,7 @@ class Toolbox:
             return _reject(
                 call, step, f"The arguments of {call.name} are not valid, so nothing ran: {error}."
             )
-        step.view.step_started(step.id, tool.title(arguments), tool.kind, given)
+        step.view.step_started(step.id, call.name, tool.title(arguments), tool.kind, given)
         try:
             result = ToolResult(call.id, await tool.run(arguments, step))
         except SaysoError as error:
@@ -46,6 +48,6 @@ class Toolbox:
 
 
 def _reject(call: ToolCall, step: Step, problem: str) -> ToolResult:
-    step.view.step_started(step.id, f"Invalid call of {call.name}", "other", {})
+    step.view.step_started(step.id, call.name, f"Invalid call of {call.name}", "other", {})
     step.view.step_ended(step.id, problem, succeeded=False)
     return ToolResult(call.id, f"ERROR: {problem}", failed=True)

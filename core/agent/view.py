@@ -1,6 +1,7 @@
 """What the agent shows of its work."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from core.models.messages import Listener
 StepKind = Literal["execute", "read", "edit", "search", "think", "other"]
 
 
-class Task(Struct, frozen=True):
+class Task(Struct, frozen=True, forbid_unknown_fields=True):
     """An entry of the plan."""
 
     content: str
@@ -19,14 +20,23 @@ class Task(Struct, frozen=True):
 
 
 class View(Listener, Protocol):
+    """Where the agent shows its words and its steps."""
+
     def note(self, markdown: str) -> None:
         """A paragraph from Sayso itself, set apart from the model's words."""
+
+    def warn(self, text: str) -> None: ...
+
+    def compacting(self) -> AbstractContextManager[None]:
+        """Show that the history is being summarised, and how that ends."""
 
     def plan(self, tasks: Sequence[Task]) -> None: ...
 
     def usage(self, tokens: int, context_window: int) -> None: ...
 
-    def step_started(self, call_id: str, title: str, kind: StepKind, arguments: dict[str, Any]) -> None: ...
+    def step_started(
+        self, call_id: str, tool: str, title: str, kind: StepKind, arguments: dict[str, Any]
+    ) -> None: ...
 
     def step_reads(self, call_id: str, path: str, line: int) -> None: ...
 

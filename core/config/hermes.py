@@ -35,7 +35,9 @@ _PROVIDERS = {
     "zai": _Provider("https://api.z.ai/api/paas/v4", "GLM_API_KEY"),
 }
 _ANY_SERVER = ("", "auto", "custom", "ollama", "vllm", "llamacpp")
-_WIRES = {"chat_completions": "openai", "anthropic_messages": "anthropic"}
+# These take a login or a signature, and no key.
+_NEED_A_LOGIN = ("openai-codex", "copilot", "copilot-acp", "nous", "qwen-oauth", "bedrock", "vertex")
+_WIRES = {"chat_completions": "openai", "codex_responses": "openai", "anthropic_messages": "anthropic"}
 _SAME_MEANING = ("approvals.timeout", "approvals.smart_policy", "approvals.denial_breaker_threshold")
 _UNATTENDED = ("single_query_mode", "cron_mode", "unattended_mode")
 
@@ -115,10 +117,15 @@ class Import:
         if url.rstrip("/") == _PROVIDERS["openrouter"].base_url:
             # Beside another provider, that address is a leftover.
             provider, url = "openrouter" if provider in _ANY_SERVER else provider, ""
-        known = _PROVIDERS.get(provider)
-        if known is None and provider in _ANY_SERVER and url:
-            known = _Provider(url, "")
-        mode = self._text("model.api_mode")
+        entry = self._custom_provider(provider.removeprefix("custom:"))
+        url = url or _text_in(entry, "base_url", "api", "url")
+        # A name says little: Hermes lets people make up their own. The address and the API decide.
+        known = _PROVIDERS.get(provider) or (
+            _Provider(url, "") if url and provider not in _NEED_A_LOGIN else None
+        )
+        mode = self._text("model.api_mode") or _text_in(entry, "api_mode", "transport")
+        if not mode and url.rstrip("/").endswith(("/anthropic", "api.anthropic.com")):
+            mode = "anthropic_messages"
         if known is None or (mode and mode not in _WIRES):
             self.notes.append(
                 f"model: left out {quoted(name)}, as Sayso cannot use {quoted(mode or provider or 'auto')}. "
@@ -127,19 +134,30 @@ class Import:
             return
         if provider == "anthropic":
             name = name.removeprefix("anthropic/")
-        api_key = self._text("model.api_key")
+        api_key = self._text("model.api_key") or _text_in(entry, "api_key")
         reference = re.fullmatch(rf"\$\{{({variables.NAME})\}}", api_key)
-        variable = reference[1] if reference else self._text("model.key_env") or known.key_variable
+        named = self._text("model.key_env") or _text_in(entry, "key_env")
+        variable = reference[1] if reference else named or known.key_variable
         if api_key and not variable:
             variable = "SAYSO_MODEL_API_KEY"
-        # All four, so that a key meant for the model before this one is not sent to the new server.
+        # All of them, so that a key meant for the model before this one is not sent to the new server.
         model = {"provider": _WIRES.get(mode, known.wire), "name": name, "base_url": url or known.base_url}
+        if mode == "codex_responses" or tree.find(tree.parse(self.text), ("model", "api")):
+            model["api"] = "responses" if mode == "codex_responses" else "auto"
         values = {f"model.{key}": value for key, value in (model | {"api_key_env": variable}).items()}
         if self._set_all("model", values):
             self._copy("model.context_window", "model.context_length")
             self._copy("model.max_output_tokens", "model.max_tokens")
             if variable and not self._environ.get(variable):
                 self.notes.append(f"model: keys are not copied. Put yours in the variable {variable}.")
+
+    def _custom_provider(self, name: str) -> tree.Node | None:
+        """The entry that defines a provider of the user's own, in either of Hermes's two layouts."""
+        listed = tree.find(self._hermes, ("custom_providers",))
+        for entry in listed.items if isinstance(listed, tree.Sequence) else ():
+            if _text_in(entry, "name").lower().replace(" ", "-") == name:
+                return entry
+        return tree.find(self._hermes, ("providers", name))
 
     def _transport(self) -> None:
         plugin = self._text("security.approval.transport")
@@ -198,9 +216,7 @@ class Import:
         return True
 
     def _text(self, *keys: str) -> str:
-        nodes = (tree.find(self._hermes, tuple(key.split("."))) for key in keys)
-        texts = (node.text.strip() for node in nodes if isinstance(node, tree.Scalar) and not node.is_null)
-        return next(filter(None, texts), "")
+        return _text_in(self._hermes, *keys)
 
     def _items(self, key: str) -> list[str]:
         node = tree.find(self._hermes, tuple(key.split(".")))
@@ -212,6 +228,13 @@ class Import:
     def _keys(self, *section: str) -> list[str]:
         node = tree.find(self._hermes, section)
         return list(node.entries) if isinstance(node, tree.Mapping) else []
+
+
+def _text_in(section: tree.Node | None, *keys: str) -> str:
+    """The first of these dotted keys that has a value."""
+    nodes = (section and tree.find(section, tuple(key.split("."))) for key in keys)
+    texts = (node.text.strip() for node in nodes if isinstance(node, tree.Scalar) and not node.is_null)
+    return next(filter(None, texts), "")
 
 
 def _texts(node: tree.Node | None) -> list[str]:

@@ -1,5 +1,6 @@
 """From the text of a config to `Settings`, with everything that is wrong with it. No I/O."""
 
+import os
 from collections.abc import Iterator
 from collections.abc import Mapping as Environment
 from pathlib import Path
@@ -13,6 +14,7 @@ from core.config.errors import ConfigError, Problem, UnreadableError, quoted
 from core.config.schema import Key, Shape
 from core.config.settings import Settings, TransportSettings
 from core.config.tree import Entry, Mapping, Node, Scalar, Sequence
+from core.time_format import format_duration
 
 MAX_PROBLEMS = 50
 _HOLDS_SECRETS = ("transports", "mcp_servers")
@@ -44,7 +46,20 @@ def read(text: str, environ: Environment[str, str]) -> Reading:
     settings = replace(
         settings, secret_variables=frozenset(secrets), transport_variables=frozenset(of_transports)
     )
-    return Reading(settings, reader.problems)
+    return Reading(settings, [*reader.problems, *_delays_past_deadline(settings, document)])
+
+
+def _delays_past_deadline(settings: Settings, document: Node) -> Iterator[Problem]:
+    timeouts = {"approval": settings.approvals.timeout, "question": settings.agent.clarify_timeout}
+    for name, transport in settings.transports.items():
+        key = ("transports", name, "after")
+        for kind, timeout in timeouts.items():
+            if transport.enabled and transport.after >= timeout and (node := tree.find(document, key)):
+                message = (
+                    f"Each {kind} expires after {format_duration(timeout)}, before it is sent here. "
+                    "Make this delay shorter."
+                )
+                yield Problem(node.span, ".".join(key), message, fatal=False)
 
 
 class _Reader:
@@ -64,7 +79,7 @@ class _Reader:
             if tree.is_null(node):
                 return _ABSENT
             if shape.kind == "list":
-                return self._list(node, key)
+                return self._list(node, shape, key)
             if shape.is_mapping:
                 return self._section(node, shape, key)
             return self._scalar(node, shape, key)
@@ -83,6 +98,8 @@ class _Reader:
         if key[0] in _HOLDS_SECRETS:
             self.secrets[key[0]] |= variables.secrets_in(node.text)
         text = variables.expand(node.text, self._environ)
+        if shape.is_path:
+            return os.path.expanduser(text)  # noqa: PTH111 (a Path would change the rest)
         try:
             return scalars.convert(text, shape, lambda note: self._report(node, key, note, fatal=False))
         except ConfigError:
@@ -91,7 +108,7 @@ class _Reader:
         # The message quotes the value, which may be a secret. Let it quote the `${VAR}` instead.
         return scalars.convert(node.text, shape, lambda _: None)
 
-    def _list(self, node: Node, key: Key) -> tuple[str, ...]:
+    def _list(self, node: Node, shape: Shape, key: Key) -> tuple[str, ...]:
         if isinstance(node, Mapping):
             raise ConfigError('This must be a list, such as `["one", "two"]`.')
         items = node.items if isinstance(node, Sequence) else [node]
@@ -103,7 +120,7 @@ class _Reader:
             items = [Scalar(node.span, line) for line in node.text.splitlines()]
         # An item is text even if it reads as null: `~` is a folder here.
         texts = [replace(item, plain=False) if isinstance(item, Scalar) else item for item in items]
-        values = [self.value(item, Shape("text"), key) for item in texts]
+        values = [self.value(item, Shape("text", is_path=shape.is_path), key) for item in texts]
         return tuple(value for value in values if value is not _ABSENT and (value or key[-1] == "args"))
 
     def _section(self, node: Node, shape: Shape, key: Key) -> Any:

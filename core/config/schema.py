@@ -6,6 +6,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from msgspec import NODEFAULT, Struct
+from msgspec.structs import replace
 
 from core.config.errors import ConfigError, quoted
 from core.config.settings import Settings, TransportSettings
@@ -23,6 +24,8 @@ class Shape(Struct, frozen=True):
     default: Any = None
     choices: tuple[str, ...] = ()
     minimum: int = 0
+    # A leading `~` stands for the home folder.
+    is_path: bool = False
     struct: Any = None
     fields: dict[str, "Shape"] = {}
     # The shape under any key that is not in `fields`, where such keys are allowed.
@@ -106,9 +109,11 @@ def _shape(annotation: Any, default: Any = NODEFAULT) -> Shape:
     hint, *metas = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
     if isinstance(hint, UnionType):
         hint = get_args(hint)[0]
-    about = {"description": metas[-1].description or "" if metas else "", "default": default}
-    if any(meta.extra for meta in metas):
+    about: dict[str, Any] = {"description": metas[-1].description or "" if metas else "", "default": default}
+    extra = {name for meta in metas for name in meta.extra or ()}
+    if "duration" in extra:
         return Shape("duration", **about)
+    about["is_path"] = "path" in extra
     if hint in _SIMPLE_KINDS:
         return Shape(_SIMPLE_KINDS[hint], minimum=metas[-1].ge or 0 if metas else 0, **about)
     if get_origin(hint) is Literal:
@@ -116,7 +121,8 @@ def _shape(annotation: Any, default: Any = NODEFAULT) -> Shape:
     if get_origin(hint) is tuple:
         return Shape("list", **about)
     if get_origin(hint) is dict:
-        return Shape("named", about["description"], default={}, other=_shape(get_args(hint)[1]))
+        values = replace(_shape(get_args(hint)[1]), is_path=about["is_path"])
+        return Shape("named", about["description"], default={}, other=values)
     # `msgspec.structs.fields` would do, but it resolves every annotation again, which slows start-up.
     defaults = dict(zip(reversed(hint.__struct_fields__), reversed(hint.__struct_defaults__), strict=False))
     fields = {

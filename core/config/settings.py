@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 # Seconds. In the file it may also be written as people do: `5m`, `90 seconds`.
 Duration = Annotated[float, Meta(extra={"duration": True})]
+# Marks text that may be a path, in which `~` is the home folder.
+PATH = Meta(extra={"path": True})
 
 ApprovalMode = Literal["manual", "smart", "off"]
 UnattendedMode = Literal["deny", "approve", "smart"]
@@ -67,18 +69,18 @@ class TerminalSettings(Struct, frozen=True):
 
 
 class McpServerSettings(Struct, frozen=True):
-    command: Annotated[str, about("The program, for a stdio server.")] = ""
-    args: Annotated[tuple[str, ...], about("Its arguments.")] = ()
-    env: Annotated[dict[str, str], about("Environment variables to give it.")] = {}
+    command: Annotated[str, PATH, about("The program, for a stdio server.")] = ""
+    args: Annotated[tuple[str, ...], PATH, about("Its arguments.")] = ()
+    env: Annotated[dict[str, str], PATH, about("Environment variables to give it.")] = {}
     url: Annotated[str, about("The address, for an HTTP server.")] = ""
     headers: Annotated[dict[str, str], about("Headers to send to it.")] = {}
     timeout: Annotated[Duration, about("How long a call may take, not counting its questions.")] = 120
 
 
 class LanguageServerSettings(Struct, frozen=True):
-    command: Annotated[str, about("The program, which must speak LSP on stdio.")]
+    command: Annotated[str, PATH, about("The program, which must speak LSP on stdio.")]
     extensions: Annotated[tuple[str, ...], about("The files that it checks, such as `.py`.")]
-    args: Annotated[tuple[str, ...], about("Its arguments.")] = ()
+    args: Annotated[tuple[str, ...], PATH, about("Its arguments.")] = ()
     timeout: Annotated[Duration, about("How long to wait for diagnostics after an edit.")] = 5
 
 

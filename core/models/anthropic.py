@@ -1,20 +1,18 @@
 """Anthropic's Messages format, with prompt caching."""
 
-import re
-from collections.abc import Iterable, Iterator
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
 
-from core.config.settings import ModelSettings
-from core.models.client import ModelClient, api_key
-from core.models.draft import Delta, Draft, arguments_of
+from core.models.addresses import base_url
+from core.models.api import CallIds, ModelApi, arguments_of
 from core.models.failures import failure_in_stream
 from core.models.messages import (
     AssistantMessage,
-    Listener,
     Message,
     ModelError,
     Reply,
@@ -22,16 +20,21 @@ from core.models.messages import (
     ToolCall,
     ToolResult,
     UserMessage,
+    without_reasoning,
 )
+from core.models.stream import Delta, Draft, SignOfLife
 
 Block = dict[str, Any]
 
-# This format demands a limit.
-_OUTPUT_TOKENS = 16_000
+# This API demands a limit, and thinking counts against it. A model that refuses one is given the next.
+_OUTPUT_LIMITS = {"64k": 64_000, "32k": 32_000, "8k": 8_192}
+_LOWEST_OUTPUT_LIMIT = 4096
 _CACHE_UP_TO_HERE = {"cache_control": {"type": "ephemeral"}}
 _COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 # The key in a message's extras for its signed thinking, which must come back unchanged.
 _THINKING = "thinking_blocks"
+# And for a digest of the model, system prompt and tools. Under any others, the thinking is refused.
+_PREFIX = "thinking_prefix"
 
 
 class _Delta(Struct):
@@ -59,40 +62,52 @@ class _Event(Struct):
 _decode_event = msgspec.json.Decoder(_Event).decode
 
 
-class AnthropicMessages:
-    def __init__(self, client: ModelClient, settings: ModelSettings) -> None:
-        self._client = client
-        self._settings = settings
+class AnthropicMessages(ModelApi):
+    optional_parts: ClassVar = dict.fromkeys(_OUTPUT_LIMITS, r"max_tokens: \d+ >")
 
-    async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
-        settings = self._settings
-        base = (settings.base_url or "https://api.anthropic.com").rstrip("/").removesuffix("/v1")
-        key = api_key(settings, "ANTHROPIC_API_KEY")
-        headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-        body = self._body(request)
-        return await self._client.stream(f"{base}/v1/messages", headers, body, settings, _Draft(), listener)
+    def url(self) -> str:
+        return f"{base_url(self.settings)}/messages"
 
-    def _body(self, request: Request) -> dict[str, Any]:
+    def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]:
+        settings = self.settings
+        limits = (limit for name, limit in _OUTPUT_LIMITS.items() if name not in refused)
         body = {
-            "model": self._settings.name,
-            "max_tokens": self._settings.max_output_tokens or _OUTPUT_TOKENS,
+            "model": settings.name,
+            "max_tokens": settings.max_output_tokens or next(limits, _LOWEST_OUTPUT_LIMIT),
             "stream": True,
             # The tools come before the system prompt, so this caches them too.
             "system": [{"type": "text", "text": request.system, **_CACHE_UP_TO_HERE}],
-            "messages": _turns(request.messages),
+            "messages": _turns(_with_valid_thinking(request.messages, self._prefix(request))),
         }
         if request.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in request.tools
             ]
+        if (effort := settings.reasoning_effort) != "default":
+            body["output_config"] = {"effort": "low" if effort in ("none", "minimal") else effort}
         return body
+
+    def draft(self, request: Request) -> Draft:
+        return _Draft(self._prefix(request))
+
+    def _prefix(self, request: Request) -> str:
+        prefix = msgspec.json.encode((self.settings.name, request.system, request.tools))
+        return hashlib.sha256(prefix).hexdigest()[:16]
+
+
+def _with_valid_thinking(messages: Sequence[Message], prefix: str) -> list[Message]:
+    """Drop the thinking up to the last that had another prefix. None may be left out between others."""
+    extras = (message.extras if isinstance(message, AssistantMessage) else {} for message in messages)
+    stale = [n for n, each in enumerate(extras, 1) if _THINKING in each and each.get(_PREFIX) != prefix]
+    count = max(stale, default=0)
+    return [*without_reasoning(messages[:count]), *messages[count:]]
 
 
 def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
     """The roles must alternate, and tool results count as the user's."""
     turns: list[dict[str, Any]] = []
-    ids = _CallIds()
+    ids = CallIds()
     for message in messages:
         role = "assistant" if isinstance(message, AssistantMessage) else "user"
         if blocks := list(_blocks(message, ids)):
@@ -105,7 +120,7 @@ def _turns(messages: Iterable[Message]) -> list[dict[str, Any]]:
     return turns
 
 
-def _blocks(message: Message, ids: "_CallIds") -> Iterator[Block]:
+def _blocks(message: Message, ids: CallIds) -> Iterator[Block]:
     match message:
         case UserMessage(text, images):
             for image in images:
@@ -125,24 +140,6 @@ def _blocks(message: Message, ids: "_CallIds") -> Iterator[Block]:
 
 def _is_blank(text: str) -> bool:
     return not text or text.isspace()
-
-
-class _CallIds:
-    """A session may have begun on a server whose ids repeat, or hold characters that are refused here."""
-
-    def __init__(self) -> None:
-        self._used: set[str] = set()
-        self._unanswered: list[str] = []
-
-    def use(self, given: str) -> str:
-        fits = given not in self._used and re.fullmatch(r"[\w-]+", given, re.ASCII)
-        self._used.add(chosen := given if fits else f"renamed_{len(self._used)}")
-        self._unanswered.append(chosen)
-        return chosen
-
-    def answer(self) -> str:
-        """Results come in the order of their calls."""
-        return self._unanswered.pop(0)
 
 
 @dataclass
@@ -166,12 +163,13 @@ class _DraftBlock:
 
 
 class _Draft(Draft):
-    def __init__(self) -> None:
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
         self._blocks: dict[int, _DraftBlock] = {}
         self._counts: dict[str, int] = {}
         self._stop_reason: str | None = None
 
-    def read(self, data: str) -> Delta | None:
+    def read(self, data: str) -> Delta | SignOfLife | None:
         if data == "[DONE]":  # from gateways that also speak Chat Completions
             return None
         event = _decode_event(data)
@@ -189,6 +187,8 @@ class _Draft(Draft):
                 usage = (event.message or event).usage or {}
                 self._counts |= {name: usage[name] for name in _COUNTS if isinstance(usage.get(name), int)}
                 self._stop_reason = (delta and delta.stop_reason) or self._stop_reason
+            case "ping":
+                return "ping"
             case "error":
                 raise failure_in_stream(event.error)
         return None
@@ -203,7 +203,7 @@ class _Draft(Draft):
         message = AssistantMessage(
             "".join(block.content("text") for block in self._of("text")),
             () if cut_short else tuple(block.to_call() for block in self._of("tool_use")),
-            {_THINKING: thinking} if thinking else {},
+            {_THINKING: thinking, _PREFIX: self._prefix} if thinking else {},
         )
         return Reply(message, cut_short, sum(self._counts.values()))
 

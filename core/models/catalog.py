@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Self
 
 from core.config.settings import ModelSettings
+from core.models.addresses import api_of
 from core.models.messages import Model
 
 if TYPE_CHECKING:
@@ -19,6 +20,10 @@ sayso config set model.name qwen3-coder
 
 If the server needs a key, set `model.api_key_env` to the name of the variable that holds it. \
 `/run`, `/ask` and `/help` work without a model."""
+SMALL_WINDOW_ADVICE = (
+    "Give the server a larger window (for Ollama, set OLLAMA_CONTEXT_LENGTH=64000), and set "
+    "`model.context_window` to match."
+)
 
 
 class Models:
@@ -39,10 +44,16 @@ class Models:
         from core.models.client import ModelClient
 
         self._client = self._client or ModelClient()
-        if settings.provider == "anthropic":
-            from core.models.anthropic import AnthropicMessages
+        match api_of(settings):
+            case "messages":
+                from core.models.anthropic import AnthropicMessages
 
-            return AnthropicMessages(self._client, settings)
-        from core.models.chat_completions import ChatCompletions
+                return AnthropicMessages(self._client, settings)
+            case "responses":
+                from core.models.responses import Responses
 
-        return ChatCompletions(self._client, settings)
+                return Responses(self._client, settings)
+            case "chat_completions":
+                from core.models.chat_completions import ChatCompletions
+
+                return ChatCompletions(self._client, settings)

@@ -1,28 +1,27 @@
 """The Chat Completions format, as OpenAI and the many servers that imitate it speak it."""
 
 import os
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
 
-from core.config.settings import ModelSettings
-from core.models.client import ModelClient, api_key
-from core.models.draft import Delta, Draft, arguments_of
+from core.models.addresses import base_url, is_providers_own
+from core.models.api import ModelApi, arguments_of
 from core.models.failures import failure_in_stream
 from core.models.messages import (
     AssistantMessage,
-    Listener,
     Message,
     ModelError,
-    RejectedError,
     Reply,
     Request,
     ToolCall,
     ToolResult,
     UserMessage,
 )
+from core.models.stream import Delta, Draft
 
 
 class _Function(Struct):
@@ -72,42 +71,45 @@ _decode_chunk = msgspec.json.Decoder(_Chunk).decode
 _REASONING_FIELDS = ("reasoning_content", "reasoning_details")
 
 
-class ChatCompletions:
-    def __init__(self, client: ModelClient, settings: ModelSettings) -> None:
-        self._client = client
-        self._settings = settings
+class ChatCompletions(ModelApi):
+    optional_parts: ClassVar = {"usage": "stream_options", "max_tokens": "max_completion_tokens"}
 
-    async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
-        settings = self._settings
-        url = f"{(settings.base_url or 'https://api.openai.com/v1').rstrip('/')}/chat/completions"
-        key = api_key(settings, "OPENAI_API_KEY")
-        headers = {"authorization": f"Bearer {key}"} if key else {}
-        body = self._body(request)
-        if url not in self._client.without_usage:
-            try:
-                with_usage = body | {"stream_options": {"include_usage": True}}
-                return await self._client.stream(url, headers, with_usage, settings, _Draft(), listener)
-            except RejectedError as error:
-                if "stream_options" not in str(error):
-                    raise
-                self._client.without_usage.add(url)
-        return await self._client.stream(url, headers, body, settings, _Draft(), listener)
+    def url(self) -> str:
+        return f"{base_url(self.settings)}/chat/completions"
 
-    def _body(self, request: Request) -> dict[str, Any]:
-        messages = [{"role": "system", "content": request.system}, *map(_encode, request.messages)]
-        body = {"model": self._settings.name, "messages": messages, "stream": True}
+    def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]:
+        settings = self.settings
+        messages = [{"role": "system", "content": request.system}, *_encode_all(request.messages)]
+        body = {"model": settings.name, "messages": messages, "stream": True}
+        if "usage" not in refused:
+            body["stream_options"] = {"include_usage": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": tool} for tool in request.tools]
-        if limit := self._settings.max_output_tokens:
-            body["max_tokens" if self._settings.base_url else "max_completion_tokens"] = limit
+        if limit := settings.max_output_tokens:
+            # Many servers know only the older name, which OpenAI's reasoning models refuse.
+            takes_newer = is_providers_own(settings) or "max_tokens" in refused
+            body["max_completion_tokens" if takes_newer else "max_tokens"] = limit
+        if settings.reasoning_effort != "default":
+            body["reasoning_effort"] = settings.reasoning_effort
         return body
+
+    def draft(self, request: Request) -> Draft:
+        return _Draft()
+
+
+def _encode_all(messages: Iterable[Message]) -> Iterator[dict[str, Any]]:
+    follows_result = False
+    for message in messages:
+        if follows_result and isinstance(message, UserMessage):  # Mistral refuses `user` right after `tool`
+            yield {"role": "assistant", "content": "(paused)"}
+        follows_result = isinstance(message, ToolResult)
+        yield _encode(message)
 
 
 def _encode(message: Message) -> dict[str, Any]:
     match message:
         case UserMessage(text, images):
-            urls = (f"data:{image.media_type};base64,{image.base64}" for image in images)
-            parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            parts = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
             return {"role": "user", "content": [{"type": "text", "text": text}, *parts] if parts else text}
         case ToolResult(call_id, text):
             return {"role": "tool", "tool_call_id": call_id, "content": text}

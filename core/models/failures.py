@@ -7,27 +7,44 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+import httpx2
 import msgspec
 
 from core.config.settings import ModelSettings
 from core.config.variables import key_variable
-from core.models.messages import ContextOverflowError, ModelError, RejectedError, TransientError
+from core.http import PROXY_ADVICE, proxy_for
+from core.models.addresses import api_of, is_providers_own
+from core.models.messages import (
+    ContextOverflowError,
+    ModelError,
+    NeedsResponsesError,
+    RejectedError,
+    TransientError,
+)
 from core.redaction import MARK, redact
 from core.text import one_line, visible
 
 # Servers agree on no code for these, so their words decide.
 _OVERFLOW = (
-    r"(?i)context[ _](length|window|size)|(prompt|input) is too long|too many (input )?tokens|token count"
+    r"(?i)context[ _](length|window|size|limit)|(prompt|input|request|messages?) (is |was )?too (long|large)"
+    r"|too many (input |prompt )?tokens|token count"
+    r"|max(imum|\.)? (allowed )?(input|prompt|model|sequence)[ _]len"
+    r"|exceed\w* (the )?(model.s )?(model |max\w* )?(token limit|(number of )?(input )?tokens)"
+    r"|reduce the length of|(input|prompt) (length|tokens?).{0,60}exceed|range of input length"
 )
+_NEEDS_RESPONSES = r"(?i)/v1/responses|responses api"
 _NO_CREDIT = r"insufficient_quota"
 _BAD_KEY = r"(?i)api[ _-]?key"
 _BAD_MODEL = r"(?i)model.{0,80}(not found|not exist)|(invalid|not a valid|unknown|no such) model"
-_BUSY = r"(?i)overloaded|rate.?limit|api_error|server_error"
+_BUSY = (
+    r"(?i)overloaded|rate.?limit|api_error|server_error|unavailable|bad gateway|time(d )?out"
+    r"|\b(408|429|50[0234]|529)\b"
+)
 
 
-def refusal(status: int, headers: Mapping[str, str], body: bytes, settings: ModelSettings) -> ModelError:
+def refusal(response: httpx2.Response, body: bytes, settings: ModelSettings) -> ModelError:
     """The error for a response that is not a success."""
-    raw = body.decode(errors="replace")
+    status, raw = response.status_code, body.decode(errors="replace")
     try:
         said = _message_in(msgspec.json.decode(raw))
     except (msgspec.DecodeError, RecursionError):
@@ -35,26 +52,44 @@ def refusal(status: int, headers: Mapping[str, str], body: bytes, settings: Mode
     if len(key := os.environ.get(key_variable(settings), "").strip()) > 8:
         said = said.replace(key, MARK)
     answered = f"The model server answered {status}: {_tidy(said) or 'no reason given'}."
+    # A rate limit may speak of tokens too. Gateways pass an overflow on under any other status.
+    if status == 413 or (status != 429 and re.search(_OVERFLOW, raw)):
+        return _overflow(answered)
     if (status in (408, 429) or status >= 500) and not re.search(_NO_CREDIT, raw):
-        return TransientError(answered, _retry_after(headers))
-    if status == 413 or re.search(_OVERFLOW, raw):
-        return ContextOverflowError(f"{answered} Check `model.context_window`, or send less at once.")
+        return TransientError(answered, _retry_after(response.headers))
+    if api_of(settings) == "chat_completions" and re.search(_NEEDS_RESPONSES, said):
+        return NeedsResponsesError(f"{answered} Run `sayso config set model.api responses`.")
+    is_proxied = proxy_for(str(response.url)) and response.url.scheme == "http"
+    if status == 407 or (status == 403 and is_proxied and not raw.lstrip().startswith(("{", "["))):
+        return ModelError(f"{answered} {PROXY_ADVICE}")
     if status in (401, 403) or (status == 400 and re.search(_BAD_KEY, said)):
         return ModelError(f"{answered} {_about_the_key(settings)}")
     if status == 404 or re.search(_BAD_MODEL, said):
         fix = f"Check `model.name` (now {settings.name!r}) and `model.base_url`, which usually ends in /v1."
+        if settings.api == "responses":
+            fix += " If the server has no Responses API, set `model.api` to `chat_completions`."
         return ModelError(f"{answered} {fix}")
+    if settings.reasoning_effort != "default" and re.search("(?i)effort", raw):
+        return ModelError(f"{answered} Pick another `model.reasoning_effort`, such as `default`.")
+    if settings.max_output_tokens and re.search(r"max_(output_|completion_)?tokens", raw):
+        return RejectedError(f"{answered} Check `model.max_output_tokens`.")
     return RejectedError(answered)
 
 
 def failure_in_stream(error: object) -> ModelError:
     """The error for one that came as an event."""
     failed = f"The model server failed in mid-reply: {_tidy(_message_in(error))}."
+    if re.search(_OVERFLOW, str(error)) and not re.search("(?i)rate.?limit", str(error)):
+        return _overflow(failed)
     return TransientError(failed) if re.search(_BUSY, str(error)) else ModelError(failed)
 
 
+def _overflow(said: str) -> ContextOverflowError:
+    return ContextOverflowError(f"{said} Check `model.context_window`, or send less at once.")
+
+
 def _about_the_key(settings: ModelSettings) -> str:
-    if settings.base_url and not settings.api_key_env:
+    if not (settings.api_key_env or is_providers_own(settings)):
         return "No key was sent. Set `model.api_key_env` to the name of the variable that holds it."
     variable = key_variable(settings)
     if os.environ.get(variable, "").strip():

@@ -1,6 +1,6 @@
 """A conversation with a model, in no provider's format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -22,6 +22,10 @@ class TransientError(ModelError):
 
 class RejectedError(ModelError):
     """The server will not take this request as it is."""
+
+
+class NeedsResponsesError(ModelError):
+    """The server takes this model's tool calls only through the Responses API."""
 
 
 class ContextOverflowError(RejectedError):
@@ -47,6 +51,10 @@ class Image(Struct, frozen=True):
     media_type: str
     base64: str
 
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
 
 class UserMessage(Struct, frozen=True, tag="user"):
     text: str
@@ -56,6 +64,7 @@ class UserMessage(Struct, frozen=True, tag="user"):
 class AssistantMessage(Struct, frozen=True, tag="assistant"):
     text: str
     calls: tuple[ToolCall, ...] = ()
+    # Its reasoning, in the form in which its API wants that back.
     extras: dict[str, Any] = {}
 
 
@@ -66,6 +75,11 @@ class ToolResult(Struct, frozen=True, tag="tool"):
 
 
 Message = UserMessage | AssistantMessage | ToolResult
+
+
+def without_reasoning(messages: Iterable[Message]) -> list[Message]:
+    """The messages less their reasoning, which a server refuses once anything before it has changed."""
+    return [AssistantMessage(m.text, m.calls) if isinstance(m, AssistantMessage) else m for m in messages]
 
 
 class Request(Struct, frozen=True):

@@ -1,15 +1,24 @@
 """What to start, as a value. A sandbox can wrap it, and either Sayso or the editor's terminal can run it."""
 
-import shutil
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from core.errors import SaysoError
+from core.processes.programs import find_bash
 
 # Linux limits one argument to 128 KiB, and a character takes up to four bytes.
 ARGUMENT_CHARACTERS = 30_000
 # Nobody can press a key, so nothing should wait for one.
-_NON_INTERACTIVE = {"TERM": "dumb", "PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0"}
+_NON_INTERACTIVE = {
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_TERMINAL_PROMPT": "0",
+    # Git goes on with the text that it would have offered, and other programs fail at once.
+    "GIT_EDITOR": "true",
+    "GIT_SEQUENCE_EDITOR": "true",
+    "EDITOR": "false",
+    "VISUAL": "false",
+}
 
 
 @dataclass(frozen=True)
@@ -26,9 +35,11 @@ class CommandSpec:
         return {name: value for name, value in inherited.items() if name not in self.unset} | dict(self.env)
 
 
-def shell_command(command: str, cwd: str, secret_variables: Collection[str]) -> CommandSpec:
+def shell_command(
+    command: str, cwd: str, workspace: Collection[str], secret_variables: Collection[str]
+) -> CommandSpec:
     """Make the spec that runs `command` under bash, whose grammar the policy checks."""
-    bash = find_bash()
+    bash = find_bash(workspace)
     argv = [bash, "-c", "--", command, "bash"]
     if len(command) > ARGUMENT_CHARACTERS:
         starts = range(0, len(command), ARGUMENT_CHARACTERS)
@@ -36,9 +47,3 @@ def shell_command(command: str, cwd: str, secret_variables: Collection[str]) -> 
         joined = "".join(f"${{{number}}}" for number in range(1, len(pieces) + 1))
         argv = [bash, "-c", f'eval "set --; {joined}"', "bash", *pieces]
     return CommandSpec(tuple(argv), cwd, _NON_INTERACTIVE, secret_variables)
-
-
-def find_bash() -> str:
-    if bash := shutil.which("bash"):
-        return bash
-    raise SaysoError("Commands need bash, which is not on PATH. Install it (on Windows, Git Bash).")

@@ -20,7 +20,11 @@ require("codecompanion").setup({
             clientInfo = { name = "CodeCompanion.nvim", version = "1" },
             clientCapabilities = { fs = { readTextFile = true, writeTextFile = true } },
           },
-          handlers = { form_messages = require("codecompanion.adapters.acp.helpers").form_messages },
+          handlers = {
+            -- Without this, CodeCompanion picks a wrapped agent's first login method, and stops if it fails.
+            auth = function() return true end,
+            form_messages = require("codecompanion.adapters.acp.helpers").form_messages,
+          },
         }
       end,
     },

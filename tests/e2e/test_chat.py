@@ -141,3 +141,17 @@ def test_a_query_that_is_not_utf_8_reaches_the_model(configure, model):
     configure(model=model.settings)
     assert sayso("chat", "-q", "caf\udce9").returncode == 0
     assert model.requests[0]["messages"][-1]["content"] == "caf\N{REPLACEMENT CHARACTER}"
+
+
+def test_a_session_is_taken_up_again(configure, model, project):
+    configure(model=model.settings)
+    assert "no earlier session" in sayso("chat", "-c", "-q", "x", cwd=project).stderr
+    for first in ("apples", "pears"):
+        sayso("chat", "-q", first, cwd=project, check=True)
+    assert sayso("chat", "--continue", "-q", "more", cwd=project).stdout == "Done.\n"
+    assert [message["content"] for message in model.requests[-1]["messages"][1::2]] == ["pears", "more"]
+    listed = sayso("chat", "--resume", "-q", "x", cwd=project).stderr
+    [apples] = [line.split()[0] for line in listed.splitlines() if "apples" in line]
+    sayso("chat", "--resume", apples[:12], "-q", "again", cwd=project, check=True)
+    assert [message["content"] for message in model.requests[-1]["messages"][1::2]] == ["apples", "again"]
+    assert "no session 'nope'" in sayso("chat", "--resume", "nope", "-q", "x", cwd=project).stderr

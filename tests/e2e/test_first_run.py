@@ -47,7 +47,7 @@ def test_setup_tries_a_model_saves_it_and_installs_into_an_editor(model, zed_set
 
 def test_setup_explains_a_failure_and_never_saves_a_pasted_key(model, home):
     model.script(Status(404, {"error": {"message": "no such model"}}))
-    answers = typed("1", model.url, "wrong", "sk-abc123", "", "1", model.url, "right", "", "6")
+    answers = typed("1", model.url, "wrong", "sk-abc123", "", "1", model.url, "right", "", "64k", "6")
     done = sayso("setup", input=answers)
     assert done.returncode == 0
     assert "no such model" in done.stdout
@@ -111,3 +111,69 @@ def test_doctor_names_each_fault_with_its_fix(configure, home, zed_settings):
 def test_doctor_names_the_line_of_a_broken_config(configure):
     configure("approvals:\n  timeout: never\n")
     assert "approvals.timeout" in findings()["config"]
+
+
+@pytest.fixture
+def agent_under_nvm(tmp_path, monkeypatch):
+    """An agent and its interpreter, in folders that only the shell has on its PATH."""
+    programs = {
+        "npm/claude-agent-acp": "#!/usr/bin/env nvm-node\n",
+        "nvm/nvm-node": f"#!/bin/sh\nexec {SAYSO} acp\n",
+    }
+    for name, script in programs.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(script)
+        (tmp_path / name).chmod(0o755)
+        monkeypatch.setenv("PATH", str((tmp_path / name).parent), prepend=":")
+    return tmp_path / "npm/claude-agent-acp"
+
+
+@pytest.mark.parametrize("by_path", [False, True])
+def test_an_installed_agent_starts_with_a_desktops_path(agent_under_nvm, zed_settings, by_path):
+    sayso("install", "zed", "--yes", "--agent", "claude", *["--", agent_under_nvm] * by_path, check=True)
+    assert findings()["zed"].startswith("ok")
+    zed_settings.write_text(
+        json.dumps({"agent_servers": {"Sayso": {"command": SAYSO, "args": ["acp", "--agent", "claude"]}}})
+    )
+    assert "FAIL It does not start without your shell's PATH" in findings()["zed"]
+
+
+def test_a_known_agent_without_its_preset_gets_a_warning(agent_under_nvm, start_editor):
+    assert "--agent claude" in sayso("install", "zed", "--yes", "--", agent_under_nvm).stderr
+    assert "--agent claude" in start_editor("--", agent_under_nvm).turn("/help")
+
+
+def test_several_agents_can_be_installed_and_removed_one_at_a_time(zed_settings):
+    def agents_after(*words):
+        sayso("install", "zed", "--yes", *words, check=True)
+        return {
+            name: entry["args"][2:]
+            for name, entry in json.loads(zed_settings.read_text()).get("agent_servers", {}).items()
+        }
+
+    assert agents_after() == {"Sayso": []}
+    assert agents_after("--agent", "gemini") == {"Sayso": [], "Sayso (gemini)": ["gemini"]}
+    assert list(agents_after("--agent", "hermes")) == list(agents_after("--agent", "gemini"))
+    assert sorted(agents_after("--remove", "--agent", "gemini")) == ["Sayso", "Sayso (hermes)"]
+    assert agents_after("--remove") == {}
+
+
+def test_a_model_that_refuses_tools_fails_doctor_and_is_mended_by_setup(configure, model):
+    configure(model=model.settings | {"name": "gpt-5.6"})
+    assert "model.api responses" in findings()["model"]
+    assert "It works" in sayso("setup", input=typed("1", model.url, "gpt-5.6", "", "", "6")).stdout
+    assert findings()["model"].startswith("ok")
+
+
+def test_setup_lists_the_models_and_finds_ollamas_window(configure, model):
+    model.pages = {
+        "/v1/models": {"data": [{"id": "llama"}, {"id": "qwen"}]},
+        "/api/ps": {"models": [{"name": "qwen", "context_length": 4096}]},
+    }
+    assert "only 4,096 tokens" in sayso("setup", input=typed("1", model.url, "2", "", "6")).stdout
+    assert [sayso("config", "get", f"model.{key}").stdout for key in ("name", "context_window")] == [
+        "qwen\n",
+        "4096\n",
+    ]
+    configure(model=model.settings | {"name": "qwen"})
+    assert findings()["window"].startswith("FAIL The server holds 4,096")

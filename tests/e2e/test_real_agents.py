@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from acp_server.wrap.presets import presets
+from acp_server.wrap.launch import presets
 from tests.support.editor import PROMPT_METHODS
 from tests.support.observe import records
 from tests.support.peers import NAMES, MockModel, Peer, Text, ToolCall, loopback_only

@@ -18,6 +18,7 @@ class Stage:
         self.editor, self.model, self.home, self.project = editor, model, home, project
         self._configure = configure
         self._scene = ""
+        self.settings = {"model": model.settings}
 
     def play(self, *scenes):
         for scene in scenes:
@@ -30,7 +31,7 @@ class Stage:
 
     def set_timeout(self, seconds):
         approvals = {"mode": "manual", "timeout": seconds, "denial_breaker_threshold": 100}
-        self._configure(model=self.model.settings, approvals=approvals)
+        self._configure(approvals=approvals, **self.settings)
 
     def photograph(self, moment):
         SCREENSHOTS.mkdir(parents=True, exist_ok=True)

@@ -1,10 +1,15 @@
 """Sayso in the real Zed, which is too large and too slow for every run."""
 
+from pathlib import Path
+
 import pytest
 
-from tests.editors.scenes import EVERYWHERE, Stage
+from tests.editors.scenes import EVERYWHERE, PATIENCE, Stage
 from tests.editors.zed import open_zed
-from tests.support.model import chunk, runs, says
+from tests.support.agent import writes
+from tests.support.model import asks, chunk, runs, says
+from tests.support.observe import eventually
+from tests.support.peers import MockModel, Text, ToolCall, require_peer
 
 pytestmark = [pytest.mark.on_request, pytest.mark.timeout(1200)]
 
@@ -47,3 +52,53 @@ def test_zed(model, home, project, configure, tmp_path):
     with open_zed(project, tmp_path) as editor:
         stage = Stage(editor, model, home, project, configure)
         stage.play(come_back_from_lunch, *EVERYWHERE, sayso_is_missing, sayso_dies_while_asking)
+
+
+def an_edit_a_command_and_a_question(stage):
+    """The model has been scripted to write `pkg/__init__.py`, run a command, and ask about a database."""
+    stage.editor.wait_for_diff("VERSION")
+    stage.photograph("edit")
+    stage.editor.choose("Allow once")
+    stage.editor.wait_for_prompt("touch built")
+    stage.editor.choose("Allow once")
+    eventually(lambda: stage.has("built"), PATIENCE)
+    stage.photograph("running")
+    assert not stage.editor.screen.find("unset")
+    stage.editor.wait_for_prompt("MariaDB")
+    stage.photograph("question")
+    stage.editor.choose("MariaDB")
+    stage.editor.wait_for_reply("finished")
+    assert (stage.project / "pkg/__init__.py").read_text().strip() == "VERSION = 1"
+
+
+def test_a_task_on_responses(model, home, project, configure, tmp_path):
+    question = {"question": "Which database?", "choices": ["Postgres", "MariaDB"]}
+    edit = [chunk(reasoning_content="A package comes first."), *writes("pkg/__init__.py", "VERSION = 1")]
+    with open_zed(project, tmp_path) as editor:
+        stage = Stage(editor, model, home, project, configure)
+        stage.settings = {"model": model.responses_settings}
+        stage.set_timeout(300)
+        stage.ask_for(
+            "Start the shop", edit, runs("touch built; sleep 6"), asks(question), says("It is finished.")
+        )
+        stage.play(an_edit_a_command_and_a_question)
+    assert not model.refusals
+
+
+def test_a_task_with_claude(model, home, project, configure, tmp_path):
+    with MockModel() as mock:
+        claude = require_peer("claude").lay_out(Path.home(), mock.url, asking=False)
+        options = [{"label": label, "description": "A server"} for label in ("Postgres", "MariaDB")]
+        question = {"question": "Which database?", "header": "Data", "multiSelect": False, "options": options}
+        script = mock.script(
+            claude.call("write", path=project / "pkg/__init__.py", text="VERSION = 1"),
+            claude.call("shell", command="touch built; sleep 6"),
+            ToolCall("AskUserQuestion", {"questions": [question]}),
+            Text(prefix="finished"),
+        )
+        with open_zed(project, tmp_path, "--agent", "claude", agent_env=claude.env) as editor:
+            editor.name = "zed-claude"
+            stage = Stage(editor, model, home, project, configure)
+            stage.set_timeout(300)
+            stage.ask_for(f"Start the shop {script.marker}")
+            stage.play(an_edit_a_command_and_a_question)

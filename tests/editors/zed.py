@@ -1,6 +1,7 @@
 """The real Zed, on a virtual screen with a software GPU."""
 
 import json
+import os
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,15 +29,22 @@ COMPOSER = "to include context"
 
 
 @contextmanager
-def open_zed(project, logs):
+def open_zed(project, logs, *install_flags, agent_env=None):
+    """Zed with a desktop's bare PATH. `agent_env` is what a wrapped agent needs, its own PATH included."""
     launcher = Path(require_program("zed")).resolve()
     folder = Path.home() / ".config" / "zed"
     folder.mkdir(parents=True)
     (folder / "settings.json").write_text(json.dumps(SETTINGS, indent=2))
     (folder / "keymap.json").write_text(json.dumps([{"bindings": KEYS}]))
-    sayso("install", "zed", "--yes", check=True)
+    env = {name: value for name, value in (agent_env or {}).items() if name != "HOME"}
+    sayso("install", "zed", "--yes", *install_flags, env=os.environ | env, check=True)
     software_gpu = next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
-    env = {"ZED_ALLOW_EMULATED_GPU": "1", "ZED_ALLOW_ROOT": "true", "VK_ICD_FILENAMES": str(software_gpu)}
+    env |= {
+        "PATH": "/usr/bin:/bin",
+        "ZED_ALLOW_EMULATED_GPU": "1",
+        "ZED_ALLOW_ROOT": "true",
+        "VK_ICD_FILENAMES": str(software_gpu),
+    }
     program = next(launcher.parents[1].glob("lib*/**/zed-editor"))
     with (
         virtual_screen(1000, 880, logs / "screen.log") as screen,

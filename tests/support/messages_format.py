@@ -1,6 +1,10 @@
 """Anthropic's Messages format for the scripted server: its events, and what it demands of a request."""
 
+import hashlib
+import json
 import re
+
+from tests.support.chat_format import problem_with_schemas
 
 _STOP_REASONS = {
     "stop": "end_turn",
@@ -8,21 +12,32 @@ _STOP_REASONS = {
     "length": "max_tokens",
     "content_filter": "refusal",
 }
-SIGNATURE = "c2lnbmVk"
 
 
-def as_messages_events(chunks):
+def signature(request, count=None):
+    """What binds a thinking block to the system prompt, the tools and the first `count` messages."""
+
+    def content(blocks):
+        kept = (block for block in blocks if block["type"] != "thinking")
+        return [{key: value for key, value in block.items() if key != "cache_control"} for block in kept]
+
+    messages = [content(message["content"]) for message in request["messages"][:count]]
+    prefix = json.dumps([content(request.get("system", [])), request.get("tools"), messages])
+    return hashlib.sha256(prefix.encode()).hexdigest()
+
+
+def as_messages_events(chunks, request):
     """Translate a Chat Completions script. Whatever is not a chunk passes through."""
     message = {"id": "m", "type": "message", "role": "assistant", "model": "scripted", "content": []}
     yield {"type": "message_start", "message": message | {"usage": {"input_tokens": 0, "output_tokens": 0}}}
     yield {"type": "ping"}
-    blocks, stop_reason, counts = _Blocks(), None, {"output_tokens": 0}
+    blocks, stop_reason, counts = _Blocks(signature(request)), None, {"output_tokens": 0}
     for chunk in chunks:
         if chunk == "[DONE]":
             yield from blocks.close()
             yield {"type": "message_delta", "delta": {"stop_reason": stop_reason}, "usage": counts}
             yield {"type": "message_stop"}
-        elif not isinstance(chunk, dict):
+        elif not isinstance(chunk, dict) or "type" in chunk:
             yield chunk
         elif "error" in chunk:
             yield {"type": "error", "error": chunk["error"]}
@@ -39,7 +54,8 @@ def as_messages_events(chunks):
 
 
 class _Blocks:
-    def __init__(self):
+    def __init__(self, signature):
+        self._signature = signature
         self._index, self._type = -1, None
 
     def add(self, delta):
@@ -58,7 +74,7 @@ class _Blocks:
 
     def close(self):
         if self._type == "thinking":
-            yield self._delta("signature_delta", signature=SIGNATURE)
+            yield self._delta("signature_delta", signature=self._signature)
         if self._type:
             yield {"type": "content_block_stop", "index": self._index}
         self._type = None
@@ -90,5 +106,14 @@ def problem_with(request):
         "tool_use ids must be plain": all(re.fullmatch(r"[\w-]+", each) for each in ids),
         "each tool_use needs its tool_result next": [[], *asked] == [*answered, []],
         "at most four cache marks": str(request).count("'cache_control'") <= 4,
+        "Invalid `signature` in `thinking` block. The block is bound to a different conversation": all(
+            block["signature"] == signature(request, number)
+            for number, message in enumerate(messages)
+            for block in message["content"]
+            if block["type"] == "thinking"
+        ),
     }
-    return next((rule for rule, holds in rules.items() if not holds), None)
+    broken = next((rule for rule, holds in rules.items() if not holds), None)
+    return broken or problem_with_schemas(
+        (tool["name"], tool["input_schema"]) for tool in request.get("tools", ())
+    )

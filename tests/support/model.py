@@ -1,6 +1,7 @@
 """A scripted model server on loopback. Each request takes the next reply from its script.
 
-Scripts are written as Chat Completions. With `anthropic_settings` the same script is served as Messages.
+Scripts are written as Chat Completions. With `anthropic_settings` or `responses_settings`, the same script is
+served in that API. In each, a request that a strict server would refuse gets a 400.
 """
 
 import json
@@ -9,7 +10,9 @@ from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.support.messages_format import as_messages_events, problem_with
+from tests.support import chat_format, messages_format, responses_format
+
+_APIS = {"completions": chat_format, "messages": messages_format, "responses": responses_format}
 
 # Among a reply's events: send nothing more until the client hangs up; drop the connection.
 STALL, CUT = object(), object()
@@ -69,7 +72,9 @@ class ScriptedModel(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.settings = {"name": "scripted", "base_url": self.url}
         self.anthropic_settings = self.settings | {"provider": "anthropic"}
-        self.requests, self.headers = [], []
+        self.responses_settings = self.settings | {"api": "responses"}
+        self.pages = {"/v1/models": {"data": [{"id": "scripted", "context_length": 128_000}]}}
+        self.requests, self.headers, self.refusals = [], [], []
         self.replies = deque()
         self.hung_up = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -84,6 +89,8 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def tool_results(self):
         """What the model has been told of its calls, as of its last request."""
+        if items := self.requests[-1].get("input"):
+            return [item["output"] for item in items if "output" in item]
         messages = self.requests[-1]["messages"]
         blocks = [block for m in messages if isinstance(m["content"], list) for block in m["content"]]
         results = [m for m in messages if m["role"] == "tool"] or [b for b in blocks if "tool_use_id" in b]
@@ -104,12 +111,21 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.headers.append(self.headers)
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        reply = self.server.replies.popleft() if self.server.replies else says("Done.")
-        is_messages = self.path == "/v1/messages"
-        if is_messages and (problem := problem_with(request)):
+        api = _APIS[self.path.rpartition("/")[2]]
+        if problem := api.problem_with(request):
+            self.server.refusals.append(problem)
             reply = Status(
                 400, {"type": "error", "error": {"type": "invalid_request_error", "message": problem}}
             )
+        else:
+            reply = self.server.replies.popleft() if self.server.replies else says("Done.")
+        self._send(reply, request, api)
+
+    def do_GET(self):
+        found = self.server.pages.get(self.path)
+        self._send(Status(200, found) if found else Status(404, {"error": "not found"}))
+
+    def _send(self, reply, request=None, api=None):
         if isinstance(reply, Status):
             body = json.dumps(reply.body).encode()
             self._start(
@@ -118,14 +134,18 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
             return
         self._start(200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"})
-        for event in as_messages_events(reply) if is_messages else reply:
+        if api is messages_format:
+            reply = api.as_messages_events(reply, request)
+        elif api is responses_format:
+            reply = api.as_responses_events(reply)
+        for event in reply:
             if event is STALL:
                 self.rfile.read(1)
                 self.server.hung_up.set()
             if event is STALL or event is CUT:
                 self.close_connection = True
                 return
-            name = f"event: {event['type']}\n" if is_messages else ""
+            name = f"event: {event['type']}\n" if api is not chat_format else ""
             data = f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n".encode()
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
         self.wfile.write(b"0\r\n\r\n")

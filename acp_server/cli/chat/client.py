@@ -47,7 +47,7 @@ async def open_chat(
     scripted: bool = False,
     env: Mapping[str, str] | None = None,
 ) -> AsyncIterator["Chat"]:
-    """Start the server `command` and open a chat with it.
+    """Start the server `command` for a chat. The caller opens the session.
 
     Without a `keyboard`, prompts are shown and left to expire. If `scripted`, stdout has only the answer.
     """
@@ -69,6 +69,11 @@ class Chat:
         self.methods.on_notification("session/update", Json, self._update)
         self.methods.on_request("session/request_permission", WithMeta, self._permission)
         self.methods.on_request("elicitation/create", WithMeta, self._form)
+
+    async def resume(self, session_id: str, cwd: str) -> None:
+        """Load an earlier session. Its history is shown only to somebody at the keyboard."""
+        with self.screen.replaying(show=self._keyboard is not None):
+            await self.connection.load_session(session_id, cwd)
 
     async def converse(self) -> None:
         """Take messages from the keyboard until Ctrl-D."""

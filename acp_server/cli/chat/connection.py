@@ -1,6 +1,5 @@
 """Starts `sayso acp` and holds one session with it."""
 
-import os
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -14,11 +13,12 @@ from acp_server.wire.acp import (
     Implementation,
     Initialize,
     InSession,
+    Json,
     Message,
     TextBlock,
     WithMeta,
 )
-from acp_server.wire.agent_methods import NewSession, PromptRequest, SetMode
+from acp_server.wire.agent_methods import ListSessions, LoadSession, NewSession, PromptRequest, SetMode
 from acp_server.wire.frames import parse
 from acp_server.wire.peer import ConnectionClosedError, Handler, Peer
 from core import __version__
@@ -34,6 +34,17 @@ _EXIT_SECONDS = 5
 # A wrapped agent's results are passed on as it wrote them, so these ask for less than Sayso's own have.
 class _Initialized(Message, frozen=True):
     agent_info: Implementation | None = None
+    agent_capabilities: Json | None = None
+
+
+class SavedSession(InSession, frozen=True):
+    title: str | None = None
+    updated_at: str | None = None
+
+
+class _SessionList(Message, frozen=True):
+    sessions: list[SavedSession]
+    next_cursor: str | None = None
 
 
 class TurnEnd(WithMeta, frozen=True):
@@ -49,27 +60,51 @@ class Connection:
 
     def __init__(self, peer: Peer) -> None:
         self._peer = peer
-        self._session_id = ""
+        self._capabilities: Json = {}
+        self.session_id = ""
         self.agent_name = ""
 
-    async def open_session(self, cwd: str) -> None:
+    async def initialize(self) -> None:
         client = Implementation("sayso-chat", version=__version__)
         hello = Initialize(PROTOCOL_VERSION, {"elicitation": {"form": {}}}, client)
-        with anyio.move_on_after(_HANDSHAKE_SECONDS):
-            agent = (await self._call("initialize", hello, _Initialized)).agent_info or Implementation()
-            self.agent_name = agent.title or agent.name or "the agent"
-            self._session_id = (await self._call("session/new", NewSession(cwd, ()), InSession)).session_id
+        initialized = await self._call_briefly("initialize", hello, _Initialized)
+        agent = initialized.agent_info or Implementation()
+        self.agent_name = agent.title or agent.name or "the agent"
+        self._capabilities = initialized.agent_capabilities or {}
+
+    async def new_session(self, cwd: str) -> None:
+        self.session_id = (await self._call_briefly("session/new", NewSession(cwd, ()), InSession)).session_id
+
+    async def load_session(self, session_id: str, cwd: str) -> None:
+        if not self._capabilities.get("loadSession"):
+            raise SaysoError(f"{self.agent_name} cannot take up an earlier session.")
+        await self._call_briefly("session/load", LoadSession(cwd, (), session_id=session_id), Message)
+        self.session_id = session_id
+
+    async def saved_sessions(self, cwd: str) -> AsyncIterator[SavedSession]:
+        """The sessions in a folder, newest first."""
+        if "list" not in (self._capabilities.get("sessionCapabilities") or {}):
             return
-        raise SaysoError(f"The server did not open a session within {_HANDSHAKE_SECONDS} seconds.")
+        params: ListSessions | None = ListSessions(cwd)
+        while params:
+            page = await self._call_briefly("session/list", params, _SessionList)
+            for session in page.sessions:
+                yield session
+            params = ListSessions(cwd, page.next_cursor) if page.next_cursor else None
 
     async def set_mode(self, mode: str) -> None:
-        await self._peer.request("session/set_mode", SetMode(self._session_id, mode))
+        await self._peer.request("session/set_mode", SetMode(self.session_id, mode))
 
     async def prompt(self, text: str) -> TurnEnd:
-        return await self._call("session/prompt", PromptRequest(self._session_id, [TextBlock(text)]), TurnEnd)
+        return await self._call("session/prompt", PromptRequest(self.session_id, [TextBlock(text)]), TurnEnd)
 
     def cancel(self) -> None:
-        self._peer.notify("session/cancel", InSession(self._session_id))
+        self._peer.notify("session/cancel", InSession(self.session_id))
+
+    async def _call_briefly(self, method: str, params: Message, result: type[Result]) -> Result:
+        with anyio.move_on_after(_HANDSHAKE_SECONDS):
+            return await self._call(method, params, result)
+        raise SaysoError(f"The server did not answer `{method}` within {_HANDSHAKE_SECONDS} seconds.")
 
     async def _call(self, method: str, params: Message, result: type[Result]) -> Result:
         return parse(await self._peer.request(method, params), result)
@@ -79,12 +114,12 @@ class Connection:
 async def open_connection(
     command: Sequence[str], handler: Handler, cwd: str, env: Mapping[str, str] | None = None
 ) -> AsyncIterator[Connection]:
-    """Start a server and open a session. Raises SaysoError, with its stderr, if the server exits."""
+    """Start a server and initialize it. Raises SaysoError, with its stderr, if the server exits."""
     with tempfile.TemporaryFile() as stderr:
         try:
             # In a session of its own, so that Ctrl-C reaches only the client.
             process = await anyio.open_process(
-                command, stderr=stderr, cwd=cwd, env={**os.environ, **(env or {})}, start_new_session=True
+                command, stderr=stderr, cwd=cwd, env=env, start_new_session=True
             )
         except OSError as error:
             raise SaysoError(f"Cannot start {command[0]}: {error.strerror}.") from error
@@ -95,7 +130,7 @@ async def open_connection(
             async with task_group() as serving:
                 serving.start_soon(peer.serve, handler)
                 connection = Connection(peer)
-                await connection.open_session(cwd)
+                await connection.initialize()
                 yield connection
                 peer.close()
         except ConnectionClosedError as error:

@@ -38,6 +38,8 @@ class Screen:
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
                 self._reply.add(visible(text))
+            case {"sessionUpdate": "user_message_chunk", "content": {"text": str(text)}}:
+                self.say(f"> {text.strip()}", "bold")
             case {"sessionUpdate": "tool_call" | "tool_call_update", "toolCallId": str(call_id)}:
                 self._step(call_id, update)
             case {"sessionUpdate": "plan", "entries": list(entries)}:
@@ -51,6 +53,16 @@ class Screen:
     def end_turn(self) -> None:
         self._reply.end()
         self._calls.clear()
+
+    @contextmanager
+    def replaying(self, *, show: bool) -> Iterator[None]:
+        """Take in the history of a session that is being loaded."""
+        self._held = None if show else []
+        try:
+            yield
+        finally:
+            self._held = None
+            self.end_turn()
 
     @contextmanager
     def asking(self, prompt: Prompt) -> Iterator[None]:

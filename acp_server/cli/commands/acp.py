@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, get_args
 from core.config.settings import Surface
 
 if TYPE_CHECKING:
-    from acp_server.wrap.presets import Launch
+    from acp_server.wrap.launch import Launch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [--yolo] [--surface S] [--agent NAME] [--agent-timeout T] [-- AGENT ARGS...]"
+    parser.usage = "%(prog)s [--yolo] [--surface S] [--agent NAME] [OPTION...] [-- AGENT ARGS...]"
     parser.add_argument("--yolo", action="store_true", help="ask about nothing; deny rules still hold")
     parser.add_argument(
         "--surface",
@@ -36,6 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="how long a wrapped agent may be silent while it owes a reply "
         "(default: 30s to start, 2m to open a session, 1h in a turn)",
     )
+    parser.add_argument(
+        "--agent-path",
+        metavar="FOLDERS",
+        default="",
+        help="folders to put in front of a wrapped agent's PATH; `sayso install` fills this in",
+    )
     # For terminal authentication, an editor adds this to the command that it starts Sayso with.
     parser.add_argument("--setup", action="store_true", help=argparse.SUPPRESS)
 
@@ -46,12 +52,12 @@ def run(arguments: argparse.Namespace) -> int:
     launch, silence = None, None
     if arguments.agent is not None or arguments.rest:
         from acp_server.wrap.handshake import login_words
-        from acp_server.wrap.presets import launch_for
+        from acp_server.wrap.launch import launch_for
         from core.config.durations import parse_duration
 
         if (words := login_words(arguments.rest)) is not None:
-            return _log_in(launch_for(arguments.agent, words))
-        launch = launch_for(arguments.agent, arguments.rest)
+            return _log_in(launch_for(arguments.agent, words, arguments.agent_path))
+        launch = launch_for(arguments.agent, arguments.rest, arguments.agent_path)
         silence = arguments.agent_timeout and parse_duration(arguments.agent_timeout)
     elif arguments.setup:
         from acp_server.cli.first_run import wizard

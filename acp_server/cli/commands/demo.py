@@ -4,6 +4,7 @@ It has a config and a record of its own, which are deleted at the end. With no t
 """
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
@@ -31,8 +32,9 @@ async def _demo(project: Path, home: Path) -> int:
     present = has_terminal()
     artefact = _lay_out(project, home, timeout=30 if present else 2)
     async with open_chat(
-        server_command(), str(project), keyboard=present, env={"SAYSO_HOME": str(home)}
+        server_command(), str(project), keyboard=present, env=os.environ | {"SAYSO_HOME": str(home)}
     ) as chat:
+        await chat.connection.new_session(str(project))
         chat.screen.say("Sayso demo, in a scratch folder that holds build/app.o", "bold")
         if not present:
             chat.screen.say("There is no terminal to answer from, so watch both prompts expire.", "dim")

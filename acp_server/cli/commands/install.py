@@ -9,6 +9,8 @@ from pathlib import Path
 
 from acp_server.cli.first_run.editor_setup import install, remove
 from acp_server.install.editors import EDITORS
+from acp_server.install.entry import agent_name
+from acp_server.wrap.launch import agent_flags
 from core.errors import SaysoError
 
 
@@ -18,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--agent", metavar="NAME", help="wrap a known agent, as `sayso acp --agent` does")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument("--print", action="store_true", help="print the settings and write nothing")
-    instead.add_argument("--remove", action="store_true", help="take Sayso out again")
+    instead.add_argument("--remove", action="store_true", help="take Sayso out again, or just one --agent")
     parser.add_argument("--settings", type=Path, metavar="FILE", help="the settings file, if it is elsewhere")
 
 
@@ -28,7 +30,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise SaysoError(f"{editor.title}'s config is code, which Sayso does not edit. Leave out --settings.")
     path = arguments.settings.expanduser().absolute() if arguments.settings else None
     if arguments.remove:
-        remove(editor, path, yes=arguments.yes)
+        flags = agent_flags(arguments.agent, arguments.rest)
+        remove(editor, path, agent_name(flags) if flags else None, yes=arguments.yes)
     else:
         install(
             editor,

@@ -1,19 +1,24 @@
 """`sayso doctor`: one check after another, each with the fix if it fails."""
 
+import os
 import shlex
-import shutil
 from collections.abc import AsyncIterator, Awaitable
 from typing import Literal, NamedTuple
 
 from acp_server.cli.chat.connection import server_command
-from acp_server.cli.first_run.trials import try_handshake, try_model, try_transport
+from acp_server.cli.first_run.trials import try_from_desktop, try_handshake, try_model, try_transport
+from acp_server.install.entry import agent_name
 from acp_server.install.status import current_entries
 from core.config.file import ConfigFile
 from core.config.home import Home
 from core.config.settings import Settings
+from core.config.variables import key_variable
 from core.errors import SaysoError
 from core.gate.inbox import INBOX
 from core.gate.session import EDITOR
+from core.models.catalog import SMALL_WINDOW_ADVICE
+from core.models.probing import find_window
+from core.processes.programs import find_bash
 from core.store.state import State
 
 
@@ -37,20 +42,16 @@ async def run_checks(home: Home) -> AsyncIterator[Finding]:
     for notice in config.take_notices():
         yield Finding("note", "config", notice)
     yield await _attempt("store", _try_store(home), str(home.database))
-    if bash := shutil.which("bash"):
-        yield Finding("ok", "bash", bash)
-    else:
-        yield Finding("FAIL", "bash", "Not on PATH. Install it.")
-    if settings.model.name:
-        yield await _attempt("model", try_model(settings.model), f"{settings.model.name} replies")
-    else:
-        yield Finding("note", "model", "None is set. Unless you wrap another agent, run `sayso setup`.")
-    if reviewer := settings.reviewer.model:
-        yield await _attempt("reviewer", try_model(reviewer), f"{reviewer.name} replies")
+    try:
+        yield Finding("ok", "bash", find_bash())
+    except SaysoError as error:
+        yield Finding("FAIL", "bash", str(error))
+    async for finding in _models(settings):
+        yield finding
     async for finding in _transports(home, settings):
         yield finding
     yield await _attempt("server", try_handshake(server_command()), "opens a session over stdio")
-    async for finding in _editors():
+    async for finding in _editors(settings):
         yield finding
 
 
@@ -59,6 +60,22 @@ async def _try_store(home: Home) -> None:
         await state.database.write(lambda connection: None)
         if (verdict := state.database.read("PRAGMA quick_check(1)")[0][0]) != "ok":
             raise SaysoError(f"{home.database} is damaged ({verdict}). Move it aside to start a new one.")
+
+
+async def _models(settings: Settings) -> AsyncIterator[Finding]:
+    model = settings.model
+    if not model.name:
+        yield Finding("note", "model", "None is set. Unless you wrap another agent, run `sayso setup`.")
+    else:
+        yield (tried := await _attempt("model", try_model(model), f"{model.name} replies, and takes tools"))
+        window = await find_window(model) if tried.level == "ok" else None
+        if window and window < model.context_window:
+            sizes = (
+                f"The server holds {window:,} tokens, but `model.context_window` is {model.context_window:,}."
+            )
+            yield Finding("FAIL", "window", f"{sizes} {SMALL_WINDOW_ADVICE}")
+    if reviewer := settings.reviewer.model:
+        yield await _attempt("reviewer", try_model(reviewer, with_tools=False), f"{reviewer.name} replies")
 
 
 async def _transports(home: Home, settings: Settings) -> AsyncIterator[Finding]:
@@ -70,14 +87,22 @@ async def _transports(home: Home, settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("FAIL", "transports", "All are off, so no prompt reaches you. Turn one on.")
 
 
-async def _editors() -> AsyncIterator[Finding]:
+async def _editors(settings: Settings) -> AsyncIterator[Finding]:
     entries = [entry for entry in current_entries() if entry.command or entry.problem]
     for entry in entries:
         if entry.problem:
             yield Finding("FAIL", entry.editor, entry.problem)
         else:
             started = f"`{shlex.join(entry.command)}` opens a session"
-            yield await _attempt(entry.editor, try_handshake(entry.command, entry.env), started)
+            yield await _attempt(entry.editor, try_from_desktop(entry.command, entry.env or {}), started)
+            key = key_variable(settings.model)
+            if (
+                agent_name(entry.command) == "built-in"
+                and os.environ.get(key)
+                and key not in (entry.env or {})
+            ):
+                advice = f"If your editor is opened from the desktop, set ${key} for your login session too."
+                yield Finding("note", entry.editor, advice)
     if not entries:
         yield Finding("note", "editors", "Sayso is in no editor's settings. Run `sayso install EDITOR`.")
 

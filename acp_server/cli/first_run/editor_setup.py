@@ -8,7 +8,7 @@ from acp_server.cli.dialogs import confirm, show_diff
 from acp_server.cli.output import warn
 from acp_server.install import changes
 from acp_server.install.editors import Editor
-from acp_server.install.launch import Launch
+from acp_server.install.entry import Entry
 
 
 def install(
@@ -21,26 +21,27 @@ def install(
     only_print: bool = False,
 ) -> None:
     """Add Sayso to the editor's settings. Raises `SaysoError` if that fails or is declined."""
-    launch = Launch.find(agent, preset)
-    warn(*launch.warnings)
+    entry = Entry.find(agent, preset)
+    warn(*entry.warnings)
     if only_print or not editor.section:
-        print(changes.snippet(editor, launch), end="", flush=True)
+        print(changes.snippet(editor, entry), end="", flush=True)
         where = f"Merge this into {path or editor.settings_file()}." if editor.section else editor.next_steps
         print(f"\n{where}", file=sys.stderr)
         return
-    change = changes.plan_install(editor, path or editor.settings_file(), launch)
+    change = changes.plan_install(editor, path or editor.settings_file(), entry)
     if change.is_needed:
         _review_and_apply(change, yes)
     else:
         print(f"Sayso is already set up in {change.path}.")
-    print(editor.next_steps)
+    print(editor.next_steps.format(name=changes.entry_name(change.after, editor, entry)))
 
 
-def remove(editor: Editor, path: Path | None, *, yes: bool) -> None:
+def remove(editor: Editor, path: Path | None, agent: str | None, *, yes: bool) -> None:
+    """Take out the entry of `agent`, or all of Sayso's."""
     if not editor.section:
         print(f"Delete the Sayso snippet from your {editor.title} config. Sayso has not written to it.")
         return
-    change = changes.plan_removal(editor, path or editor.settings_file())
+    change = changes.plan_removal(editor, path or editor.settings_file(), agent)
     if change.is_needed:
         _review_and_apply(change, yes)
     else:

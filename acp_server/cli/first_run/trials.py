@@ -10,11 +10,13 @@ import anyio.to_process
 
 from acp_server.cli.chat.connection import open_connection
 from acp_server.wire.dispatch import Dispatcher
+from core.agent.toolbox import Toolbox
 from core.config.home import Home
 from core.config.settings import ModelSettings, Settings
 from core.errors import SaysoError
 from core.models.catalog import Models
 from core.models.messages import Request, UserMessage
+from core.platform import desktop_environment
 from core.redaction import transport_masker
 from transport_plugins import discovery
 
@@ -22,19 +24,30 @@ _MODEL_SECONDS = 90
 _PLUGIN_SECONDS = 30
 
 
-async def try_model(settings: ModelSettings) -> None:
+async def try_model(settings: ModelSettings, *, with_tools: bool = True) -> None:
+    """Send a short request. Some models refuse only one that has tools, as every real turn's does."""
+    tools = Toolbox().specs if with_tools else ()
+    request = Request("Reply with one word, and call no tool.", [UserMessage("Ready?")], tools)
     with anyio.move_on_after(_MODEL_SECONDS):
         async with Models() as models:
-            await models.get(settings).complete(Request("Reply with one word.", [UserMessage("Ready?")]))
+            await models.get(settings).complete(request)
         return
     raise SaysoError(f"The model did not finish a one-word reply within {_MODEL_SECONDS} seconds. Try again.")
 
 
-async def try_handshake(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
-    """Start a server as an editor would, and open a session. Returns the name that the agent goes by."""
+async def try_handshake(command: Sequence[str], env: Mapping[str, str] | None = None) -> None:
+    """Start a server and open a session. `env` is its whole environment, if not this process's."""
     with tempfile.TemporaryDirectory(prefix="sayso-") as folder:
         async with open_connection(command, Dispatcher(), folder, env) as connection:
-            return connection.agent_name
+            await connection.new_session(folder)
+
+
+async def try_from_desktop(command: Sequence[str], env: Mapping[str, str]) -> None:
+    """Start an editor's entry as the desktop would, without the shell's PATH and variables."""
+    try:
+        await try_handshake(command, desktop_environment() | dict(env))
+    except SaysoError as error:
+        raise SaysoError(f"It does not start without your shell's PATH and variables. {error}") from error
 
 
 async def try_transport(home: Home, settings: Settings, name: str) -> None:

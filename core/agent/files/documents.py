@@ -63,6 +63,11 @@ class Documents:
         self._sightings: dict[Path, _Sighting] = {}
         self._known_to_model: dict[Path, int] = {}
 
+    @property
+    def visited_folders(self) -> set[Path]:
+        """The folders of the files that the model has read or written."""
+        return {path.parent for path in self._known_to_model}
+
     def locate(self, path: str) -> Place:
         if path.startswith("file://"):  # editors link to files this way
             path = _path_in(path)

@@ -6,9 +6,11 @@ A process can be stopped. In a thread, one slow regular expression would hold up
 import json
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from core.agent.files.disk import read_bytes
@@ -18,28 +20,60 @@ from core.errors import SaysoError
 from core.policy.secrets import is_secret
 
 _FINDINGS = 200
+# So many paths fit on a command line, and are worth starting ripgrep for.
+_BATCH = 2000
 _FILE_BYTES = 4 * 2**20
 _LINE_CHARACTERS = 240
 
 
 def find(
-    root: str, cwd: str, pattern: str, glob: str, ignore_case: bool, hidden: Sequence[str]
+    root: str,
+    cwd: str,
+    pattern: str,
+    glob: str,
+    ignore_case: bool,
+    hidden: Sequence[str],
+    ripgrep: str | None = None,
 ) -> Iterator[str]:
     """`root` and `cwd` are resolved paths. Nothing inside the `hidden` folders is walked over."""
     wanted = _compile(pattern, ignore_case) if pattern else None
-    too_large = 0
-    for file in _candidates(Path(root), glob, hidden):
-        name = str(file.relative_to(cwd) if file.is_relative_to(cwd) else file)
-        if not wanted or wanted.search(file.name):
-            yield name
-        with suppress(SaysoError):
-            data = (wanted and read_bytes(file, _FILE_BYTES + 1)) or b""
-            if len(data) > _FILE_BYTES:
-                too_large += 1
-            elif wanted and "\0" not in (text := TextFile.decode(data).text):
-                yield from (f"{name}:{found}" for found in _matching_lines(text, wanted))
+    files, too_large = _candidates(root, glob, hidden), 0
+    while batch := list(islice(files, _BATCH)):
+        worth_reading = _matching_files(ripgrep, wanted, batch) if wanted else set()
+        for file in batch:
+            name = file.removeprefix(_as_prefix(cwd))
+            if not wanted or wanted.search(file.rpartition(os.sep)[2]):
+                yield name
+            if not (wanted and file in worth_reading):
+                continue
+            with suppress(SaysoError):
+                data = read_bytes(Path(file), _FILE_BYTES + 1) or b""
+                if len(data) > _FILE_BYTES:
+                    too_large += 1
+                elif "\0" not in (text := TextFile.decode(data).text):
+                    yield from (f"{name}:{found}" for found in _matching_lines(text, wanted))
     if too_large:
         yield f"[{too_large} file(s) over {_FILE_BYTES >> 20} MiB were not searched]"
+
+
+def _matching_files(ripgrep: str | None, wanted: re.Pattern[str], files: list[str]) -> set[str]:
+    """Narrow a full batch down with ripgrep. Where that cannot tell, as for a look-ahead, all may match."""
+    if ripgrep and len(files) == _BATCH and wanted.pattern.isascii():
+        flags = ["--no-config", "--files-with-matches", "--null", "--crlf"]
+        flags += ["--ignore-case"] if wanted.flags & re.IGNORECASE else []
+        # The second form is for the files that are not UTF-8.
+        patterns = ["-e", wanted.pattern, "-e", f"(?-u:{wanted.pattern})"]
+        with suppress(OSError, ValueError):
+            done = subprocess.run(
+                [ripgrep, *flags, *patterns, "--", *files], capture_output=True, check=False
+            )
+            if done.returncode in (0, 1):
+                return set(os.fsdecode(done.stdout).split("\0"))
+    return set(files)
+
+
+def _as_prefix(folder: str) -> str:
+    return folder.rstrip(os.sep) + os.sep
 
 
 def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
@@ -50,27 +84,31 @@ def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
         return re.compile(re.escape(pattern), flags)
 
 
-def _candidates(root: Path, glob: str, hidden: Sequence[str]) -> Iterator[Path]:
+def _candidates(root: str, glob: str, hidden: Sequence[str]) -> Iterator[str]:
+    """The files to search. They are strings, because making a `Path` of each costs more than reading it."""
     from pathspec import GitIgnoreSpec
 
     try:
-        named = GitIgnoreSpec.from_lines(_without_braces(glob.removeprefix("./")) if glob else ["*"])
+        named = GitIgnoreSpec.from_lines(_without_braces(glob.removeprefix("./"))) if glob else None
     except (ValueError, re.error) as error:
         raise SaysoError(f"The glob is not valid: {error}") from error
     if not os.path.lexists(root):
         raise SaysoError(f"There is no {root}.")
-    hidden = [os.path.realpath(folder) for folder in hidden]
-    if not root.is_dir():
+    if not Path(root).is_dir():
         yield root
         return
-    for entry in files_under(root):
-        file = Path(entry.path)
-        target = Path(os.path.realpath(file)) if entry.is_symlink() else file
+    inside, left_out = _as_prefix(root), tuple(_as_prefix(os.path.realpath(folder)) for folder in hidden)
+    for entry in files_under(Path(root)):
+        target = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
         # Only `root` has passed the gate, so no link may lead out of it.
-        if not target.is_relative_to(root) or is_secret(entry.path) or is_secret(str(target)):
+        if (
+            not target.startswith(inside)
+            or target.startswith(left_out)
+            or any(map(is_secret, {entry.path, target}))
+        ):
             continue
-        if not any(map(target.is_relative_to, hidden)) and named.match_file(file.relative_to(root)):
-            yield file
+        if entry.is_file() and (named is None or named.match_file(entry.path.removeprefix(inside))):
+            yield entry.path
 
 
 def _without_braces(glob: str) -> list[str]:

@@ -1,8 +1,8 @@
 """One call of an MCP tool: through the gate, under its time limit, with its questions put to the person."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import anyio
 from anyio.abc import TaskGroup
@@ -18,8 +18,11 @@ from core.policy.actions import McpCall
 from core.tasks import task_group
 from core.time_format import format_duration
 
-if TYPE_CHECKING:
-    from core.agent.mcp.connection import Connection, FormAnswer
+FormAnswer = tuple[Literal["accept", "decline", "cancel"], dict[str, Any] | None]
+# Puts a server's form, given as a message and a JSON Schema, to the person.
+FillIn = Callable[[str, Mapping[str, Any]], Awaitable[FormAnswer]]
+# Sends a call's arguments. Returns the result as text, and whether it is a failure.
+Send = Callable[[dict[str, Any], FillIn], Awaitable[tuple[str, bool]]]
 
 _RESULT_CHARACTERS = 50_000
 # A question takes its window and at most this much more off the clock.
@@ -27,17 +30,20 @@ _GRACE_SECONDS = 60
 _TRIES_AT_A_FORM = 3
 
 
+class SessionExpiredError(Exception):
+    """An HTTP server no longer knows the session, as after a restart. It did not take the call."""
+
+
 async def call_tool(
-    server: str, connection: "Connection", tool: str, arguments: dict[str, Any], step: Step
+    server: str, tool: str, send: Send, timeout: float, arguments: dict[str, Any], step: Step
 ) -> str:
     await step.permit(McpCall(server, tool, arguments))
-    timeout = connection.settings.timeout
     text = f"{server} did not answer within {format_duration(timeout)}. The call may have had its effect."
     failed = True
     async with task_group() as asking:
         with anyio.move_on_after(timeout) as limit:
             questions = _Questions(server, step, asking, limit)
-            text, failed = await connection.call(tool, arguments, questions.fill_in)
+            text, failed = await send(arguments, questions.fill_in)
         asking.cancel_scope.cancel()
     text = "\n\n".join([clip(text, _RESULT_CHARACTERS) or "(no output)", *questions.unanswered])
     if failed:
@@ -57,7 +63,7 @@ class _Questions:
         self._limit = limit
         self._one_at_a_time = anyio.Lock()
 
-    async def fill_in(self, message: str, schema: Mapping[str, Any]) -> "FormAnswer":
+    async def fill_in(self, message: str, schema: Mapping[str, Any]) -> FormAnswer:
         filled: FormAnswer = "cancel", None
         wanted, done = anyio.CancelScope(), anyio.Event()
 
@@ -79,7 +85,7 @@ class _Questions:
             wanted.cancel()  # the server may withdraw its question
         return filled
 
-    async def _ask(self, form: Form) -> "FormAnswer":
+    async def _ask(self, form: Form) -> FormAnswer:
         for _ in range(_TRIES_AT_A_FORM):
             with self._timeout_paused():
                 outcome = await self._step.ask(form.questions)

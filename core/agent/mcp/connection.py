@@ -1,17 +1,19 @@
 """One MCP server, through the official SDK."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Literal
+from typing import Any
 
 import anyio
 import mcp_types as types
 import msgspec
 from mcp import Client
-from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from core import __version__
+from core.agent.mcp.calls import FillIn, SessionExpiredError
+from core.agent.mcp.schemas import portable_schema
 from core.agent.mcp.secrets import explain, without_secrets
 from core.agent.mcp.transports import over_http, over_stdio
 from core.config.settings import McpServerSettings
@@ -19,10 +21,6 @@ from core.errors import SaysoError
 from core.models.messages import ToolSpec
 from core.processes.supervisor import Supervisor
 from core.time_format import format_duration
-
-FormAnswer = tuple[Literal["accept", "decline", "cancel"], dict[str, Any] | None]
-# Puts a server's form, given as a message and a JSON Schema, to the person.
-FillIn = Callable[[str, Mapping[str, Any]], Awaitable[FormAnswer]]
 
 # A launcher such as `npx` may first have to download the server.
 _START_SECONDS = 120
@@ -88,14 +86,13 @@ class Connection:
         for _ in range(_PAGES if self.client.server_capabilities.tools else 0):
             page = await self.client.list_tools(cursor=cursor)
             for tool in page.tools:
-                schema = {"type": "object", "properties": {}} | tool.input_schema
-                tools.append(ToolSpec(tool.name, tool.description or "", schema))
+                tools.append(ToolSpec(tool.name, tool.description or "", portable_schema(tool.input_schema)))
             if not (cursor := page.next_cursor):
                 break
         self._tools = tools
 
     async def call(self, tool: str, arguments: dict[str, Any], fill_in: FillIn) -> tuple[str, bool]:
-        """The result as text, and whether it is a failure. One call at a time."""
+        """Return the result as text, and whether it is a failure. Raises SessionExpiredError."""
         if self._is_lost:
             return "The server has stopped, so the call was not made.", True
         self._fill_in = fill_in
@@ -106,6 +103,8 @@ class Connection:
                     return without_secrets(_text_of(result), self.settings), bool(result.is_error)
                 # Until it is known to be lost, it would not be started again for the next step.
                 await anyio.sleep(_WIND_DOWN_SECONDS)
+        except SessionNotFoundError as error:
+            raise SessionExpiredError from error
         except Exception as error:  # the SDK raises whatever its transports do
             return f"The call failed: {explain(error, self.settings)}.", True
         finally:

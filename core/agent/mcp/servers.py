@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import anyio
 
-from core.agent.mcp.calls import call_tool
+from core.agent.mcp.calls import FillIn, SessionExpiredError, call_tool
 from core.agent.mcp.secrets import explain
 from core.agent.step import Tool
 from core.background import BackgroundTasks
@@ -43,6 +43,8 @@ class _Server:
 
 
 class McpServers:
+    """Starts and stops a session's servers, and offers their tools to the agent."""
+
     def __init__(
         self,
         gate: SessionGate,
@@ -86,7 +88,7 @@ class McpServers:
                     f"The MCP server {code_span(name)} is still starting. Going on without it for now."
                 )
             if connection := server.connection:
-                tools += [_tool(name, connection, spec) for spec in await connection.tools()]
+                tools += [self._tool(name, spec) for spec in await connection.tools()]
         return tools
 
     def _start(self, name: str, server: _Server) -> None:
@@ -110,16 +112,36 @@ class McpServers:
             server.connection = None
             server.settled.set()
 
+    def _tool(self, server: str, spec: ToolSpec) -> Tool[Any]:
+        send = partial(self._send, server, spec.name)
+        return Tool(
+            ToolSpec(_tool_name(server, spec.name), spec.description, spec.parameters),
+            kind="other",
+            arguments=dict[str, Any],
+            title=lambda _: f"Call {spec.name} on {server}",
+            run=partial(call_tool, server, spec.name, send, self._servers[server].settings.timeout),
+        )
 
-def _tool(server: str, connection: "Connection", spec: ToolSpec) -> Tool[Any]:
-    name = f"mcp__{server}__{spec.name}"
-    if len(name) > _NAME_CHARACTERS or not re.fullmatch(r"[\w-]+", name, re.ASCII):
-        unique = hashlib.sha256(ascii((server, spec.name)).encode()).hexdigest()[:6]
-        name = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[: _NAME_CHARACTERS - 7] + f"_{unique}"
-    return Tool(
-        ToolSpec(name, spec.description, spec.parameters),
-        kind="other",
-        arguments=dict[str, Any],
-        title=lambda _: f"Call {spec.name} on {server}",
-        run=partial(call_tool, server, connection, spec.name),
-    )
+    async def _send(
+        self, name: str, tool: str, arguments: dict[str, Any], fill_in: FillIn
+    ) -> tuple[str, bool]:
+        """Make a call, in a new MCP session if the server has forgotten the old one."""
+        for _ in range(2):
+            server = self._servers[name]
+            await server.settled.wait()
+            if not server.connection:
+                break
+            try:
+                return await server.connection.call(tool, arguments, fill_in)
+            except SessionExpiredError:
+                server.running.cancel()
+                self._start(name, _Server(server.settings, server.restarts))
+        return "The server has stopped, so the call was not made.", True
+
+
+def _tool_name(server: str, tool: str) -> str:
+    name = f"mcp__{server}__{tool}"
+    if len(name) <= _NAME_CHARACTERS and re.fullmatch(r"[\w-]+", name, re.ASCII):
+        return name
+    unique = hashlib.sha256(ascii((server, tool)).encode()).hexdigest()[:6]
+    return re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[: _NAME_CHARACTERS - 7] + f"_{unique}"

@@ -13,7 +13,7 @@ from core.prompts import MAX_QUESTIONS, Question, format_value
 _MAX_CHOICES = 20
 
 
-class Asked(Struct):
+class Asked(Struct, forbid_unknown_fields=True):
     question: Annotated[str, Meta(pattern=r"\S")]
     choices: Annotated[list[str], Meta(max_length=_MAX_CHOICES)] | None = None
     multi_select: bool | None = None
@@ -25,7 +25,7 @@ class Asked(Struct):
         )
 
 
-class Arguments(Struct):
+class Arguments(Struct, forbid_unknown_fields=True):
     questions: Annotated[list[Asked], Meta(min_length=1, max_length=MAX_QUESTIONS)]
 
 

@@ -21,14 +21,14 @@ _WHOLE_ON_CARD = 50_000
 Filled = Annotated[str, Meta(min_length=1)]
 
 
-class EditArguments(Struct):
+class EditArguments(Struct, forbid_unknown_fields=True):
     path: Filled
     old_text: Filled
     new_text: str
     replace_all: bool | None = None
 
 
-class WriteArguments(Struct):
+class WriteArguments(Struct, forbid_unknown_fields=True):
     path: Filled
     content: str
 

@@ -9,7 +9,7 @@ from core.agent.view import Task
 from core.models.messages import ToolSpec
 
 
-class Arguments(Struct):
+class Arguments(Struct, forbid_unknown_fields=True):
     entries: Annotated[list[Task | str], Meta(max_length=100)]
 
 

@@ -14,7 +14,7 @@ _LINES = 2000
 _CHARACTERS = 50_000
 
 
-class Arguments(Struct):
+class Arguments(Struct, forbid_unknown_fields=True):
     path: Annotated[str, Meta(min_length=1)]
     offset: Annotated[int, Meta(ge=0, lt=2**32)] | None = None
     limit: Annotated[int, Meta(ge=0)] | None = None

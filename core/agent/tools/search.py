@@ -12,6 +12,7 @@ from core.agent.step import Step, Tool, ToolError, parameters
 from core.models.messages import ToolSpec
 from core.policy.actions import Read
 from core.policy.secrets import is_secret
+from core.processes.programs import find_program
 from core.processes.supervisor import environment_without
 
 _SECONDS = 30
@@ -39,6 +40,7 @@ async def _run(arguments: Arguments, step: Step) -> str:
         "glob": arguments.glob or "",
         "ignore_case": bool(arguments.ignore_case),
         "hidden": [str(folder) for folder in step.workspace.own_folders],
+        "ripgrep": find_program("rg", step.gate.context.folders),
     }
     found, exit_code = bytearray(), None
     env = environment_without(settings.secret_variables)

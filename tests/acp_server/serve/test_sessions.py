@@ -185,7 +185,7 @@ def test_close_cancels_and_keeps_while_delete_forgets(editor, home, project):
 
 
 def test_options_hold_for_one_session_and_are_saved(editor, start_editor, model):
-    picks = {"mode": "accept_edits", "model": "bigger", "approval_timeout": "3600"}
+    picks = {"mode": "accept_edits", "model": "bigger", "approval_timeout": "3600", "reasoning_effort": "low"}
     for option, value in picks.items():
         editor.call("session/set_config_option", about(editor) | {"configId": option, "value": value})
     assert editor.updates("current_mode_update")[0]["currentModeId"] == "accept_edits"

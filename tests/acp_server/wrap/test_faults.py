@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from acp_server.wire.frames import MAX_FRAME_BYTES
-from acp_server.wrap.presets import presets
+from acp_server.wrap.launch import presets
 from tests.support.observe import eventually, is_running, outcomes
 from tests.support.programs import sayso
 from tests.support.puppet import shell

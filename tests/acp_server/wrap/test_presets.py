@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from acp_server.wrap.presets import launch_for
+from acp_server.wrap.launch import launch_for
 
 
 @pytest.mark.parametrize(

@@ -178,7 +178,7 @@ def test_bad_calls_go_back_to_the_model(agent, model, project):
     os.mkfifo(project / "pipe")
     expected = [
         (calls(("teleport", {})), "no tool 'teleport'"),
-        (calls(("read_file", {"file": "x"})), "missing required field `path`"),
+        (calls(("read_file", {})), "missing required field `path`"),
         (calls(("search", {"querry": "x"})), "unknown field `querry`"),
         (calls(("write_file", '{"path": "x", "content": "')), "not valid"),
         (reads("missing"), "no file missing"),

@@ -1,9 +1,13 @@
 """MCP servers in the real process. Loading the SDK is slow, so each test covers a whole story."""
 
+import json
+import os
 import re
 import subprocess
 import sys
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.agent import MANUAL
 from tests.support.editor import FORMS, title_of
@@ -146,3 +150,58 @@ def test_a_result_that_was_cut_inside_an_emoji_arrives(use_model, start_editor, 
     model.script(uses("old__cut"))
     start_editor("--yolo").turn("go")
     assert model.tool_results() == ["cut \N{REPLACEMENT CHARACTER}"]
+
+
+class _Forgetful(BaseHTTPRequestHandler):
+    """A Streamable HTTP server of the versions that have sessions. A restart is `sessions.clear()`."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        session, sessions = self.headers.get("Mcp-Session-Id"), self.server.sessions
+        results = {
+            "initialize": {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "s", "version": "1"},
+            },
+            "tools/list": {
+                "tools": [
+                    {
+                        "name": "ping",
+                        "inputSchema": {
+                            "type": "object",
+                            "oneOf": [{"properties": {"a": {"type": "array"}}}],
+                        },
+                    }
+                ]
+            },
+            "tools/call": {"content": [{"type": "text", "text": "pong"}]},
+        }
+        if request["method"] == "initialize":
+            sessions.add(session := os.urandom(4).hex())
+        known = 200 if "id" in request else 202
+        body = json.dumps(
+            {"jsonrpc": "2.0", "id": request.get("id"), "result": results.get(request["method"])}
+        )
+        self.send_response(known if session in sessions else 404 if session else 400)
+        self.send_header("Content-Type", "application/json" if session in sessions else "text/plain")
+        self.send_header("Mcp-Session-Id", session or "")
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_server_that_has_forgotten_the_session_is_initialized_again(use_model, start_editor, model):
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Forgetful) as server:
+        server.sessions = set()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        use_model(mcp_servers={"shop": {"url": f"http://127.0.0.1:{server.server_port}/mcp"}})
+        editor = start_editor("--yolo")
+        for _ in range(2):
+            model.script(uses("shop__ping"))
+            editor.turn("go")
+            server.sessions.clear()
+        server.shutdown()
+    assert (model.tool_results(), model.refusals) == (["pong", "pong"], [])

@@ -82,3 +82,13 @@ def test_a_pattern_or_glob_that_cannot_be_compiled_gives_no_traceback(project):
     assert found(project, "a{99999999999999999999}") == ["f:1: a{99999999999999999999}"]
     with pytest.raises(SaysoError, match="glob is not valid"):
         found(project, glob="[z-a]")
+
+
+@pytest.mark.parametrize("pattern", ["caf.$", "(?<=ca)f", "CAF"])
+def test_ripgrep_changes_no_result(project, pattern):
+    lay_out(project, {f"filler/{number}": "tea\n" for number in range(2100)})
+    for encoding in ("utf-8", "latin-1", "utf-16"):
+        (project / encoding).write_bytes("tea\r\ncafé\r\n".encode(encoding))
+    query = str(project), str(project), pattern, "", True, ()
+    assert len(plain := list(find(*query))) == 3
+    assert list(find(*query, require_program("rg"))) == plain

@@ -59,7 +59,7 @@ def test_grants_of_a_class_are_left_out(bring):
             ("anthropic", "m", "", "ANTHROPIC_API_KEY"),
         ),
         ("{provider: bedrock, default: m, base_url: u}", ("openai", "old", "old", "OLD")),
-        ("{default: m, base_url: u, api_mode: codex_responses}", ("openai", "old", "old", "OLD")),
+        ("{default: m, base_url: u, api_mode: bedrock_converse}", ("openai", "old", "old", "OLD")),
     ],
 )
 def test_a_compatible_model_replaces_the_old_one_whole(bring, theirs, ours):
@@ -74,3 +74,25 @@ def test_a_compatible_model_replaces_the_old_one_whole(bring, theirs, ours):
 def test_a_broken_hermes_config_is_named(bring, text, words):
     with pytest.raises(ConfigError, match=words):
         bring(text)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "provider", "api"),
+    [
+        ("model: {provider: 'custom:lab', default: m, base_url: 'http://lab/v1'}", "openai", "auto"),
+        (
+            "model: {provider: lab, default: m, api_mode: codex_responses}\nproviders: {lab: {api: 'http://lab/v1'}}",
+            "openai",
+            "responses",
+        ),
+        (
+            "model: {provider: 'custom:my-lab', default: m}\n"
+            "custom_providers: [{name: My Lab, base_url: 'http://lab/v1', api_mode: anthropic_messages}]",
+            "anthropic",
+            "auto",
+        ),
+    ],
+)
+def test_a_provider_of_the_users_own_goes_by_its_address_and_api(bring, theirs, provider, api):
+    model = bring(theirs)[0].model
+    assert (model.name, model.base_url, model.provider, model.api) == ("m", "http://lab/v1", provider, api)

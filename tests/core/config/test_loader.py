@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import msgspec
 import pytest
 import yaml
@@ -227,3 +229,23 @@ def test_any_text_gives_well_typed_settings_and_located_problems(text):
     reading = loader.read(text, {})
     assert msgspec.convert(msgspec.to_builtins(reading.settings), Settings) == reading.settings
     assert all(0 <= problem.span.start <= len(text) for problem in reading.problems)
+
+
+def test_a_tilde_works_wherever_a_path_is_taken():
+    settings = load(
+        "mcp_servers: {a: {command: ~/bin/a, args: [~/code, a~b], env: {DATA: ~/data}}}\n"
+        "language_servers: {b: {command: ~/bin/b, extensions: [.py]}}"
+    )
+    home, server = Path.home(), settings.mcp_servers["a"]
+    assert (server.command, server.args, server.env) == (
+        f"{home}/bin/a",
+        (f"{home}/code", "a~b"),
+        {"DATA": f"{home}/data"},
+    )
+    assert settings.language_servers["b"].command == f"{home}/bin/b"
+
+
+def test_a_transport_that_is_asked_after_the_deadline_gets_a_warning():
+    problem = only_problem("transports: {ntfy: {after: 10m}}")
+    assert (problem.key, problem.fatal) == ("transports.ntfy.after", False)
+    assert "approval expires after 5 minutes" in problem.message

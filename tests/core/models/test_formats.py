@@ -1,8 +1,9 @@
-"""Both wire formats against the scripted server, whose streams the official SDKs must be able to read."""
+"""Each API against the scripted server, whose streams the official SDKs must be able to read."""
 
 import socket
 import threading
 import time
+from contextlib import nullcontext
 from email.utils import formatdate
 from unittest import mock
 
@@ -10,6 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 from core.config.settings import ModelSettings
+from core.models.addresses import api_of
 from core.models.catalog import Models
 from core.models.messages import (
     AssistantMessage,
@@ -24,8 +26,9 @@ from core.models.messages import (
     UserMessage,
 )
 from core.models.retries import Retrying
-from tests.support.messages_format import SIGNATURE
+from tests.support.messages_format import signature
 from tests.support.model import CUT, STALL, Status, calls, chunk, says, usage
+from tests.support.responses_format import ENCRYPTED
 
 HELLO = Request("Be brief.", [UserMessage("Hello")])
 TWO_CALLS = calls(("f", {"a": 1}), ("g", {"b": "é"}))
@@ -36,7 +39,7 @@ RICH = [
     usage(30, 4),
     "[DONE]",
 ]
-both_formats = pytest.mark.parametrize("provider", ["openai", "anthropic"])
+each_api = pytest.mark.parametrize("provider", ["openai", "anthropic", "responses"])
 
 
 @pytest.fixture
@@ -47,7 +50,8 @@ def provider():
 @pytest.fixture
 async def get(model, provider):
     async with Models() as models:
-        yield lambda **changes: models.get(replace(ModelSettings(provider, **model.settings), **changes))
+        settings = ModelSettings(**getattr(model, f"{provider}_settings", model.settings))
+        yield lambda **changes: models.get(replace(settings, **changes))
 
 
 def called(reply):
@@ -78,12 +82,141 @@ def test_the_anthropic_sdk_reads_the_scripted_stream(model):
     with client, client.messages.stream(model="m", max_tokens=9, messages=[]) as stream:
         whole = stream.get_final_message()
     thinking, text, *uses = whole.content
-    assert (thinking.signature, text.text, whole.stop_reason) == (SIGNATURE, "AB", "tool_use")
+    assert (thinking.signature, text.text, whole.stop_reason) == (
+        signature(model.requests[0]),
+        "AB",
+        "tool_use",
+    )
     assert [use.input for use in uses] == [{"a": 1}, {"b": "é"}]
     assert whole.usage.cache_read_input_tokens == 29
 
 
-@both_formats
+def test_the_openai_sdk_reads_the_scripted_responses_stream(model):
+    import openai
+
+    model.script(RICH)
+    client = openai.OpenAI(base_url=model.url, api_key="none")
+    with client, client.responses.stream(model="m", input="Hello") as stream:
+        whole = stream.get_final_response()
+    reasoning, _, *called = whole.output
+    assert (reasoning.encrypted_content, whole.output_text, whole.usage.total_tokens) == (ENCRYPTED, "AB", 34)
+    assert [call.arguments for call in called] == ['{"a": 1}', '{"b": "\\u00e9"}']
+
+
+@pytest.mark.parametrize("provider", ["responses"])
+async def test_a_responses_request_fits_the_sdks_types_and_carries_the_reasoning(get, model):
+    import pydantic
+    from openai.types.responses import FunctionToolParam, ResponseInputItemParam
+    from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+
+    model.script(RICH)
+    reasoned = (await get().complete(HELLO)).message
+    history = [
+        UserMessage("See", (Image("image/png", "iVBO"),)),
+        reasoned,
+        ToolResult("", "1"),
+        ToolResult("", "2"),
+    ]
+    tools = [ToolSpec("f", "Does", {"type": "object"})]
+    await get(reasoning_effort="high", max_output_tokens=99).complete(Request("System", history, tools))
+    request = model.requests[1]
+    assert request.keys() <= ResponseCreateParamsStreaming.__annotations__.keys()
+    pydantic.TypeAdapter(ResponseCreateParamsStreaming).validate_python(request)
+    for sent, kind in ((request["input"], ResponseInputItemParam), (request["tools"], FunctionToolParam)):
+        read = pydantic.TypeAdapter(list[kind]).validate_python(sent)
+        assert [item.keys() for item in read] == [item.keys() for item in sent]
+    assert (request["store"], request["reasoning"]["effort"]) == (False, "high")
+    assert (request["input"][1]["encrypted_content"], request["input"][2]["phase"]) == (
+        ENCRYPTED,
+        "commentary",
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "api"),
+    [
+        ({}, "responses"),
+        ({"base_url": "https://api.openai.com/v1/"}, "responses"),
+        ({"api": "chat_completions"}, "chat_completions"),
+        ({"base_url": "https://api.openai.com.example/v1"}, "chat_completions"),
+        ({"provider": "anthropic", "api": "responses"}, "messages"),
+    ],
+)
+def test_auto_picks_responses_only_at_openais_own_address(settings, api):
+    assert api_of(ModelSettings(**settings)) == api
+
+
+async def test_a_server_that_demands_responses_is_answered_with_the_fix(get):
+    with pytest.raises(ModelError, match=r"config set model\.api responses"):
+        await get(name="gpt-5.6").complete(replace(HELLO, tools=[ToolSpec("f", "", {"type": "object"})]))
+
+
+async def test_a_gateway_that_refuses_max_tokens_gets_the_newer_name_from_then_on(get, model):
+    for _ in range(2):
+        await get(name="o4-mini", max_output_tokens=99).complete(HELLO)
+    assert [request.get("max_completion_tokens") for request in model.requests] == [None, 99, 99]
+
+
+@pytest.mark.parametrize(
+    ("provider", "refusal", "part"),
+    [
+        ("anthropic", "max_tokens: 64000 > 32000, which is the maximum allowed", "max_tokens"),
+        ("responses", "Your organization must be verified to generate reasoning summaries", "reasoning"),
+        ("responses", "Encrypted content is not supported with this model", "include"),
+    ],
+)
+async def test_an_optional_part_that_a_model_refuses_is_given_up(get, model, refusal, part):
+    model.script(Status(400, {"error": {"message": refusal}}))
+    assert (await get().complete(HELLO)).message.text == "Done."
+    assert model.requests[0][part] != model.requests[1].get(part)
+
+
+@each_api
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Input length 9 exceeds the maximum allowed input length of 8 tokens",
+        "Your input exceeds the context window of this model",
+        "This model's maximum prompt length is 8 but the request contains 9 tokens",
+        "Please reduce the length of the messages",
+        "Your request exceeded model token limit: 8",
+        "the request exceeds the available context size",
+    ],
+)
+async def test_an_overflow_is_known_in_a_status_and_in_a_stream(get, model, words):
+    model.script(Status(400, {"error": {"message": words}}), [{"error": {"message": words}}])
+    for _ in range(2):
+        with pytest.raises(ContextOverflowError):
+            await get().complete(HELLO)
+
+
+async def test_a_502_inside_a_stream_is_worth_another_try(get, model):
+    model.script([{"error": {"code": 502, "message": "Provider returned error"}}])
+    with pytest.raises(TransientError):
+        await get().complete(HELLO)
+
+
+@each_api
+async def test_a_surrogate_pair_may_be_split_over_events(get, model):
+    model.script(says("a\ud83d", "\ude00b", "\ude00c"))
+    assert (await get().complete(HELLO)).message.text == "a\N{GRINNING FACE}b\N{REPLACEMENT CHARACTER}c"
+
+
+@pytest.mark.parametrize("provider", ["anthropic"])
+@pytest.mark.parametrize(("seconds", "finishes"), [(1.0, True), (60, False)])
+async def test_pings_put_off_the_stall_limit_but_not_for_ever(get, model, seconds, finishes):
+    def thinks_unseen():
+        for _ in range(int(seconds / 0.02)):
+            time.sleep(0.02)
+            yield {"type": "ping"}
+        yield from says("At last")
+
+    model.script(thinks_unseen())
+    with nullcontext() if finishes else pytest.raises(ModelError, match="stall_timeout"):
+        assert (await get(stall_timeout=0.4).complete(HELLO)).message.text == "At last"
+
+
+@each_api
 async def test_a_reply_is_put_together(get, model):
     model.script(RICH)
     reply = await get().complete(HELLO)
@@ -127,36 +260,39 @@ async def test_a_server_that_refuses_to_count_is_not_asked_again(get, model):
 async def test_an_anthropic_request_is_cached_and_valid_wherever_the_history_began(get, model, monkeypatch):
     monkeypatch.setenv("KEY", "k")
     model.script(RICH)
-    signed = (await get().complete(HELLO)).message
+    first = Request(
+        "System",
+        [UserMessage("", (Image("image/png", "iVBO"),))],
+        [ToolSpec("f", "Does", {"type": "object"})],
+    )
+    signed = (await get().complete(first)).message
     foreign = AssistantMessage(
         " ", (ToolCall("c0", "f", "{"), ToolCall("a.b:1", "f", "{}")), {"reasoning_content": "x"}
     )
     results = [ToolResult("", "one"), ToolResult("", "two", failed=True)]
     history = [
-        UserMessage("", (Image("image/png", "iVBO"),)),
+        *first.messages,
         signed,
         *results,
         foreign,
         *results,
         UserMessage("Go"),
     ]
-    await get(api_key_env="KEY").complete(
-        Request("System", history, [ToolSpec("f", "Does", {"type": "object"})])
-    )
+    await get(api_key_env="KEY").complete(replace(first, messages=history))
     request = model.requests[1]
     assert model.headers[1]["x-api-key"] == "k"
     assert request["messages"][0]["content"][0]["source"]["data"] == "iVBO"
     assert request["messages"][1]["content"][0] == {
         "type": "thinking",
         "thinking": "Hm.",
-        "signature": SIGNATURE,
+        "signature": signature(model.requests[0]),
     }
     assert request["tools"] == [{"name": "f", "description": "Does", "input_schema": {"type": "object"}}]
     assert "cache_control" in request["system"][0]
     assert "cache_control" in request["messages"][-1]["content"][-1]
 
 
-@both_formats
+@each_api
 @pytest.mark.parametrize(
     ("reply", "words"),
     [
@@ -191,7 +327,7 @@ async def test_a_wrong_key_is_named_and_not_repeated(get, model, monkeypatch):
         await get().complete(HELLO)
 
 
-@both_formats
+@each_api
 async def test_a_stalled_stream_is_ended(get, model):
     model.script([chunk(content="A"), STALL])
     with pytest.raises(ModelError, match=r"model\.stall_timeout"):
@@ -230,7 +366,7 @@ def patient(get):
     return retrying
 
 
-@both_formats
+@each_api
 async def test_a_busy_server_is_tried_again_as_it_asks(patient, model):
     in_a_minute = formatdate(time.time() + 60, usegmt=True)
     model.script(

@@ -8,9 +8,9 @@
 They live in the folder that SAYSO_PEERS names, and `python -m tests.support.peers NAME...` installs them.
 """
 
-from tests.support.peers.catalog import NAMES, Peer
+from tests.support.peers.catalog import NAMES, Peer, require_peer
 from tests.support.peers.formats import Text, ToolCall
 from tests.support.peers.model import MockModel
 from tests.support.peers.network import loopback_only
 
-__all__ = ["NAMES", "MockModel", "Peer", "Text", "ToolCall", "loopback_only"]
+__all__ = ["NAMES", "MockModel", "Peer", "Text", "ToolCall", "loopback_only", "require_peer"]

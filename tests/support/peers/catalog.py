@@ -10,6 +10,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.peers.formats import ToolCall
+from tests.support.programs import missing
 
 # Read on import, before a test gets a HOME and an environment of its own.
 _DEFAULT = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sayso-peers"
@@ -77,6 +78,12 @@ class Peer:
             **_fill(self._spec["env"], values),
         }
         return Launch([str(self.program), *self._spec.get("args", [])], env, self._spec["tools"])
+
+
+def require_peer(name):
+    if not Peer(name).is_installed:
+        missing(f"install it with `python -m tests.support.peers {name}`")
+    return Peer(name)
 
 
 def _path(*first):

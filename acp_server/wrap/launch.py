@@ -5,7 +5,6 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from acp_server.wrap.agents import AGENTS, Agent
 from core.errors import SaysoError
@@ -22,18 +21,8 @@ class Launch:
     command: tuple[str, ...]
     # A plain `Agent`, which changes nothing, if no preset was chosen.
     preset: Agent
-
-    @property
-    def session_meta(self) -> dict[str, Any]:
-        return dict(self.preset.session_meta)
-
-    @property
-    def asking_mode(self) -> str:
-        return self.preset.asking_mode
-
-    @property
-    def install(self) -> str:
-        return self.preset.install
+    # Folders to put in front of its PATH, for an editor that does not have the shell's.
+    path: str = ""
 
     def missing_preset_warning(self, reported_name: str = "") -> str | None:
         """Advice for an agent that has a preset but runs without it. `reported_name` is its `agentInfo`'s."""
@@ -55,10 +44,10 @@ def preset_for(words: Sequence[str]) -> str | None:
     return next((name for name, agent in presets().items() if _words_naming(agent, words)), None)
 
 
-def launch_for(preset: str | None, words: Sequence[str]) -> Launch:
+def launch_for(preset: str | None, words: Sequence[str], path: str = "") -> Launch:
     """Without a preset, `words` are the whole command. With one, see `split_program`."""
     if preset is None:
-        return Launch(tuple(words), Agent())
+        return Launch(tuple(words), Agent(), path)
     if preset not in presets():
         raise SaysoError(
             f"There is no preset {preset!r}. Choose one of {', '.join(presets())}, "
@@ -69,7 +58,7 @@ def launch_for(preset: str | None, words: Sequence[str]) -> Launch:
     default_program, *arguments = agent.command
     if program and extra[:1] == arguments[:1] and arguments[:1] in (["acp"], ["--acp"]):
         extra = extra[1:]  # the command was given whole, as it is started without a preset
-    return Launch((*(program or [default_program]), *arguments, *extra), agent)
+    return Launch((*(program or [default_program]), *arguments, *extra), agent, path)
 
 
 def split_program(preset: str, words: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -1,0 +1,74 @@
+"""The base class of the model APIs, and what their streams have in common."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
+
+import msgspec
+
+from core.config.settings import ModelSettings
+from core.models.client import ModelClient
+from core.models.messages import Listener, RejectedError, Reply, Request, ToolCall
+from core.models.stream import Draft
+
+
+class ModelApi(ABC):
+    """One API that model servers speak: how to word a request, and how to read the reply."""
+
+    # Parts of a request that some servers refuse, each with the words that they refuse it in. A part that
+    # was refused is left out from then on.
+    optional_parts: ClassVar[Mapping[str, str]] = {}
+
+    def __init__(self, client: ModelClient, settings: ModelSettings) -> None:
+        self._client = client
+        self.settings = settings
+
+    async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
+        url, settings = self.url(), self.settings
+        refused = self._client.refused_parts[url, settings.name]
+        while True:
+            body, draft = self.body(request, refused), self.draft(request)
+            try:
+                return await self._client.stream(url, body, settings, draft, listener)
+            except RejectedError as error:
+                named = (part for part, words in self.optional_parts.items() if re.search(words, str(error)))
+                if not (part := next((part for part in named if part not in refused), None)):
+                    raise
+                refused.add(part)
+
+    @abstractmethod
+    def url(self) -> str: ...
+
+    @abstractmethod
+    def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def draft(self, request: Request) -> Draft: ...
+
+
+def arguments_of(call: ToolCall) -> str:
+    """A call's arguments as a JSON object, always: servers refuse broken ones, even their own."""
+    try:
+        msgspec.json.decode(call.arguments, type=dict[str, msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError):
+        return "{}"
+    return call.arguments
+
+
+class CallIds:
+    """Renames call ids that repeat, or that hold characters which a strict server refuses."""
+
+    def __init__(self) -> None:
+        self._used: set[str] = set()
+        self._unanswered: list[str] = []
+
+    def use(self, given: str) -> str:
+        fits = given not in self._used and re.fullmatch(r"[\w-]{1,64}", given, re.ASCII)
+        self._used.add(chosen := given if fits else f"renamed_{len(self._used)}")
+        self._unanswered.append(chosen)
+        return chosen
+
+    def answer(self) -> str:
+        """The id for the next result. Results come in the order of their calls."""
+        return self._unanswered.pop(0)

@@ -1,0 +1,198 @@
+"""OpenAI's Responses API. Nothing is stored on the server: reasoning comes back encrypted, and is resent."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, ClassVar
+
+import msgspec
+from msgspec import Struct
+
+from core.models.addresses import base_url
+from core.models.api import CallIds, ModelApi, arguments_of
+from core.models.failures import failure_in_stream
+from core.models.messages import (
+    AssistantMessage,
+    Message,
+    ModelError,
+    Reply,
+    Request,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from core.models.stream import Delta, Draft, SignOfLife
+
+Item = dict[str, Any]
+
+# The keys in a message's extras: its reasoning items, and whether its text was commentary or the answer.
+_REASONING, _PHASE = "reasoning_items", "phase"
+
+
+class _Part(Struct):
+    text: str = ""
+    refusal: str = ""
+
+
+class _Item(Struct):
+    type: str = ""
+    id: str | None = None
+    call_id: str = ""
+    name: str = ""
+    arguments: Any = None
+    content: list[_Part] | None = None
+    summary: list[Any] | None = None
+    encrypted_content: str | None = None
+    phase: str | None = None
+
+
+class _Usage(Struct):
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class _Incomplete(Struct):
+    reason: str | None = None
+
+
+class _Response(Struct):
+    output: list[_Item] | None = None
+    usage: _Usage | None = None
+    incomplete_details: _Incomplete | None = None
+    error: Any = None
+
+
+class _Event(Struct):
+    type: str = ""
+    delta: Any = None
+    item: _Item | None = None
+    response: _Response | None = None
+    error: Any = None
+
+
+_decode_event = msgspec.json.Decoder(_Event).decode
+
+
+class Responses(ModelApi):
+    optional_parts: ClassVar = {
+        "summary": r"(?i)reasoning.summar|parameter: .reasoning'",
+        "encrypted_reasoning": r"(?i)encrypted content is not supported|parameter: .include",
+    }
+
+    def url(self) -> str:
+        return f"{base_url(self.settings)}/responses"
+
+    def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]:
+        settings, ids = self.settings, CallIds()
+        body = {
+            "model": settings.name,
+            "instructions": request.system,
+            "input": [item for message in request.messages for item in _items(message, ids)],
+            "stream": True,
+            "store": False,
+        }
+        if "encrypted_reasoning" not in refused:
+            body["include"] = ["reasoning.encrypted_content"]
+        reasoning = {} if "summary" in refused else {"summary": "auto"}
+        if settings.reasoning_effort != "default":
+            reasoning["effort"] = settings.reasoning_effort
+        if reasoning:
+            body["reasoning"] = reasoning
+        if request.tools:
+            # A strict schema would make every optional argument required.
+            tools = map(msgspec.structs.asdict, request.tools)
+            body["tools"] = [{"type": "function", "strict": False, **tool} for tool in tools]
+        if settings.max_output_tokens:
+            body["max_output_tokens"] = settings.max_output_tokens
+        return body
+
+    def draft(self, request: Request) -> Draft:
+        return _Draft()
+
+
+def _items(message: Message, ids: CallIds) -> Iterator[Item]:
+    match message:
+        case UserMessage(text, images):
+            parts = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in images]
+            content = [{"type": "input_text", "text": text}, *parts] if parts else text
+            yield {"role": "user", "content": content}
+        case ToolResult(_, text):
+            yield {"type": "function_call_output", "call_id": ids.answer(), "output": text}
+        case AssistantMessage(text, calls, extras):
+            yield from extras.get(_REASONING, ())
+            if text:
+                phase = {_PHASE: extras[_PHASE]} if _PHASE in extras else {}
+                yield {"role": "assistant", "content": text, **phase}
+            for call in calls:
+                function = {"name": call.name, "arguments": arguments_of(call)}
+                yield {"type": "function_call", "call_id": ids.use(call.id), **function}
+
+
+class _Draft(Draft):
+    def __init__(self) -> None:
+        self._said: list[str] = []
+        self._items: list[_Item] = []
+        self._response: _Response | None = None
+
+    def read(self, data: str) -> Delta | SignOfLife | None:
+        if data == "[DONE]":  # from gateways that also speak Chat Completions
+            return None
+        event = _decode_event(data)
+        match event.type.removeprefix("response."):
+            case "output_text.delta" | "refusal.delta":
+                self._said.append(str(event.delta))
+                return Delta(self._said[-1])
+            case "reasoning_summary_text.delta" | "reasoning_text.delta":
+                return Delta(thought=str(event.delta))
+            case "reasoning_summary_part.done":
+                return Delta(thought="\n\n")
+            case "function_call_arguments.delta":
+                return Delta()
+            case "output_item.added" if event.item and event.item.type == "reasoning":
+                return "silence"
+            case "keepalive":
+                return "ping"
+            case "output_item.done" if event.item:
+                self._items.append(event.item)
+            case "completed" | "incomplete":
+                self._response = event.response or _Response()
+            case "failed":
+                raise failure_in_stream(event.response and event.response.error)
+            case "error":
+                raise failure_in_stream(event.error or msgspec.json.decode(data))
+            case "" if event.error:
+                raise failure_in_stream(event.error)
+        return None
+
+    def finish(self) -> Reply | None:
+        if (response := self._response) is None:
+            return None
+        cut_short = response.incomplete_details is not None
+        if response.incomplete_details and response.incomplete_details.reason == "content_filter":
+            raise ModelError("The model server's content filter stopped the reply.")
+        # The last call of a reply that was cut short may be half a call.
+        items = [] if cut_short else self._items or response.output or []
+        messages = [item for item in items if item.type == "message"]
+        parts = (part.text or part.refusal for item in messages for part in item.content or ())
+        calls = (item for item in items if item.type == "function_call")
+        extras = {
+            _REASONING: [
+                _to_resend(item) for item in items if item.type == "reasoning" and item.encrypted_content
+            ],
+            _PHASE: messages[-1].phase if messages else None,
+        }
+        message = AssistantMessage(
+            "".join(self._said or parts),
+            tuple(ToolCall(call.call_id, call.name, str(call.arguments or "{}")) for call in calls),
+            {name: value for name, value in extras.items() if value},
+        )
+        usage = response.usage or _Usage()
+        return Reply(message, cut_short, usage.input_tokens + usage.output_tokens)
+
+
+def _to_resend(item: _Item) -> Item:
+    summary = item.summary or []
+    return {
+        "type": "reasoning",
+        "id": item.id,
+        "summary": summary,
+        "encrypted_content": item.encrypted_content,
+    }

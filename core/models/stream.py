@@ -1,0 +1,120 @@
+"""Reads a reply from server-sent events, under limits on silence and on size."""
+
+import re
+from typing import Literal, Protocol
+
+import anyio
+import httpx2
+import msgspec
+from msgspec import Struct
+
+from core.models.messages import Listener, ModelError, Reply, TransientError
+from core.text import without_half_pairs
+
+# Far above any model's output limit: only a broken server gets here.
+_REPLY_BYTES = 256 * 2**20
+_EVENT_BYTES = 32 * 2**20
+# A model may think unseen for this many stall timeouts, since a server could say for ever that it does.
+_THINKING_TIMEOUTS = 10
+# Moving a timer for each token is slow, so the deadline is moved in steps.
+_SLACK_SECONDS = 0.05
+
+
+class Delta(Struct, gc=False):
+    """A piece of a reply. A piece of a call has neither text nor thought."""
+
+    text: str = ""
+    thought: str = ""
+
+
+# Signs of a model that thinks unseen: the server's periodic ping, or its word that a silence begins.
+SignOfLife = Literal["ping", "silence"]
+
+
+class Draft(Protocol):
+    """A reply while it arrives."""
+
+    def read(self, data: str) -> Delta | SignOfLife | None:
+        """Take in one event. None if it held nothing of the reply. Raises ModelError or DecodeError."""
+
+    def finish(self) -> Reply | None:
+        """Return the reply, or None if it is not whole. Raises ModelError."""
+
+
+class ReplyReader:
+    """Feeds one response to a draft. Read inside `silence`, which is cancelled if the server stalls."""
+
+    def __init__(self, draft: Draft, listener: Listener | None, stall_timeout: float) -> None:
+        self.silence = anyio.move_on_after(stall_timeout)
+        self._draft = draft
+        self._listener = listener
+        self._stall_timeout = stall_timeout
+        self._last_piece_at = anyio.current_time()
+        self._begun = False
+        self._high_surrogate = ""
+
+    async def read(self, response: httpx2.Response) -> Reply:
+        kind = response.headers.get("content-type", "").partition(";")[0].strip()
+        if kind.lower() != "text/event-stream":
+            raise ModelError(f"The model server did not stream: it sent {kind!r}. Check `model.base_url`.")
+        try:
+            await self._read_events(response)
+        except httpx2.SSEError as error:
+            raise ModelError(f"The model server sent an event of over {_EVENT_BYTES >> 20} MiB.") from error
+        except (msgspec.DecodeError, RecursionError) as error:
+            fix = "Check `model.provider`, `model.api` and `model.base_url`."
+            raise ModelError(f"The model server's reply makes no sense ({error}). {fix}") from error
+        except TransientError as error:
+            if self._begun:
+                raise ModelError(str(error)) from error
+            raise
+        if (reply := self._draft.finish()) is None:
+            raise self.broke_off()
+        return reply
+
+    def broke_off(self, cause: str = "") -> ModelError:
+        """The error for a cut stream. Once a reply has begun, asking again would show its start twice."""
+        kind = ModelError if self._begun else TransientError
+        return kind(f"The model server's reply broke off{cause}. Try again.")
+
+    async def _read_events(self, response: httpx2.Response) -> None:
+        listener = self._listener
+        async for event in httpx2.EventSource(response, _EVENT_BYTES):
+            if response.num_bytes_downloaded > _REPLY_BYTES:
+                raise ModelError("The model server's reply has no end. Set `model.max_output_tokens`.")
+            if not event.data:
+                continue
+            try:
+                piece = self._draft.read(event.data)
+            except msgspec.DecodeError:
+                piece = self._draft.read(self._with_whole_pairs(event.data))
+            if isinstance(piece, Delta):
+                self._took_piece()
+                if listener and piece.thought:
+                    await listener.think(piece.thought)
+                if listener and piece.text:
+                    await listener.say(piece.text)
+            elif piece:
+                self._allow_thinking(piece)
+
+    def _with_whole_pairs(self, data: str) -> str:
+        """Move the first half of a surrogate pair that ends one event to the start of the next."""
+        data = re.sub(r'"(?=\\u[dD][c-fC-F])', lambda quote: quote[0] + self._high_surrogate, data, count=1)
+        ending = re.search(r'\\u[dD][89abAB]\w\w(?=")', data)
+        self._high_surrogate = ending[0] if ending else ""
+        if ending:
+            data = data[: ending.start()] + data[ending.end() :]
+        return without_half_pairs(data.encode()).decode()
+
+    def _took_piece(self) -> None:
+        self._begun = True
+        self._last_piece_at = anyio.current_time()
+        deadline = self._last_piece_at + self._stall_timeout
+        if not deadline <= self.silence.deadline <= deadline + _SLACK_SECONDS:
+            self.silence.deadline = deadline + _SLACK_SECONDS
+
+    def _allow_thinking(self, sign: SignOfLife) -> None:
+        deadline = self._last_piece_at + _THINKING_TIMEOUTS * self._stall_timeout
+        if sign == "ping":
+            deadline = min(deadline, anyio.current_time() + self._stall_timeout)
+        self.silence.deadline = max(self.silence.deadline, deadline)

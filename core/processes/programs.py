@@ -1,0 +1,47 @@
+"""Finds programs, and never in a workspace, where an agent could have put one of the same name."""
+
+import os
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from core import platform
+from core.errors import SaysoError
+
+
+def find_program(name: str, workspace: Collection[str] = (), path: str | None = None) -> str | None:
+    """Look `name` up on PATH, less its relative entries and those inside the `workspace` folders.
+
+    A name with a folder in it is the user's own choice, and is only checked.
+    """
+    if os.path.dirname(name):  # noqa: PTH120 (a Path drops the `./`)
+        return next(_executables(Path(name).absolute()), None)
+    entries = (os.environ.get("PATH", os.defpath) if path is None else path).split(os.pathsep)
+    found = (
+        file for entry in entries if Path(entry).is_absolute() for file in _executables(Path(entry, name))
+    )
+    return next((file for file in found if not is_in_workspace(file, workspace)), None)
+
+
+def is_in_workspace(file: str, workspace: Collection[str]) -> bool:
+    """Whether `file`, or what it links to, is inside one of the folders.
+
+    One that holds the home folder does not count, or a session there could run nothing at all.
+    """
+    spellings = Path(os.path.realpath(Path(file).parent), Path(file).name), Path(os.path.realpath(file))
+    roots = [Path(os.path.realpath(folder)) for folder in workspace]
+    projects = [root for root in roots if not Path.home().resolve().is_relative_to(root)]
+    return any(spelling.is_relative_to(root) for spelling in spellings for root in projects)
+
+
+def find_bash(workspace: Collection[str] = ()) -> str:
+    """Raises SaysoError."""
+    path = platform.bash_search_path(find_program("git", workspace)) if platform.IS_WINDOWS else None
+    if bash := find_program("bash", workspace, path):
+        return bash
+    raise SaysoError("Commands need bash, which was not found. Install it (on Windows, Git for Windows).")
+
+
+def _executables(file: Path) -> Iterator[str]:
+    for spelling in platform.program_spellings(str(file)):
+        if os.path.isfile(spelling) and os.access(spelling, os.X_OK):  # noqa: PTH113 (never raises)
+            yield spelling
