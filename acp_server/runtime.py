@@ -17,7 +17,6 @@ from core.gate.gate import open_gate
 from core.gate.policy_context import policy_context
 from core.gate.reviewer import reviewer_clears
 from core.gate.services import GateServices
-from core.lazy_import import preload
 from core.logs import log_to_file
 from core.models.catalog import Models
 from core.platform import STOP_SIGNALS
@@ -78,7 +77,6 @@ async def _warm_up(state: State) -> None:
     with suppress(StoreError):  # the first decision meets it again, and reports it
         anywhere = policy_context(state, Settings(), str(Path.home()))
         await anyio.to_thread.run_sync(warm_up, anywhere, abandon_on_cancel=True)
-    await preload("filelock")
 
 
 async def _on_stop_signal(stop: Callable[[], None]) -> None:

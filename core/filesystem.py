@@ -1,10 +1,13 @@
 """Creates private folders, and replaces a file so that a reader, or a crash, sees the old or the new one."""
 
+import errno
 import os
-import stat
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from core import platform
 from core.errors import SaysoError
 
 PRIVATE = 0o600
@@ -19,36 +22,51 @@ def make_private_dir(folder: Path) -> Path:
 
 
 def write_atomically(path: Path, data: bytes, mode: int | None = PRIVATE) -> None:
-    """Replace or create the file at `path`. A symlink stays one. Raises SaysoError.
-
-    With no `mode`, a file keeps its own permissions, and a new one gets the usual ones.
-    """
+    """Replace or create the file at `path`, and its folder. A symlink stays one. Raises SaysoError."""
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".sayso-{os.urandom(6).hex()}")
     try:
-        exists = target.exists()
-        # A rename would go through, but whoever made the file read-only meant it.
-        if exists and not os.access(target, os.W_OK):
-            raise SaysoError(f"{path} is read-only, so it was left as it is.")
         make_private_dir(target.parent)
-        try:
-            draft.touch(0o666 if mode is None and not exists else PRIVATE, exist_ok=False)
-            with draft.open("wb") as file:
-                if mode is not None:
-                    draft.chmod(mode)
-                elif exists:
-                    _copy_permissions(target.stat(), draft)
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        replace_file(target, data, mode)
     except OSError as error:
         raise SaysoError(f"{path} cannot be written ({error.strerror}), so it was left as it is.") from None
 
 
-def _copy_permissions(source: os.stat_result, draft: Path) -> None:
-    with suppress(OSError, AttributeError):  # only root may give a file away, and Windows has no `chown`
-        os.chown(draft, source.st_uid, source.st_gid)
-    draft.chmod(stat.S_IMODE(source.st_mode))
+def replace_file(file: Path, data: bytes, mode: int | None) -> None:
+    """Rename a new file over `file`. Raises OSError.
+
+    With no `mode`, a file keeps its own permissions, and a new one gets the usual ones.
+    """
+    exists = file.exists()
+    # A rename would go through, but whoever made the file read-only meant it.
+    if exists and not os.access(file, os.W_OK):
+        raise PermissionError(errno.EACCES, "it is read-only")
+    draft = file.with_name(f".sayso-{os.urandom(6).hex()}")
+    first_mode = 0o666 if mode is None and not exists else PRIVATE
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, first_mode)) as opened:
+            opened.write(data)
+            opened.flush()
+            os.fsync(opened.fileno())
+            if mode is not None:
+                platform.path_of_open(opened.fileno(), draft).chmod(mode)
+            elif exists:
+                _copy_metadata(file, platform.path_of_open(opened.fileno(), draft))
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def opened_folder(resolved: Path) -> Iterator[Path]:
+    """Yield a path to a folder that stays that folder. Raises OSError if a link now leads elsewhere."""
+    with platform.holding_folder(resolved) as held:
+        if os.path.realpath(held) != str(resolved):
+            raise OSError(errno.ELOOP, "a folder on its path became a link")
+        yield held
+
+
+def _copy_metadata(source: Path, draft: Path) -> None:
+    """Give `draft` the owner, mode, ACL and extended attributes of `source`, but not its times."""
+    platform.copy_ownership(source, draft)
+    shutil.copystat(source, draft)
+    os.utime(draft)

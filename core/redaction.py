@@ -14,6 +14,8 @@ from functools import cache
 from typing import NamedTuple
 from urllib.parse import quote
 
+from core.text import pieces
+
 MARK = "[redacted]"
 
 _SECRET_KEY = "(?i)token|secret|pass|key|auth|topic|credential|cookie"
@@ -73,14 +75,18 @@ def _patterns() -> _Patterns:
 
 def redact(text: str) -> str:
     """`text` with each secret literal replaced by a mark, in time that grows in line with its length."""
+    parts = list(pieces(_patterns().private_key.sub(_hide_key_lines, text)))
+    uses = Counter(name for part in parts for name in re.findall(r"\$\{?!?(\w+)", part))
+    return "".join(_redact_piece(part, uses) for part in parts)
+
+
+def _redact_piece(text: str, uses: Counter[str]) -> str:
     patterns = _patterns()
-    text = patterns.private_key.sub(_hide_key_lines, text)
     text = patterns.cookies.sub(_hide_cookies, text)
     for pattern in patterns.certain:
         text = pattern.sub(_hide, text)
     for pattern in patterns.likely:
         text = pattern.sub(lambda match: _hide(match) if _could_be_password(match) else match[0], text)
-    uses = Counter(re.findall(r"\$\{?!?(\w+)", text))
     return patterns.named.sub(lambda match: _hide(match) if _is_literal(match, uses) else match[0], text)
 
 

@@ -1,10 +1,15 @@
-"""A task group for code whose errors are meant to be caught or read."""
+"""Running tasks and threads beside the event loop's other work."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+
+T = TypeVar("T")
+
+_LARGE = 4000
 
 
 @asynccontextmanager
@@ -17,3 +22,8 @@ async def task_group() -> AsyncIterator[TaskGroup]:
         if len(errors.exceptions) > 1:
             raise
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
+
+
+async def off_loop_if_large(size: int, work: Callable[[], T]) -> T:
+    """Run `work` in a thread if its input has so many characters that it could hold up a deadline."""
+    return await anyio.to_thread.run_sync(work, abandon_on_cancel=True) if size > _LARGE else work()

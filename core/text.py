@@ -1,6 +1,9 @@
 """Making untrusted text safe to show."""
 
 import re
+from collections.abc import Iterator
+
+_PIECE = 32_000
 
 # Controls, and the characters that reorder text or take up no room. Tab and newline stay.
 _HIDDEN = re.compile(
@@ -18,12 +21,12 @@ def without_half_pairs(json: bytes | bytearray) -> bytes:
 
 def visible(text: str) -> str:
     """Spell out every character that could make `text` look like something else."""
-    return _HIDDEN.sub(lambda match: ascii(match[0])[1:-1], text)
+    return "".join(_HIDDEN.sub(lambda match: ascii(match[0])[1:-1], piece) for piece in pieces(text))
 
 
 def one_line(text: str, limit: int | None = None) -> str:
     """Mark line breaks with a symbol, and end with an ellipsis past `limit` characters."""
-    line = text.replace("\n", " ⏎ ")
+    line = (text if limit is None else text[: limit + 1]).replace("\n", " ⏎ ")
     return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
 
 
@@ -42,4 +45,23 @@ def code_span(text: str, limit: int = 80) -> str:
 
 
 def _longest_backtick_run(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)
+    return max(map(len, re.findall("``*", text)), default=0)  # a literal start makes the search fast
+
+
+def valid_unicode(text: str) -> str:
+    """Replace the surrogates in which Python keeps a file name that is not UTF-8. JSON cannot hold them."""
+    return text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\ufffd", text)
+
+
+def pieces(text: str) -> Iterator[str]:
+    """Cut a long text at line ends or, failing those, after separators.
+
+    A regular expression keeps every other thread waiting until it has finished, so it gets a piece at a time.
+    """
+    start = 0
+    while start < len(text):
+        soonest, latest = start + _PIECE, start + 2 * _PIECE
+        ends = (text.find(separator, soonest, latest) + 1 for separator in "\n;, ")
+        end = next(filter(None, ends), latest)
+        yield text[start:end]
+        start = end

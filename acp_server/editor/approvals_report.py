@@ -3,7 +3,7 @@
 import time
 
 from core.gate.session import SessionGate
-from core.store.ledger import Record
+from core.store.ledger import Filter, Record
 from core.text import code_span
 from core.time_format import format_duration
 
@@ -24,7 +24,7 @@ def approvals_report(gate: SessionGate) -> str:
         "Granted for this session": _listed(tuple(grant.label for grant in sorted(gate.grants))),
         "Granted for good": _listed(tuple(stored.grant.label for stored in state.grants.all())),
     }
-    recent = state.ledger.history(limit=_RECENT, session_id=gate.id)
+    recent = list(state.ledger.history(Filter(session_id=gate.id), _RECENT))
     lines = ["**Settings in force**", "", *(f"- {name}: {value}" for name, value in facts.items())]
     lines += ["", "**Recent decisions**", "", *(map(_line, recent) if recent else ["None in this session."])]
     return "\n".join(lines)

@@ -45,34 +45,43 @@ class EditorTerminal:
         self._supervisor = supervisor
 
     async def run(self, call_id: str, spec: CommandSpec, timeout: float) -> Finished | None:
-        script = _launch_script(spec)
         # The editor may pass it all to a shell as one argument, with quotes that multiply its length.
-        if len(script) > ARGUMENT_CHARACTERS // 4 or "\0" in script:
+        if sum(map(len, spec.argv)) > ARGUMENT_CHARACTERS // 4 or "\0" in "".join(spec.argv):
             return None
-        async with self._supervisor.marking() as mark:
-            try:
-                terminal = await self._create(script, spec.cwd, {**spec.env, **mark})
-            except RpcError as error:
-                if error.code == METHOD_NOT_FOUND:
+        terminal, exit_code = None, None
+        try:
+            # Its end sends SIGTERM first, so it comes before the editor's own kill.
+            async with self._supervisor.marking() as mark:
+                script = _launch_script(spec, mark.prelude)
+                if not (terminal := await self._create(script, spec.cwd, {**spec.env, **mark.env})):
                     return None
-                raise SaysoError(f"The editor could not start the command: {error}") from error
-            try:
                 self._cards.show_terminal(call_id, terminal.terminal_id)
-                return await self._finish(terminal, timeout)
-            except RpcError as error:
-                raise SaysoError(
-                    f"The editor lost track of the command, so it was stopped: {error}"
-                ) from error
-            finally:
-                self._tell("terminal/release", terminal)
+                with anyio.move_on_after(timeout):
+                    ended = await self._peer.request("terminal/wait_for_exit", terminal)
+                    exit_code = _exit_code(parse(ended, TerminalExit))
+            return Finished(await self._output(terminal), exit_code)
+        except RpcError as error:
+            raise SaysoError(f"The editor lost track of the command, so it was stopped: {error}") from error
+        finally:
+            if terminal:
+                self._close(terminal, kill=exit_code is None)
 
-    async def _create(self, script: str, cwd: str, env: Mapping[str, str]) -> InTerminal:
+    async def _create(self, script: str, cwd: str, env: Mapping[str, str]) -> InTerminal | None:
+        """Open a terminal. Returns None if the editor has none after all."""
         variables = [NameValue(name, value) for name, value in env.items()]
+        arguments = ["-c", script]
         params = CreateTerminal(
-            self._updates.session_id, find_bash([cwd]), ["-c", script], variables, cwd, _OUTPUT_BYTES
+            self._updates.session_id, find_bash([cwd]), arguments, variables, cwd, _OUTPUT_BYTES
         )
-        with anyio.move_on_after(ANSWER_SECONDS):
-            return self._terminal_in(await self._peer.request("terminal/create", params, self._created_late))
+        try:
+            with anyio.move_on_after(ANSWER_SECONDS):
+                return self._terminal_in(
+                    await self._peer.request("terminal/create", params, self._created_late)
+                )
+        except RpcError as error:
+            if error.code == METHOD_NOT_FOUND:
+                return None
+            raise SaysoError(f"The editor could not start the command: {error}") from error
         raise SaysoError(f"The editor did not open a terminal within {ANSWER_SECONDS} seconds.")
 
     def _terminal_in(self, result: Raw) -> InTerminal:
@@ -80,35 +89,26 @@ class EditorTerminal:
 
     def _created_late(self, result: Raw) -> None:
         with suppress(RpcError):
-            terminal = self._terminal_in(result)
-            self._tell("terminal/kill", terminal)
-            self._tell("terminal/release", terminal)
+            self._close(self._terminal_in(result), kill=True)
 
-    async def _finish(self, terminal: InTerminal, timeout: float) -> Finished:
-        exit_code = None
-        try:
-            with anyio.move_on_after(timeout):
-                ended = await self._peer.request("terminal/wait_for_exit", terminal)
-                exit_code = _exit_code(parse(ended, TerminalExit))
-        finally:
-            if exit_code is None:
-                self._tell("terminal/kill", terminal)
+    async def _output(self, terminal: InTerminal) -> str:
         shown = parse(await self._updates.request("terminal/output", terminal), TerminalOutput)
         output = CappedOutput()
         if shown.truncated:
             output.add(b"[... the editor dropped the start of the output ...]\n")
         output.add(shown.output.encode())
-        return Finished(output.text(), exit_code)
+        return output.text()
 
-    def _tell(self, method: str, terminal: InTerminal) -> None:
-        """Send a request without awaiting its reply, so that a cancelled turn can end at once."""
-        self._peer.outbox.add(encode_call(method, terminal, f"{method}:{terminal.terminal_id}"))
+    def _close(self, terminal: InTerminal, *, kill: bool) -> None:
+        """The replies are not awaited, so that a cancelled turn can end at once."""
+        for method in ("terminal/kill", "terminal/release") if kill else ("terminal/release",):
+            self._peer.outbox.add(encode_call(method, terminal, f"{method}:{terminal.terminal_id}"))
 
 
-def _launch_script(spec: CommandSpec) -> str:
+def _launch_script(spec: CommandSpec, prelude: str) -> str:
     """Should a client fail to quote this script, its bracket is a syntax error, and so nothing runs."""
     folder, unset = shlex.quote(spec.cwd), shlex.join(sorted(spec.unset))
-    return f"(cd -- {folder} && unset -- {unset} && exec {shlex.join(spec.argv)}) </dev/null"
+    return f"({prelude}; cd -- {folder} && unset -- {unset} && exec {shlex.join(spec.argv)}) </dev/null"
 
 
 def _exit_code(ended: TerminalExit) -> int:

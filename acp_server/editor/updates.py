@@ -18,6 +18,7 @@ from acp_server.wire.session_updates import (
     Update,
 )
 from core.errors import SaysoError
+from core.text import valid_unicode
 
 ANSWER_SECONDS = 30
 
@@ -95,12 +96,12 @@ class SessionUpdates:
             return
         lead = "\n\n" if self._mid_paragraph else ""
         self._mid_paragraph, self._message_id = False, None
-        self.send(MessageChunk(TextBlock(f"{lead}{markdown}\n\n"), new_message_id()))
+        self.send(MessageChunk(TextBlock(f"{lead}{valid_unicode(markdown)}\n\n"), new_message_id()))
 
     def alert(self, title: str, description: str | None = None) -> None:
         """Send a warning as a notice, if the editor takes them. It may go unseen, so also add a note."""
         if self.client.offers("session", "notices"):
-            self.send(Notice("warning", title, description))
+            self.send(Notice("warning", valid_unicode(title), description))
 
     async def request(self, method: str, params: InSession) -> Raw:
         """Make a request that needs no person, and so has a short time limit. Raises SaysoError."""

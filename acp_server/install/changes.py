@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from acp_server.install import jsonc
 from acp_server.install.editors import ENTRY, Editor
 from acp_server.install.entry import Entry, agent_name
-from core.config.encoding import TextFile
 from core.errors import SaysoError
 from core.filesystem import PRIVATE, write_atomically
+from core.text_file import TextFile
 
 
 class Change(NamedTuple):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from acp_server.install import jsonc
 from acp_server.install.changes import read_settings, sayso_entries
 from acp_server.install.editors import EDITORS, Editor
-from core.config.encoding import TextFile
 from core.errors import SaysoError
 from core.processes.programs import find_program
+from core.text_file import TextFile
 
 
 class EditorEntry(NamedTuple):

@@ -46,4 +46,5 @@ def _position(cursor: str | None) -> tuple[float, str] | None:
 
 def _info(header: Header) -> SessionInfo:
     updated_at = timestamp(header.updated_at)
-    return SessionInfo(header.id, header.cwd, header.additional_dirs, header.title or None, updated_at)
+    title = f"{header.title} (damaged: {header.id})" if header.is_damaged else header.title
+    return SessionInfo(header.id, header.cwd, header.additional_dirs, title or None, updated_at)

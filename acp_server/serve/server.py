@@ -2,7 +2,7 @@
 
 import os
 import time
-from pathlib import Path
+from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
@@ -12,6 +12,7 @@ from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
 from acp_server.serve import transcript
 from acp_server.serve.auth import auth_methods, authenticate
+from acp_server.serve.folders import usable_path
 from acp_server.serve.listing import list_sessions
 from acp_server.serve.session import CLIENT_PROMPT, SAVE_SECONDS, Session
 from acp_server.wire.acp import PROTOCOL_VERSION, Implementation, Initialize, InSession, Json
@@ -34,6 +35,7 @@ from acp_server.wire.peer import Followed
 from acp_server.wire.session_updates import SessionNotification
 from core import __version__
 from core.background import BackgroundTasks
+from core.store.database import StoreError
 from core.store.journal import SessionDeletedError
 from core.store.sessions import Header, Sessions
 from core.tasks import task_group
@@ -93,8 +95,8 @@ class Server:
         return InitializeResult(PROTOCOL_VERSION, _CAPABILITIES, info, auth_methods(self._client))
 
     async def new(self, params: NewSession) -> Followed:
-        self._check(params)
-        header = Header(f"sess_{os.urandom(12).hex()}", _folder(params.cwd), updated_at=time.time())
+        await self._check(params)
+        header = Header(f"sess_{os.urandom(12).hex()}", self._folder(params.cwd), updated_at=time.time())
         session = await self._open(header, params)
         return Followed(replace(session.choices(), session_id=header.id), session.announce_commands)
 
@@ -105,6 +107,8 @@ class Server:
         return await self._reopen(params, replay=False)
 
     async def list(self, params: ListSessions) -> SessionList:
+        await self._runtime.state.database.connect()
+        params = replace(params, cwd=params.cwd and self._spelled(params.cwd))
         return list_sessions(self._store, params, self._sessions)
 
     async def close(self, params: InSession) -> Json:
@@ -143,15 +147,17 @@ class Server:
             await session.journal.try_to_save(max(0, give_up_at - anyio.current_time()))
             session.journal.close()
 
-    def _check(self, params: NewSession) -> None:
+    async def _check(self, params: NewSession) -> None:
         for path in params.additional_directories or ():
-            _folder(path)
+            self._folder(path)
         # A broken config is reported here, since editors show nothing of a failure at start.
         self._runtime.config.current()
+        with suppress(StoreError):  # whatever needs the store reports it
+            await self._runtime.state.database.connect()
 
     async def _open(self, header: Header, params: NewSession) -> Session:
         assert self._client
-        header.additional_dirs = params.additional_directories or ()
+        header.additional_dirs = [self._folder(path) for path in params.additional_directories or ()]
         if params.system_prompt:
             header.options[CLIENT_PROMPT] = "\n\n".join(block.text for block in params.system_prompt.content)
         tasks = BackgroundTasks(self._background)
@@ -163,19 +169,26 @@ class Server:
         return session
 
     async def _reopen(self, params: LoadSession, *, replay: bool) -> Followed:
-        self._check(params)
+        await self._check(params)
         session_id, editor = params.session_id, self._runtime.editor
         async with self._rearranging:
             await self._close(session_id, save=True)
             self._saved(session_id)
             await self._store.wait_until_idle(session_id)
-            session = await self._open(header := self._saved(session_id), params)
+            header = self._saved(session_id)
+            if not await anyio.Path(header.cwd).is_dir():  # the project has been moved or renamed
+                header.cwd = self._folder(params.cwd)
+            session = await self._open(header, params)
             entries = self._store.entries(session_id, "display", transcript.Entry) if replay else ()
             for update in transcript.replay(entries):
                 editor.notify("session/update", SessionNotification(session_id, update))
                 if editor.outbox.is_backed_up:
                     await editor.outbox.drain()
-        if str(Path(params.cwd)) != header.cwd:
+        if header.is_damaged:
+            session.editor.cards.warn(
+                f"The saved options of {session_id} were damaged. Check its mode and model."
+            )
+        if self._spelled(params.cwd) != header.cwd:
             session.editor.updates.note(
                 f"This session works in {code_span(header.cwd, 400)}, where it began."
             )
@@ -206,8 +219,10 @@ class Server:
             return header
         raise NoSessionError(session_id)
 
+    def _folder(self, path: str) -> str:
+        if not (os.path.isabs(path) and os.path.isdir(folder := self._spelled(path))):  # noqa: PTH112, PTH117
+            raise RpcError(INVALID_PARAMS, f"{path!r} is not the absolute path of a folder.")
+        return folder
 
-def _folder(path: str) -> str:
-    if not (os.path.isabs(path) and os.path.isdir(path)):  # noqa: PTH112, PTH117
-        raise RpcError(INVALID_PARAMS, f"{path!r} is not the absolute path of a folder.")
-    return str(Path(path))
+    def _spelled(self, path: str) -> str:
+        return usable_path(path, self._runtime.state.home)

@@ -80,7 +80,9 @@ class Session:
         gate, cards, supervisor = self.editor.gate, self.editor.cards, runtime.supervisor
         workspace = Workspace(
             supervisor,
-            Documents(header.cwd, EditorBuffers(self._updates) if client.offers("fs") else None),
+            Documents(
+                header.cwd, self._conversation, EditorBuffers(self._updates) if client.offers("fs") else None
+            ),
             Checkers(gate, supervisor, background, self._warn),
             runtime.state.home,
             EditorTerminal(cards, supervisor) if has_usable_terminal(client) else None,
@@ -109,11 +111,7 @@ class Session:
     async def pick(self, option_id: str, value: str) -> None:
         """Set one of the session's options. It holds at once, even in the middle of a turn."""
         self._options.pick(option_id, value, self._config.current())
-        gate = self.editor.gate
-        if gate.mode != self._options.mode:
-            gate.update(replace(gate.context, mode=self._options.mode))
-            self._updates.send(CurrentMode(self._options.mode))
-        self._show_changed_options()
+        self._follow_options()
         self.journal.save_header()
         await self.journal.try_to_save()
 
@@ -168,7 +166,7 @@ class Session:
 
     async def _respond(self, blocks: Sequence[Block]) -> Ending:
         text = typed_text(blocks)
-        self._show_changed_options()
+        self._follow_options()
         self._name_after(text)
         return await self._commands.run(text) or await self._agent.respond(user_message(blocks))
 
@@ -178,7 +176,12 @@ class Session:
             header.title = title
             self._updates.send(SessionInfoUpdate(title, timestamp(time.time())))
 
-    def _show_changed_options(self) -> None:
+    def _follow_options(self) -> None:
+        """Put the options in force and show them. Another window or the config may have changed them."""
+        gate = self.editor.gate
+        if gate.mode != self._options.mode:
+            gate.update(replace(gate.context, mode=self._options.mode))
+            self._updates.send(CurrentMode(self._options.mode))
         if (options := self._options.to_wire(self._config.current())) != self._options_shown:
             self._options_shown = options
             self._updates.send(ConfigOptions(options))

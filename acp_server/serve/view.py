@@ -10,8 +10,9 @@ from acp_server.wire.acp import Diff, Location, card_text
 from acp_server.wire.session_updates import Compaction, Plan, PlanEntry, Usage
 from core.agent.view import StepKind, Task
 from core.errors import SaysoError
-from core.gate.describe import presentable
-from core.text import code_block, one_line, visible
+from core.gate.describe import presentable_input, presentable_title
+from core.gate.shown_change import ShownChange
+from core.text import code_block, visible
 
 
 class EditorView:
@@ -46,16 +47,16 @@ class EditorView:
     def step_started(
         self, call_id: str, tool: str, title: str, kind: StepKind, arguments: dict[str, Any]
     ) -> None:
-        shown = {name: presentable(value) for name, value in arguments.items() if isinstance(value, str)}
-        self._cards.open(call_id, Card(one_line(presentable(title), 200), kind, raw_input=shown, tool=tool))
+        card = Card(presentable_title(title), kind, raw_input=presentable_input(arguments), tool=tool)
+        self._cards.open(call_id, card)
 
     def step_reads(self, call_id: str, path: str, line: int) -> None:
         self._cards.update(call_id, locations=[Location(path, line)])
 
-    def step_edits(self, call_id: str, path: str, line: int, old: str | None, new: str) -> None:
+    def step_edits(self, call_id: str, path: str, change: ShownChange) -> None:
         if card := self._cards.get(call_id):
-            card.content = [Diff(visible(path), old and presentable(old), presentable(new))]
-            self._cards.update(call_id, content=card.content, locations=[Location(path, line)])
+            card.content = [Diff(visible(path), old, new) for old, new in change.excerpts]
+            self._cards.update(call_id, content=card.content, locations=[Location(path, change.first_line)])
 
     def step_running(self, call_id: str, output: str = "") -> None:
         if not output:

@@ -15,7 +15,7 @@ from acp_server.web.events import InboxEventStream
 from core.errors import SaysoError
 from core.gate.inbox import Inbox
 from core.prompts import Answer, Prompt
-from core.store.ledger import Record
+from core.store.ledger import Filter, Record
 from core.store.state import State
 
 _BY = "web"
@@ -81,8 +81,7 @@ class Site:
 
     def _decided(self, outcome: str = "") -> list[Record]:
         """Newest first."""
-        only = {"outcome": outcome} if outcome else {}
-        records = self._state.ledger.history(limit=_HISTORY_ROWS, since=0, **only)
+        records = list(self._state.ledger.history(Filter(outcome=outcome), _HISTORY_ROWS))
         return [record for record in reversed(records) if record.outcome]
 
 

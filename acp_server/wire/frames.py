@@ -9,7 +9,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from core.errors import SaysoError
 from core.lines import Oversized
-from core.text import without_half_pairs
+from core.text import valid_unicode, without_half_pairs
 
 T = TypeVar("T")
 RequestId = int | float | str | None
@@ -131,7 +131,13 @@ def encode_response(request_id: RequestId, result: object) -> bytes:
     body: dict[str, object] = {"result": result}
     if isinstance(result, RpcError):
         data = {} if result.data is None else {"data": result.data}
-        body = {"error": {"code": result.code, "message": " ".join(str(result).splitlines()), **data}}
+        body = {
+            "error": {
+                "code": result.code,
+                "message": " ".join(valid_unicode(str(result)).splitlines()),
+                **data,
+            }
+        }
     return _encoder.encode({"jsonrpc": "2.0", "id": request_id, **body}) + b"\n"
 
 

@@ -12,13 +12,11 @@ from acp_server.editor.session import EditorSession
 from acp_server.wire.acp import Diff
 from acp_server.wrap.calls import ToolCall
 from acp_server.wrap.json_access import list_at
-from acp_server.wrap.tool_actions import paths_of
 from core.config.settings import PromptKind
-from core.gate.describe import describe, describe_questions, presentable
+from core.gate.describe import describe_questions, presentable_input, presentable_title, title_of
 from core.gate.expired import ExpiredStep
-from core.policy.actions import Action, Edit
+from core.policy.actions import Action
 from core.prompts import Outcome, Question
-from core.text import one_line
 
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode")
 
@@ -43,12 +41,14 @@ class Step:
 
     subject: Subject
     call: ToolCall = field(compare=False)
+    # They stand in for the prompt's own text, so they must show the whole action.
+    diffs: Sequence[Diff] = field(default=(), compare=False)
 
     @property
     def title(self) -> str:
         if isinstance(self.subject, Questions):
             return describe_questions(self.subject.asked).title
-        return describe(self.subject).title
+        return title_of(self.subject)
 
 
 class ApprovalBroker:
@@ -58,11 +58,11 @@ class ApprovalBroker:
         self._cards = editor.cards
         self._gate = editor.gate
 
-    async def ask(self, subject: Subject, call: ToolCall) -> Outcome:
+    async def ask(self, subject: Subject, call: ToolCall, diffs: Sequence[Diff] = ()) -> Outcome:
         """Get a decision, from an earlier `/retry` or from the gate. Before acting on it, call `mark_ran`."""
         if earlier := self.reuse(subject, subject):
             return earlier
-        step = Step(subject, call)
+        step = Step(subject, call, diffs)
         try:
             return await self._put_to_gate(step)
         except anyio.get_cancelled_exc_class():
@@ -92,21 +92,14 @@ class ApprovalBroker:
                 return await self._gate.clarify(subject.asked, call.id, subject.window, request=step)
         if self._gate.decide(subject).verdict == "allow":
             return await self._gate.approve(subject, call.id, request=step)
-        with self._on_card(call, step.title, _whole_diff(subject, call)):
+        with self._on_card(call, step.title, step.diffs):
             return await self._gate.approve(subject, call.id, request=step)
 
     def _on_card(
         self, call: ToolCall, title: str, diffs: Sequence[Diff] = ()
     ) -> AbstractContextManager[None]:
-        """Use the call's card for a prompt. `diffs` stand in for the prompt's own text."""
-        raw_input = {name: presentable(value) for name, value in call.input.items() if isinstance(value, str)}
+        """Use the call's card for a prompt."""
         kind = call.kind if call.kind in _KINDS else "other"
-        card = Card(one_line(presentable(title), 200), kind, diffs, raw_input)
+        card = Card(presentable_title(title), kind, diffs, presentable_input(call.input))
         draw, call.needs_card = call.needs_card, False
         return self._cards.borrow(call.id, card, draw=draw, restore=lambda: list_at(call.fields, "content"))
-
-
-def _whole_diff(action: Action, call: ToolCall) -> Sequence[Diff]:
-    """The call's diffs, if they show all of the action."""
-    is_whole = isinstance(action, Edit) and {diff.path for diff in call.diffs} >= set(paths_of(call))
-    return call.diffs if is_whole else ()

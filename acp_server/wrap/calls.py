@@ -51,8 +51,8 @@ class ToolCall:
     # The editor has no card for it in this session, unless Sayso draws one.
     needs_card: bool = True
     approval_state: ApprovalState = field(default="new", init=False)
-    # The command as it was when it was allowed.
-    allowed_command: str | None = None
+    # A snapshot of it from when it was allowed.
+    allowed: "ToolCall | None" = None
     # It only asks the person something, so it may complete whatever they say.
     is_question: bool = False
     # The agent stopped waiting while its request was at the gate.

@@ -6,11 +6,11 @@ What was just allowed goes through unless a rule forbids it. Anything else is a 
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
-from acp_server.wire.acp import NameValue
+from acp_server.wire.acp import Diff, NameValue
 from acp_server.wire.client_methods import CreateTerminal, WriteTextFile
 from acp_server.wire.frames import INTERNAL_ERROR, REQUEST_CANCELLED, RpcError, parse
 from acp_server.wrap import tool_actions
@@ -23,7 +23,6 @@ from core.policy.actions import Action, Command, Edit
 from core.policy.rules.variables import is_harmless_to_export
 from core.prompts import Outcome
 
-_LARGEST_DIFFED_BYTES = 2**20
 # These make a program run other code than its command line says.
 _LOADS_CODE = re.compile(
     r"(LD|DYLD|BASH)_.*|.*(PATH|_OPTIONS|_COMMAND|PAGER|EDITOR|ASKPASS)|ENV|HOME|ZDOTDIR|SHELLOPTS|PS4|LESSOPEN"
@@ -37,19 +36,9 @@ class _ShownCommand(NamedTuple):
     call: ToolCall
 
 
-class _ShownEdit(NamedTuple):
-    """A one-use approval of a `fs/write_text_file`."""
-
-    call: ToolCall
-    path: Path
-
-
-def expect(session: Session, shown: ToolCall, outcome: Outcome) -> None:
-    """Let the agent have the editor carry out a call that was just allowed, once."""
+def expect_command(session: Session, shown: ToolCall, outcome: Outcome) -> None:
+    """Let the agent have the editor run the command of a call that was just allowed, once."""
     session.gate.one_use.keep(_ShownCommand(shown), outcome)
-    if shown.kind == "edit":
-        for path in {Path(session.cwd, path) for path in tool_actions.paths_of(shown)}:
-            session.gate.one_use.keep(_ShownEdit(shown, path), outcome)
 
 
 async def create_terminal(session: Session, relayed: RelayedRequest) -> Reply:
@@ -73,32 +62,32 @@ async def write_file(session: Session, relayed: RelayedRequest) -> Reply:
     params = parse(relayed.request.params, WriteTextFile)
     path = os.path.join(session.cwd, params.path)  # noqa: PTH118
     call = _new_call("edit", locations=[{"path": path}])
-    for approval in session.gate.one_use.subjects(_ShownEdit):
-        if approval.path == Path(path) and _covers(approval.call, session.cwd, path, params.content):
-            if _reuse(session, approval, Edit((path,))):
-                return await relayed.forward()
-            break
+    if (approval := await session.edits.approval_of(path, params.content)) and _reuse(
+        session, approval, Edit((path,))
+    ):
+        return await relayed.forward()
     if _accepted_in_advance(session, Edit((path,))):
         if not session.announced_as(call):  # which would be put on record when it ends
             await session.gate.record_unasked(Edit((path,)), call.id)
         return await relayed.forward()
-    diff = {"type": "diff", "path": path, "oldText": _text_on_disk(path), "newText": params.content}
-    call.merge({"content": [diff]})
-    return await _through_gate(session, relayed, tool_actions.action_of(call, session.cwd), call)
+    shown = await session.edits.show((path,), [Diff(path, None, params.content)])
+    return await _through_gate(session, relayed, shown.action, call, shown.diffs)
 
 
 def _reuse(session: Session, approval: object, action: Action) -> bool:
     return bool(session.broker.reuse(approval, action)) and not session.turns.is_stopping
 
 
-async def _through_gate(session: Session, relayed: RelayedRequest, action: Action, call: ToolCall) -> Reply:
+async def _through_gate(
+    session: Session, relayed: RelayedRequest, action: Action, call: ToolCall, diffs: Sequence[Diff] = ()
+) -> Reply:
     announced = session.announced_as(call) or call
     announced.advance("ask")
     refusal = RpcError(REQUEST_CANCELLED, "CANCELLED: the turn was stopped, so this did not run.")
     is_allowed = False
     try:
         with session.turns.waiting(call, from_sub_agent=text_at(relayed.params, "sessionId") != session.id):
-            outcome = await session.broker.ask(action, call)
+            outcome = await session.broker.ask(action, call, diffs)
             if outcome.approved:
                 await session.broker.mark_ran(outcome)
                 is_allowed = True
@@ -106,8 +95,7 @@ async def _through_gate(session: Session, relayed: RelayedRequest, action: Actio
                 refusal = RpcError(INTERNAL_ERROR, explain_refusal(outcome))
                 relayed.after_reply = lambda: session.after_refusal(outcome)
     finally:
-        # Sayso has seen to this step, so nothing that the agent says of it is news.
-        announced.advance("allow")
+        announced.advance("allow" if is_allowed else "refuse")
         session.editor.cards.close_drawn()
     if not is_allowed:
         raise refusal
@@ -134,29 +122,8 @@ def _is_same_command(shown: str, text: str, argv: list[str]) -> bool:
     return shown == text
 
 
-def _covers(allowed: ToolCall, cwd: str, path: str, content: str) -> bool:
-    """Whether an allowed edit showed text that is in `content`."""
-
-    def is_here(other: str) -> bool:
-        return Path(cwd, other) == Path(path)
-
-    shown = [diff for diff in allowed.diffs if is_here(diff.path)]
-    written = "".join(content.split())  # agents mend line endings and indentation
-    texts = ["".join(diff.new_text.split()) for diff in shown]
-    is_new_file = len(shown) == 1 and not shown[0].old_text and not os.path.lexists(path)
-    return texts == [written] if is_new_file else all(text in written for text in texts)
-
-
 def _accepted_in_advance(session: Session, edit: Edit) -> bool:
     """The person put the agent in a mode that accepts edits, and Sayso's `accept_edits` covers this one."""
     if session.turns.is_stopping or not session.modes.person_accepts_edits:
         return False
     return session.gate.decide(edit, "accept_edits").verdict == "allow"
-
-
-def _text_on_disk(path: str) -> str | None:
-    with suppress(OSError, ValueError):
-        file = Path(path)
-        if file.is_file() and file.stat().st_size <= _LARGEST_DIFFED_BYTES:
-            return file.read_text(encoding="utf-8", errors="replace")
-    return None

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import anyio
@@ -22,7 +21,7 @@ from acp_server.wrap.session import Session
 from core.errors import SaysoError
 from core.gate.for_model import explain_refusal, explain_silence
 from core.gate.session import EDITOR
-from core.policy.actions import Action, Command, Unknown
+from core.policy.actions import Action, Edit, Unknown
 from core.prompts import Outcome, Question, format_value
 
 # Some agents send the command in an update just after they ask.
@@ -34,7 +33,7 @@ class _SecondRequest(NamedTuple):
     """A one-use approval for an agent that asks twice about one step."""
 
     call: ToolCall
-    action: Action
+    step: object
 
 
 class _Request:
@@ -125,40 +124,48 @@ class PermissionRequest(_Request):
         )
 
     async def _approve(self, once: Option) -> Json:
-        call, broker = self._call, self._session.broker
+        call, session = self._call, self._session
         will_ask_again = ANY_AGENT.asks_again_for_step(self._params)
-        action = self._action()
-        if broker.reuse(_SecondRequest(call, action), action) and not will_ask_again:
+        if session.broker.reuse(_SecondRequest(call, self._step()), self._action()) and not will_ask_again:
             await anyio.lowlevel.checkpoint_if_cancelled()
             call.advance("allow")
             return once.selected
         while True:
-            action, shown = self._action(), self._effects()
-            outcome = await broker.ask(action, call)
+            action, shown, effects = self._action(), call.snapshot(), self._effects()
+            edit = None
+            if isinstance(action, Edit):
+                everywhere = any(shown.input.get(key) is True for key in ("replace_all", "replaceAll"))
+                edit = await session.edits.show(action.paths, shown.diffs, everywhere=everywhere)
+            outcome = await (
+                session.broker.ask(edit.action, call, edit.diffs)
+                if edit
+                else session.broker.ask(action, call)
+            )
             if not outcome.approved:
                 return self._refuse(self._options.refusal, outcome)
-            if self._effects() <= shown:
+            if await self._allow_if_unchanged(shown, effects, outcome):
                 if will_ask_again:
-                    self._session.gate.one_use.keep(_SecondRequest(call, action), outcome)
-                return await self._allow(once, outcome)
-            self._session.editor.cards.warn(
-                "The agent changed its request while it waited, so it counts as new."
-            )
+                    session.gate.one_use.keep(_SecondRequest(call, self._step()), outcome)
+                for rewrite in edit.rewrites if edit else ():
+                    session.gate.one_use.keep(rewrite, outcome)
+                return once.selected
 
     async def _choose(self) -> Json:
         """Have the person pick an option. No rule or setting picks one, but a rule can block the step."""
-        action, labelled = self._action(), self._options.by_label()
-        if self._session.gate.is_blocked(action):
-            return self._refuse(self._options.refusal, await self._session.broker.ask(action, self._call))
-        if not labelled:
-            raise SaysoError("Its request offered no options.")
-        step = tool_actions.unknown(self._call, self._session.cwd)
-        question = Question(step.detail or step.title, tuple(labelled), own_words=False)
-        outcome = await self._ask(questions := Questions((question,), "approval"))
-        if outcome.status != "answered":
-            return self._refuse(self._options.refusal, outcome, questions)
-        picked = labelled[format_value(outcome.values[0])]
-        return await self._allow(picked, outcome) if picked.allows else picked.selected
+        labelled = self._options.by_label()
+        while not self._session.gate.is_blocked(self._action()):
+            if not labelled:
+                raise SaysoError("Its request offered no options.")
+            shown, effects = self._call.snapshot(), self._effects()
+            step = tool_actions.unknown(shown, self._session.cwd)
+            question = Question(step.detail or step.title, tuple(labelled), own_words=False)
+            outcome = await self._ask(questions := Questions((question,), "approval"))
+            if outcome.status != "answered":
+                return self._refuse(self._options.refusal, outcome, questions)
+            picked = labelled[format_value(outcome.values[0])]
+            if not picked.allows or await self._allow_if_unchanged(shown, effects, outcome):
+                return picked.selected
+        return self._refuse(self._options.refusal, await self._session.broker.ask(self._action(), self._call))
 
     async def _answer_questions(self, asked: tuple[Question, ...], submit: Option) -> Json:
         questions = Questions(asked, "clarify")
@@ -167,20 +174,25 @@ class PermissionRequest(_Request):
             return self._refuse(self._options.refusal, outcome, questions)
         return submit.selected | ANY_AGENT.answers(outcome.values)
 
-    async def _allow(self, option: Option, outcome: Outcome) -> Json:
-        call = self._call
-        call.allowed_command, shown = tool_actions.command_of(call), call.snapshot()
+    async def _allow_if_unchanged(self, shown: ToolCall, effects: set[object], outcome: Outcome) -> bool:
+        """Put the step on record as running, unless the agent has changed it since it was shown."""
+        if not self._effects() <= effects:
+            self._session.editor.cards.warn(
+                "The agent changed its request while it waited, so it counts as new."
+            )
+            return False
         await self._session.broker.mark_ran(outcome)
-        call.advance("allow")
-        editor_tools.expect(self._session, shown, outcome)
-        return option.selected
+        self._call.allowed = shown
+        self._call.advance("allow")
+        editor_tools.expect_command(self._session, shown, outcome)
+        return True
+
+    def _step(self) -> object:
+        """What both of an agent's two requests about a step have in common."""
+        return self._action(), tuple(self._call.diffs)
 
     def _effects(self) -> set[object]:
-        """What the call would run or, failing that, touch. Agents reword the rest while they wait."""
-        suspects = tool_actions.suspects_of(self._call, self._session.cwd)
-        if self._call.kind == "execute" or tool_actions.command_of(self._call):
-            return {suspect for suspect in suspects if isinstance(suspect, Command)}
-        return {Path(self._session.cwd, path) for path in tool_actions.paths_of(self._call)}
+        return tool_actions.effects_of(self._call, self._session.cwd)
 
 
 class ElicitationRequest(_Request):

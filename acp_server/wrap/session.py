@@ -15,6 +15,7 @@ from acp_server.wrap import slash
 from acp_server.wrap.broker import ApprovalBroker, Questions
 from acp_server.wrap.calls import ToolCall, ToolCalls, new_call_id
 from acp_server.wrap.direction import RelayedRequest, Reply
+from acp_server.wrap.edits import Edits
 from acp_server.wrap.json_access import merged, text_at
 from acp_server.wrap.modes import Modes
 from acp_server.wrap.slash import PromptRequest
@@ -42,6 +43,7 @@ class Session:
         self.gate = self.editor.gate
         self.calls = ToolCalls()
         self.broker = ApprovalBroker(self.editor)
+        self.edits = Edits(self.editor)
         self.turns = Turns(self.editor, agent)
         self.modes = Modes(self.editor.cards)
         # Until the next message, the agent's tool calls are history that it replays.

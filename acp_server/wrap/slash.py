@@ -54,7 +54,7 @@ async def retry(editor: EditorSession, broker: ApprovalBroker, turns: Turns) -> 
         outcome = await _ask_again(step, editor, broker, turns)
         if outcome and outcome.status in ("approved", "answered"):
             editor.gate.one_use.keep(step.subject, outcome)
-            news.append(_news(step.subject, outcome))
+            news.append(await _news(step.subject, outcome))
         elif not (outcome and outcome.status == "denied"):
             break
     editor.cards.close_drawn()
@@ -68,17 +68,17 @@ async def _ask_again(
     """Returns None if the turn was stopped meanwhile."""
     subject, call = step.subject, ToolCall(fields=step.call.fields)
     with turns.waiting(call):
-        outcome = await broker.ask(subject, call)
+        outcome = await broker.ask(subject, call, step.diffs)
         if outcome.status == "deferred" and isinstance(subject, Questions):
             editor.updates.note(f"{subject.as_text(len(outcome.values))}\n\nReply here with your answer.")
         return outcome
     return None
 
 
-def _news(subject: Subject, outcome: Outcome) -> str:
+async def _news(subject: Subject, outcome: Outcome) -> str:
     if isinstance(subject, Questions):
         pairs = zip(subject.asked, outcome.values, strict=True)
         answers = "\n\n".join(f"{q.question}\nAnswer: {format_value(v) or '(left blank)'}" for q, v in pairs)
         return f"I have now answered. If you need this through a tool, call it again.\n\n{answers}"
-    shown = describe(subject)
+    shown = await describe(subject)
     return f"I have now approved it. Do exactly this again:\n\n{code_block(shown.detail, shown.syntax)}"

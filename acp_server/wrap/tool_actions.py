@@ -1,9 +1,10 @@
 """Reads a tool call as an action for the policy. A call that is not fully understood is `Unknown`."""
 
-import difflib
 import re
 import shlex
 from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
 
 import msgspec
 
@@ -11,6 +12,7 @@ from acp_server.wire.acp import Diff
 from acp_server.wrap.agents import ANY_AGENT
 from acp_server.wrap.calls import ToolCall
 from acp_server.wrap.json_access import object_at, text_at
+from core.diff import Diff as TextDiff
 from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
 from core.policy.secrets import aims_at_secret, is_secret
 
@@ -38,7 +40,7 @@ def action_of(call: ToolCall, cwd: str) -> Action:
     elif mcp_call := _mcp_call(call):
         return mcp_call
     elif call.kind == "edit" and paths and not command:
-        return Edit(paths, "\n".join(map(_unified, call.diffs)))
+        return Edit(paths)  # `Edits.show` adds the diff
     elif call.kind == "search" and _picks_secrets(call):
         return unknown(call, cwd)
     elif call.kind in _READS_FILES and len(paths) == 1 and not command:
@@ -110,6 +112,26 @@ def is_same_step(one: ToolCall, other: ToolCall, cwd: str) -> bool:
     return not set(suspects_of(one, cwd)).isdisjoint(suspects_of(other, cwd))
 
 
+def effects_of(call: ToolCall, cwd: str) -> set[object]:
+    """What a yes to the call would cover. Agents reword the rest, such as its title, while they wait."""
+    suspects = suspects_of(call, cwd)
+    if call.kind == "execute" or command_of(call):
+        stated = {key: value for key, value in call.input.items() if value and key not in _HARMLESS_KEYS}
+        targets: set[object] = {suspect for suspect in suspects if isinstance(suspect, Command)}
+    else:
+        stated = {key: value for key, value in call.input.items() if key not in ("description", *_PATH_KEYS)}
+        targets = {*(Path(cwd, path) for path in paths_of(call)), *call.diffs}
+    return targets | {(key, msgspec.json.encode(value)) for key, value in stated.items()}
+
+
+def is_within_consent(call: ToolCall, allowed: ToolCall, cwd: str) -> bool:
+    """Whether a call still names the command, or only the files, that it named when it was allowed."""
+    if command := command_of(allowed):
+        return command == command_of(call)
+    then, now = ({Path(cwd, path) for path in paths_of(each)} for each in (allowed, call))
+    return allowed.kind not in _CHANGES_FILES or not then or now <= then
+
+
 def as_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value)).decode()
 
@@ -154,6 +176,6 @@ def _texts(call: ToolCall) -> list[str]:
     return [item.content.text for item in call.reported.content]
 
 
+@lru_cache(maxsize=16)
 def _unified(diff: Diff) -> str:
-    before, after, path = diff.old_text or "", diff.new_text, diff.path
-    return "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm=""))
+    return TextDiff(diff.old_text or "", diff.new_text).unified(diff.path)

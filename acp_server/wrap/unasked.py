@@ -6,10 +6,11 @@ from anyio.abc import TaskGroup
 from acp_server.editor.session import EditorSession
 from acp_server.wire.peer import guarded
 from acp_server.wrap.calls import ToolCall, ToolCalls
-from acp_server.wrap.tool_actions import action_of, command_of
+from acp_server.wrap.edits import diff_as_reported
+from acp_server.wrap.tool_actions import action_of, command_of, is_within_consent
 from acp_server.wrap.turns import Turns
-from core.gate.describe import describe, presentable
-from core.policy.actions import Action, Unknown
+from core.gate.describe import presentable, title_of
+from core.policy.actions import Action, Edit, Unknown
 from core.store.database import StoreError
 from core.text import code_span
 
@@ -53,7 +54,9 @@ class UnaskedCallAuditor:
             case "refused":
                 return call.status == "completed"
             case "allowed":
-                return call.allowed_command not in (None, command_of(call))
+                return call.allowed is not None and not is_within_consent(
+                    call, call.allowed, self._editor.gate.cwd
+                )
         return False
 
     def _is_forbidden(self, call: ToolCall) -> bool:
@@ -82,7 +85,7 @@ class UnaskedCallAuditor:
         was_asked = call.approval_state != "new"
         call.advance("ran_unasked")
         action = self._action(call)
-        shown = code_span(describe(action).title)
+        shown = code_span(title_of(action))
         with self._editor.updates.immediate_notes():
             if self._is_forbidden(call):
                 self._turns.stop("forbidden")
@@ -94,6 +97,8 @@ class UnaskedCallAuditor:
             elif was_asked:
                 self._editor.cards.warn(f"The agent reports {shown} as done, although it was not allowed.")
             try:
+                if isinstance(action, Edit):
+                    action = Edit(action.paths, await diff_as_reported(call.diffs))
                 await self._editor.gate.record_unasked(action, call.id)
             except StoreError as error:
                 self._editor.cards.warn(

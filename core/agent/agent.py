@@ -61,7 +61,7 @@ class Agent:
         is_answer, self._awaits_answer = self._awaits_answer, False
         if self._gate.settings.model.name:
             self._conversation.add(message)
-            await self._conversation.save(claim=False)
+            await self._conversation.save()
             return await self._work()
         self._view.note(f"Answer: {code_span(message.text, 400)}" if is_answer else HOW_TO_SET_UP)
         return "finished" if is_answer else "failed"

@@ -38,6 +38,13 @@ class Instructed(Struct, frozen=True, tag="instructed"):
     sections: dict[str, str]
 
 
+class Seen(Struct, frozen=True, tag="seen"):
+    """The model has read or written this version of a file."""
+
+    name: str
+    fingerprint: str
+
+
 class Called(Struct, frozen=True, tag="called"):
     """The person made this call, with a slash command. The next message reports its result."""
 
@@ -62,7 +69,8 @@ class Undone(Struct, frozen=True, tag="undone"):
     calls: list[Expired]
 
 
-Entry = Message | Instructed | Rewritten | Called | Started | Expired | Undone | Text
+Event = Message | Instructed | Rewritten | Seen | Called | Started | Expired | Undone
+Entry = Event | Text
 
 
 class Conversation:
@@ -75,6 +83,7 @@ class Conversation:
     def restore(self, entries: Iterable[Entry]) -> None:
         self.system = ""
         self.messages: list[Message] = []
+        self.seen_files: dict[str, str] = {}
         self._sections: dict[str, str] = {}
         self.undone: list[Expired] = []
         self._unanswered: list[ToolCall] = []
@@ -96,7 +105,7 @@ class Conversation:
         """A low count is not believed: some servers cut the conversation short, and count what is left."""
         self._correction = max(0, tokens - self._estimate)
 
-    def add(self, entry: Message | Instructed | Rewritten | Called | Started | Undone) -> None:
+    def add(self, entry: Event) -> None:
         self._journal.add("model", entry)
         self._apply(entry)
 
@@ -110,6 +119,10 @@ class Conversation:
     def rewrite(self, messages: Sequence[Message]) -> None:
         """Replace the history. Its reasoning goes, as that was bound to what came before it."""
         self.add(Rewritten(without_reasoning(messages)))
+
+    def saw_file(self, name: str, fingerprint: str) -> None:
+        if self.seen_files.get(name) != fingerprint:
+            self.add(Seen(name, fingerprint))
 
     def add_to_reply(self, text: str) -> None:
         self._journal.add_text("model", "said", text)
@@ -132,9 +145,9 @@ class Conversation:
         while self._unanswered:
             self.add(ToolResult(self._unanswered[0].id, _INTERRUPTED if self._started else _DROPPED, True))
 
-    async def save(self, *, claim: bool = True) -> None:
-        """Now and not with the next batch, because what follows may be a long wait or a real change."""
-        await self._journal.try_to_save(claim=claim)
+    async def save(self) -> None:
+        """Save now and not with the next batch, because what follows may be a long wait or a real change."""
+        await self._journal.try_to_save()
 
     def _apply(self, entry: Entry) -> None:
         match entry:
@@ -150,6 +163,8 @@ class Conversation:
                 self.undone = [entry] if call else []
             case Undone(calls):
                 self.undone = calls
+            case Seen(name, fingerprint):
+                self.seen_files[name] = fingerprint
             case Instructed(sections):
                 self._instructed(sections)
             case Rewritten(messages):

@@ -13,10 +13,11 @@ from pathlib import Path
 from core import platform
 from core.agent.files.disk import read_bytes
 from core.agent.files.ignoring import folders_from_repository_root
-from core.config.encoding import TextFile
 from core.errors import SaysoError
 from core.gate.session import SessionGate
 from core.policy.secrets import is_secret
+from core.text import valid_unicode
+from core.text_file import TextFile
 
 # The first of these that a folder has is read.
 _PROJECT_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -57,7 +58,7 @@ def instructions(gate: SessionGate, visited: Collection[Path], from_client: str)
         **dict(_project_instructions(gate.context.folders, visited)),
         "Plan mode": _PLAN_MODE if gate.mode == "plan" else "",
     }
-    return {title: text for title, text in sections.items() if text}
+    return {valid_unicode(title): valid_unicode(text) for title, text in sections.items() if text}
 
 
 def _project_instructions(workspace: Collection[str], visited: Collection[Path]) -> Iterator[tuple[str, str]]:

@@ -14,6 +14,7 @@ from core.agent.tools.search import SEARCH
 from core.agent.tools.terminal import TERMINAL
 from core.errors import SaysoError
 from core.models.messages import ToolCall, ToolResult
+from core.text import valid_unicode
 
 _BUILT_IN: tuple[Tool[Any], ...] = (TERMINAL, CLARIFY, READ_FILE, WRITE_FILE, EDIT_FILE, SEARCH, PLAN)
 
@@ -42,7 +43,7 @@ class Toolbox:
         try:
             result = ToolResult(call.id, await tool.run(arguments, step))
         except SaysoError as error:
-            result = ToolResult(call.id, str(error), failed=True)
+            result = ToolResult(call.id, valid_unicode(str(error)), failed=True)
         step.view.step_ended(step.id, result.text, succeeded=not result.failed)
         return result
 

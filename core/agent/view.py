@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
+from core.gate.shown_change import ShownChange
 from core.models.messages import Listener
 
 StepKind = Literal["execute", "read", "edit", "search", "think", "other"]
@@ -40,8 +41,7 @@ class View(Listener, Protocol):
 
     def step_reads(self, call_id: str, path: str, line: int) -> None: ...
 
-    def step_edits(self, call_id: str, path: str, line: int, old: str | None, new: str) -> None:
-        """`old` is None for a new file."""
+    def step_edits(self, call_id: str, path: str, change: ShownChange) -> None: ...
 
     def step_running(self, call_id: str, output: str = "") -> None: ...
 

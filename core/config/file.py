@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from core.config import loader
-from core.config.encoding import TextFile
 from core.config.errors import ConfigError, quoted
 from core.config.settings import Settings
+from core.text_file import TextFile
 
 MAX_BYTES = 1 << 20
 
@@ -91,8 +91,10 @@ class ConfigFile:
         self._good = reading.require_valid(self.path)
         self._denied_since_notice |= dict.fromkeys(self._good.approvals.deny)
         self._notices = [problem.located_in(self.path) for problem in reading.problems]
-        if file.encoding == "latin-1":
-            self._notices.append(f"{self.path} is not UTF-8, so it was read as Latin-1. Save it as UTF-8.")
+        if file.escaped:
+            self._notices.append(
+                f"{self.path} has bytes that are not UTF-8, and those were read as Latin-1. Save it as UTF-8."
+            )
 
     def _refuse(self, cause: str) -> None:
         self._error = cause

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from core import platform
 from core.config import editing, loader, schema, tree, variables
-from core.config.encoding import TextFile
 from core.config.errors import ConfigError, UnreadableError, quoted
 from core.config.file import read_bytes
+from core.text_file import TextFile
 
 
 class _Provider(NamedTuple):

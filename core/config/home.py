@@ -39,5 +39,10 @@ class Home(NamedTuple):
         return self.state_dir / "locks"
 
     @property
+    def links_dir(self) -> Path:
+        """Links to project folders. It is beside the state, since no agent may work inside that."""
+        return self.state_dir.with_name(f"{self.state_dir.name}-links")
+
+    @property
     def logs_dir(self) -> Path:
         return self.state_dir / "logs"

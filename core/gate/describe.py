@@ -1,6 +1,6 @@
 """What a person sees of an action or of questions: all of it, less secrets, with nothing hidden."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -9,9 +9,12 @@ from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
 from core.prompts import Question
 from core.redaction import redact
 from core.store.ledger import ActionKind
+from core.tasks import off_loop_if_large
 from core.text import one_line, visible
 
 _TITLE_LIMIT = 200
+_INPUT_LIMIT = 8000
+_LONGEST_SECRET = 4000
 
 
 class Description(NamedTuple):
@@ -25,9 +28,32 @@ def presentable(text: str) -> str:
     return visible(redact(text))
 
 
-def describe(action: Action) -> Description:
+def presentable_start(text: str, limit: int) -> str:
+    """The first `limit` characters. More is redacted than is kept, so that the cut leaves no half secret."""
+    return presentable(text[: limit + _LONGEST_SECRET])[:limit]
+
+
+def presentable_title(text: str) -> str:
+    return one_line(presentable_start(text, _TITLE_LIMIT + 1), _TITLE_LIMIT)
+
+
+def presentable_input(arguments: Mapping[str, object]) -> dict[str, str]:
+    """A tool's text arguments, for its card."""
+    return {
+        name: presentable_start(value, _INPUT_LIMIT)
+        for name, value in arguments.items()
+        if isinstance(value, str)
+    }
+
+
+def title_of(action: Action) -> str:
+    return presentable_title(_describe(action).title)
+
+
+async def describe(action: Action) -> Description:
     kind, title, detail, syntax = _describe(action)
-    return Description(kind, one_line(presentable(title), _TITLE_LIMIT), presentable(detail), syntax)
+    shown = await off_loop_if_large(len(detail), lambda: presentable(detail))
+    return Description(kind, presentable_title(title), shown, syntax)
 
 
 def _describe(action: Action) -> Description:

@@ -1,7 +1,6 @@
 """A process's gate: it takes each prompt from its row in the ledger to its one outcome."""
 
 import logging
-import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -14,9 +13,10 @@ from core.gate.race import Race
 from core.gate.transport import Route
 from core.processes import wakeup
 from core.processes.marks import OWNER
-from core.prompts import Outcome
+from core.prompts import Outcome, Prompt
 from core.store.database import StoreError
 from core.store.ledger import Entry
+from core.store.presence import process_name
 from core.store.state import State
 from core.tasks import task_group
 
@@ -52,6 +52,9 @@ class Gate:
         self._held = held
         self._owner: str | None = None
         self._races: dict[str, Race] = {}
+        # For each open prompt, what writes its row.
+        self._records: dict[str, Callable[[], Awaitable[None]]] = {}
+        self._generation = 0
         self._collecting: anyio.CancelScope | None = None
         self._next_wakeup: wakeup.Wait | None = None
         self._listening = anyio.CancelScope()
@@ -68,27 +71,42 @@ class Gate:
         self, race: Race, entry: Entry, routes: Sequence[Route], report: Callable[[Outcome], None]
     ) -> Outcome:
         """Run a prompt's race on the record. `report` hears the outcome even if the caller is cancelled."""
+        record = partial(self._record, entry, race.prompt, [route.name for route in routes])
         try:
-            await self.state.ledger.open(entry, race.prompt, [route.name for route in routes], self._own())
+            self.state.presence.renew()
+            await record()
         except StoreError as error:
             report(outcome := race.prompt.outcome("undelivered", "ledger", str(error).rstrip(".")))
             return outcome
-        self._enter(race)
+        self._enter(race, record)
         try:
             await race.run()
         finally:
-            self._leave(race)
             outcome = await self._settle(race)
+            self._leave(race)
             report(outcome)
             for route in race.asked:
                 self._background.start_soon(_report_outcome, route, race, outcome)
         await anyio.lowlevel.checkpoint_if_cancelled()
         return outcome
 
+    async def _record(self, entry: Entry, prompt: Prompt, routes: Sequence[str]) -> None:
+        await self.state.ledger.open(entry, prompt, routes, self._own())
+
+    async def _restore_records(self) -> None:
+        """Record the open prompts again, and take the locks again, if somebody has deleted their files."""
+        database = self.state.database
+        self.state.presence.renew()
+        await database.connect()
+        if self._generation != database.generation or not database.path.exists():
+            for record in list(self._records.values()):
+                await record()
+            self._generation = database.generation
+
     def _own(self) -> str:
         """Return this process's name in the ledger. Its prompts count as live while it holds that lock."""
         if self._owner is None:
-            name = OWNER + os.urandom(8).hex()
+            name = process_name(OWNER)
             self._held.enter_context(self.state.presence.holding(name))
             self._owner = name
             self._background.start_soon(self._close_orphans)
@@ -110,6 +128,7 @@ class Gate:
         hurried = anyio.current_effective_deadline() <= anyio.current_time()
         with anyio.move_on_after(0.25 if hurried else None, shield=True):
             try:
+                await self._restore_records()
                 return await self.state.ledger.settle(race.conclude, now, race.winning_submission)
             except StoreError as error:
                 cause = str(error).rstrip(".")
@@ -129,8 +148,8 @@ class Gate:
                 return
             await self.clock.sleep(1)
 
-    def _enter(self, race: Race) -> None:
-        self._races[race.prompt.id] = race
+    def _enter(self, race: Race, record: Callable[[], Awaitable[None]]) -> None:
+        self._races[race.prompt.id], self._records[race.prompt.id] = race, record
         if self._collecting is None:
             self._collecting = anyio.CancelScope()
             pause = _FALLBACK_POLL_SECONDS if self._next_wakeup else _POLL_SECONDS
@@ -139,7 +158,7 @@ class Gate:
             )
 
     def _leave(self, race: Race) -> None:
-        del self._races[race.prompt.id]
+        del self._races[race.prompt.id], self._records[race.prompt.id]
         if self._collecting and not self._races:
             self._collecting.cancel()
             self._collecting = None
@@ -150,6 +169,7 @@ class Gate:
             while True:
                 await wait()
                 with suppress(StoreError):
+                    await self._restore_records()
                     for submitted in await self.state.answers.claim(self._own()):
                         race = self._races.get(submitted.answer.prompt_id)
                         if race and self.clock.wall() < submitted.lapses_at:

@@ -50,22 +50,26 @@ class Race:
         self._delays = {route.name: anyio.CancelScope() for route in routes}
         self._running = anyio.CancelScope()
         self._outcome: Outcome | None = None
+        self._is_over = False
 
     async def run(self) -> None:
         """Return when the race has ended and every transport has stopped asking."""
-        with self._running:
-            self._review_failures()
-            async with anyio.create_task_group() as asking:
-                for route in self._routes:
-                    asking.start_soon(self._ask, route)
-                await self._deadline.wait()
-                self._end(self._expired())
+        try:
+            with self._running:
+                self._review_failures()
+                async with anyio.create_task_group() as asking:
+                    for route in self._routes:
+                        asking.start_soon(self._ask, route)
+                    await self._deadline.wait()
+                    self._end(self._expired())
+        finally:
+            self._is_over = True
 
     def submit(self, route: str, answer: Answer, submission: str | None = None) -> bool:
         """Enter an answer. False if it is not one that the prompt offered on that route."""
         if route not in self._delays or not self.prompt.accepts(answer):
             return False
-        if self._outcome is None:
+        if self._outcome is None and not self._is_over:
             status, choice = _MEANING[answer.reply]
             who = f"{route}:{one_line(visible(answer.by), 80)}" if answer.by else route
             reason = f"dismissed in {who}" if answer.reply == "dismiss" else visible(answer.reason)

@@ -20,17 +20,16 @@ from core.gate.race import Race
 from core.gate.services import DecisionListener, GateServices
 from core.gate.subject import Subject
 from core.gate.transport import Route, Transport
-from core.policy.actions import Action, Command
+from core.policy.actions import Action, Command, size_of
 from core.policy.decide import decide
 from core.policy.verdicts import Decision, Grant, PolicyContext, SessionMode
 from core.prompts import Outcome, Question, Status
 from core.store.database import StoreError
 from core.store.ledger import Entry
+from core.tasks import off_loop_if_large
 
 EDITOR = "editor"
 _BLOCKS = ("hardline-deny", "user-deny", "plan-deny")
-# Deciding on more characters than this can take long enough to hold up other sessions' deadlines.
-_LONG_COMMAND = 4000
 
 
 class SessionGate:
@@ -113,7 +112,9 @@ class SessionGate:
         If the prompt expires, `request` (or else the action) is kept in `expired`. Raises StoreError,
         which means no, if the store cannot be used.
         """
-        subject = Subject(call_id, describe(action), (isinstance(action, Command) and action.cwd) or self.cwd)
+        subject = Subject(
+            call_id, await describe(action), (isinstance(action, Command) and action.cwd) or self.cwd
+        )
         outcome = await self._approve(action, subject)
         self.expired.follow(ExpiredStep(request or action, subject.shown.title, action), outcome)
         return outcome
@@ -142,10 +143,8 @@ class SessionGate:
 
     async def record_unasked(self, action: Action, call_id: str) -> Decision:
         """Record what a wrapped agent did without asking, and return what the policy makes of it."""
-        decision = self.decide(action)
-        outcome = await self._record(
-            Subject(call_id, describe(action), self.cwd), decision, "unasked", "agent"
-        )
+        subject, decision = Subject(call_id, await describe(action), self.cwd), await self._decide(action)
+        outcome = await self._record(subject, decision, "unasked", "agent")
         await self._state.ledger.mark_ran(outcome.id)
         return decision
 
@@ -181,11 +180,8 @@ class SessionGate:
         )
 
     async def _decide(self, action: Action) -> Decision:
-        if isinstance(action, Command) and len(action.text) > _LONG_COMMAND:
-            return await anyio.to_thread.run_sync(
-                decide, action, self._policy_context(), abandon_on_cancel=True
-            )
-        return self.decide(action)
+        await self._state.database.connect()
+        return await off_loop_if_large(size_of(action), partial(decide, action, self._policy_context()))
 
     async def _unless_blocked(self, action: Action, subject: Subject, outcome: Outcome) -> Outcome:
         """While the yes was awaited, a deny rule may have been added, the mode changed or a link moved."""
@@ -248,4 +244,4 @@ class SessionGate:
         return outcome
 
     def _entry(self, subject: Subject, decision: Decision | None) -> Entry:
-        return subject.entry(decision, self.id, self.services.surface, self.services.gate.clock.wall())
+        return subject.entry(decision, self._context, self.services.surface, self.services.gate.clock.wall())

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from core.config.settings import PromptKind, Surface
+from core.gate.context import SessionContext
 from core.gate.describe import Description, presentable
 from core.policy.verdicts import Decision
 from core.prompts import Choice, Prompt, Question
@@ -23,11 +24,15 @@ class Subject:
     def kind(self) -> PromptKind:
         return "clarify" if self.questions else "approval"
 
-    def entry(self, decision: Decision | None, session_id: str, surface: Surface, now: float) -> Entry:
+    def entry(
+        self, decision: Decision | None, session: SessionContext, surface: Surface, now: float
+    ) -> Entry:
         return Entry(
             id=os.urandom(16).hex(),
             created_at=now,
-            session_id=session_id,
+            session_id=session.id,
+            project=presentable(session.cwd),
+            agent=session.agent,
             cwd=presentable(self.cwd),
             surface=surface,
             action=self.shown.action,

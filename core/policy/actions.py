@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 
@@ -45,3 +46,17 @@ class Unknown(Struct, frozen=True):
 
 
 Action = Command | Read | Edit | McpCall | Unknown
+
+
+def size_of(action: Action) -> int:
+    """About how many characters the policy must read to decide on the action."""
+    match action:
+        case Command(text):
+            return len(text)
+        case McpCall(arguments=arguments):
+            return len(msgspec.json.encode(arguments))
+        case Unknown(suspects=suspects):
+            return sum(map(size_of, suspects))
+        case Edit(paths):
+            return sum(map(len, paths))
+    return 0

@@ -12,7 +12,7 @@ from core.policy.rules.programs import (
 from core.policy.shell.calls import Call
 from core.policy.verdicts import Grant
 from core.redaction import redact
-from core.text import one_line, visible
+from core.text import one_line, valid_unicode, visible
 
 _PREVIEW = 120
 _MAX_SCOPE_LENGTH = 60
@@ -81,4 +81,4 @@ def scope_of_grant(grant: Grant) -> tuple[str, str]:
 
 
 def _plain(grant: Grant) -> Grant | None:
-    return grant if redact(grant.key) == grant.key else None
+    return grant if redact(valid_unicode(grant.key)) == grant.key else None

@@ -1,4 +1,4 @@
-"""The environment variable by which the descendants of a Sayso process are known."""
+"""The marks by which the descendants of a Sayso process are known."""
 
 import os
 from collections.abc import Mapping
@@ -10,15 +10,25 @@ from core.config.home import Home
 _PREFIX = "SAYSO_CHILD_"
 # How the name of the lock starts that a Sayso with prompts holds.
 OWNER = "owner-"
+_MARKS_A_PROCESS = 2**31
 
 
-def new_variable() -> str:
-    """Each process has its own, so that one Sayso can run inside another."""
-    return _PREFIX + os.urandom(6).hex().upper()
+class Marks:
+    """The marks that one Sayso process gives its children. `sweep` explains how they are carried."""
 
+    def __init__(self, home: Home) -> None:
+        # Each process has its own variable and numbers, so that one Sayso can run inside another.
+        self.variable = _PREFIX + os.urandom(6).hex().upper()
+        first = (2**30 + int.from_bytes(os.urandom(4)) % 2**30) * _MARKS_A_PROCESS
+        self.all = range(first, first + _MARKS_A_PROCESS)
+        self._unused = iter(self.all)
+        self._home = home
 
-def new_value(home: Home) -> str:
-    return f"{os.urandom(4).hex()}:{home.state_dir.resolve()}"
+    def new(self) -> int:
+        return next(self._unused)
+
+    def environment(self, mark: int) -> dict[str, str]:
+        return {self.variable: f"{mark}:{self._home.state_dir.resolve()}"}
 
 
 def started_by_agent(home: Home) -> bool:

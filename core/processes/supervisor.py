@@ -1,64 +1,53 @@
 """Starts child processes, and sees that none of their descendants is left behind.
 
-Editors may kill Sayso outright, so the last clean-up falls to a reaper: a small process that waits for
-its pipe from Sayso to close.
+Editors may kill Sayso outright, so the last clean-up falls to a reaper: a small process that waits for its
+pipe from Sayso to close.
 """
 
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, NamedTuple, Self
 
 import anyio
 from anyio.abc import Process
 
 from core.config.home import Home
-from core.processes import marks
+from core.platform import process_groups
+from core.processes.marks import Marks
 
 Stream = int | IO[Any] | None
 
-_CLEAN_UP_SECONDS = 2
+# How long a process that is interrupted gets to clean up, and how long all of its ending may take.
+_GRACE_SECONDS = 1
+_CLEAN_UP_SECONDS = 3
 _SWEEP = (sys.executable, "-E", "-P", str(Path(__file__).with_name("sweep.py")))
-
-if sys.platform == "win32":
-    _REAPER = (
-        sys.executable,
-        "-c",
-        "import subprocess, sys; sys.stdin.read(); subprocess.call(sys.argv[1:])",
-    )
-
-    def _kill_group(process: Process) -> None:
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True, check=False)
-
-else:
-    # A shell, because it waits in a tenth of Python's memory. Each line lists the live process groups.
-    _REAPER = (
-        "/bin/sh",
-        "-c",
-        'trap "" HUP INT TERM; while read -r line; do groups=$line; done;'
-        ' for group in $groups; do kill -s KILL -- "-$group"; done; exec "$@"',
-        "sayso-reaper",
-    )
-
-    def _kill_group(process: Process) -> None:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
 
 
 def environment_without(secrets: Collection[str]) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in secrets}
 
 
+class Marked(NamedTuple):
+    """What another program must give a process that it starts for Sayso."""
+
+    env: dict[str, str]
+    # A bash command to run first.
+    prelude: str
+
+
 class Supervisor:
+    """Owns every child process of one Sayso."""
+
     def __init__(self, home: Home) -> None:
-        self._home = home
-        self._variable = marks.new_variable()
+        self._marks = Marks(home)
         self._groups: set[int] = set()
         self._reaper: subprocess.Popen[bytes] | None = None
+        # A child inherits its mark from this whole process, so only one may be starting at a time.
+        self._starting = anyio.Lock(fast_acquire=True)
 
     def __enter__(self) -> Self:
         return self
@@ -78,59 +67,69 @@ class Supervisor:
         stdin: Stream = subprocess.PIPE,
         stdout: Stream = subprocess.PIPE,
         stderr: Stream = subprocess.PIPE,
+        pass_fds: Sequence[int] = (),
+        grace: float = _GRACE_SECONDS,
     ) -> AsyncIterator[Process]:
         """Run a program in a process group of its own, which is killed when the block ends.
 
-        If the program is still running then, so are the descendants that left the group. Otherwise they
-        are taken for daemons, and live until Sayso ends. Raises OSError if the program cannot be started.
+        If the program is still running then, all its descendants get SIGTERM and `grace` seconds first, even
+        those that left the group. Otherwise these are taken for daemons, and live until Sayso ends. Raises
+        OSError if the program cannot be started.
         """
-        mark = marks.new_value(self._home)
-        self._tell_reaper()
-        await anyio.lowlevel.checkpoint_if_cancelled()
-        with anyio.CancelScope(shield=True):  # a cancel in mid-start would lose hold of the group
-            process = await anyio.open_process(
-                argv,
-                env={**env, self._variable: mark},
-                cwd=cwd,
-                stdin=stdin,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
-            )
+        mark = self._marks.new()
+        async with self._starting:
+            self._tell_reaper()
+            # A cancel in mid-start would lose hold of the group.
+            with anyio.CancelScope(shield=True), process_groups.passing_on(mark):
+                process = await anyio.open_process(
+                    argv,
+                    env={**env, **self._marks.environment(mark)},
+                    cwd=cwd,
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    pass_fds=pass_fds,
+                    start_new_session=True,
+                )
+            group = process_groups.ProcessGroup(process.pid)
         self._groups.add(process.pid)
         self._tell_reaper()
         try:
             yield process
         finally:
-            interrupted = process.returncode is None
-            _kill_group(process)
+            with anyio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
+                if process.returncode is None:
+                    await self._sweep(mark, [process.pid], grace)
+            group.kill()
             self._groups.remove(process.pid)
             self._tell_reaper()
             with anyio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
-                if interrupted:
-                    await self._sweep(mark)
                 await process.aclose()
 
     @asynccontextmanager
-    async def marking(self) -> AsyncIterator[dict[str, str]]:
-        """For a process that another program starts: whatever gets this environment ends with the block."""
-        mark = marks.new_value(self._home)
+    async def marking(self) -> AsyncIterator[Marked]:
+        """Mark a process that another program starts. Whatever gets the mark ends with the block."""
+        mark = self._marks.new()
         self._tell_reaper()
         try:
-            yield {self._variable: mark}
+            yield Marked(self._marks.environment(mark), process_groups.marking_command(mark))
         finally:
             with anyio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
-                await self._sweep(mark)
+                await self._sweep(mark, [], _GRACE_SECONDS)
 
-    async def _sweep(self, mark: str) -> None:
+    async def _sweep(self, mark: int, sessions: Collection[int], grace: float) -> None:
         from core.processes.sweep import sweep
 
-        await anyio.to_thread.run_sync(sweep, self._variable, mark, abandon_on_cancel=True)
+        marks = range(mark, mark + 1)
+        await anyio.to_thread.run_sync(
+            sweep, self._marks.variable, marks, sessions, grace, abandon_on_cancel=True
+        )
 
     def _tell_reaper(self) -> None:
         if self._reaper is None or self._reaper.poll() is not None:
+            marks = self._marks.all
             self._reaper = subprocess.Popen(
-                [*_REAPER, *_SWEEP, self._variable],
+                [*process_groups.REAPER, *_SWEEP, self._marks.variable, str(marks.start), str(marks.stop)],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,

@@ -1,32 +1,66 @@
-"""Kills the processes that carry a mark in their environment, wherever in the process tree they went.
+"""Finds and ends the processes that carry a mark, wherever in the process tree they went.
 
 The reaper runs this file as a script after Sayso has gone, so it imports nothing of Sayso's.
+
+A mark is a number. A process can clear or overwrite its environment, so on Linux the mark is also the limit
+on file locks: that is inherited, the kernel ignores it, and no program has a reason to change it.
 """
 
 import os
 import sys
+import time
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import psutil
 
 # A process may fork between being seen and being killed.
 _PASSES = 5
+_POLL_SECONDS = 0.02
 
 
-def sweep(variable: str, value: str | None = None) -> None:
-    killed = {os.getpid()}
+def sweep(variable: str, marks: range, sessions: Collection[int] = (), grace: float = 0) -> None:
+    """End the processes that have one of `marks`, or are in one of these POSIX sessions.
+
+    They first get `grace` seconds to clean up after SIGTERM, as git needs to remove its lock files.
+    """
+    found = list(_find(variable, marks, sessions))
+    for process in found if grace else ():
+        with suppress(psutil.Error):
+            process.terminate()
+    give_up_at = time.monotonic() + grace
+    while any(map(_is_alive, found)) and time.monotonic() < give_up_at:
+        time.sleep(_POLL_SECONDS)
     for _ in range(_PASSES):
-        before = len(killed)
-        for pid in set(psutil.pids()) - killed:
-            with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                mark = process.environ().get(variable)
-                if mark is not None and value in (None, mark):
-                    process.kill()
-                    killed.add(pid)
-        if len(killed) == before:
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+        if not (found and (found := list(_find(variable, marks, sessions)))):
             return
 
 
+def _find(variable: str, marks: range, sessions: Collection[int]) -> Iterator[psutil.Process]:
+    for pid in set(psutil.pids()) - {os.getpid()}:
+        with suppress(psutil.Error, OSError, ValueError):
+            process = psutil.Process(pid)
+            if _belongs(process, variable, marks, sessions) and _is_alive(process):
+                yield process
+
+
+def _belongs(process: psutil.Process, variable: str, marks: range, sessions: Collection[int]) -> bool:
+    if sys.platform != "win32" and os.getsid(process.pid) in sessions:
+        return True
+    if sys.platform == "linux" and process.rlimit(psutil.RLIMIT_LOCKS)[0] in marks:
+        return True
+    return int(process.environ().get(variable, "").partition(":")[0]) in marks
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 if __name__ == "__main__":
-    sweep(sys.argv[1])
+    name, first, end, *groups = sys.argv[1:]
+    sweep(name, range(int(first), int(end)), set(map(int, groups)), grace=0.5)

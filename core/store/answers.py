@@ -4,6 +4,7 @@ The owner claims one by deleting it, and its sender withdraws it the same way, s
 """
 
 import sqlite3
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -53,7 +54,9 @@ class SubmittedAnswers:
             return rows
 
         rows = await self._database.write(take) if self._database.read(query, (owner,)) else []
-        return [
-            SubmittedAnswer(answer_id, owner, route, msgspec.json.decode(answer, type=Answer), lapses_at)
-            for answer_id, _, route, answer, lapses_at in rows
-        ]
+        claimed = []
+        for answer_id, _, route, answer, lapses_at in rows:
+            with suppress(msgspec.DecodeError):  # its sender finds that it was not taken
+                decoded = msgspec.json.decode(answer, type=Answer)
+                claimed.append(SubmittedAnswer(answer_id, owner, route, decoded, lapses_at))
+        return claimed

@@ -4,9 +4,10 @@ Nothing that fails to be written is dropped: it waits in memory, the person is t
 A process claims a session only for a turn, so a session can be open in two and still has one writer.
 """
 
+import copy
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 import anyio
 
@@ -23,7 +24,7 @@ _RETRY_SECONDS = 1
 
 class SessionDeletedError(SaysoError):
     def __init__(self) -> None:
-        super().__init__("This session was deleted in another window. Start a new one.")
+        super().__init__("This session was deleted, in another window or with `state.db`. Start a new one.")
 
 
 class Journal:
@@ -37,7 +38,9 @@ class Journal:
         self._changed = anyio.Event()
         # How much of the session this process has seen.
         self._revision = sessions.revision(header.id)
-        self._claim: ExitStack | None = None
+        # The header as this process last saved or read it.
+        self._known = sessions.get(header.id)
+        self._is_claimed = False
         self._in_turn = False
         self._failing = False
 
@@ -57,11 +60,11 @@ class Journal:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[bool]:
-        """Yields whether another process has added to the session meanwhile.
+        """Claim the session, and yield whether another process has added to it meanwhile.
 
         Raises SessionBusyError, SessionDeletedError or StoreError, and then no turn may start.
         """
-        moved_on = False if self._claim else await self._begin()
+        moved_on = False if self._is_claimed else await self._begin()
         self._in_turn = True
         try:
             yield moved_on
@@ -76,41 +79,39 @@ class Journal:
             await anyio.sleep(_RETRY_SECONDS if self._failing else _BATCH_SECONDS)
             await self._save_or_tell()
 
-    async def try_to_save(self, timeout: float = 0, *, claim: bool = True) -> None:
+    async def try_to_save(self, timeout: float = 0) -> None:
         """Save now, even in a cancelled task. With no `timeout`, a locked store is left to the next batch."""
         with anyio.move_on_after(timeout, shield=True) as waiting:
-            await self._save_or_tell(claim=claim)
+            await self._save_or_tell()
         if waiting.cancelled_caught and timeout:
             self._tell(f"Another program keeps {self._sessions.path} locked. Close that program.")
 
-    async def save(self, *, claim: bool = True) -> None:
-        """Raises StoreError. With `claim` off, a claim that is still due is left to the next batch."""
-        adds = any(self._unsaved.values())
-        if claim and (adds or self._in_turn):
-            self._take_claim()
+    async def save(self) -> None:
+        """Raises StoreError."""
         if not self._changed.is_set():
             return
-        if adds:
+        if adds := any(self._unsaved.values()):
             self.header.updated_at = time.time()
-        await self._sessions.save(self.header, self._unsaved, create=adds or not self._revision)
+        create = adds or not self._revision
+        await self._sessions.save(self.header, self._unsaved, create=create, known=self._known)
         # Nothing else has run since the write, so all of this is in it.
+        self._known = copy.deepcopy(self.header)
         if self._unsaved["display"]:
             self._revision = self._sessions.revision(self.header.id)
         for entries in self._unsaved.values():
             entries.clear()
-        if claim:  # or else the next batch must come, to take it
-            self._changed = anyio.Event()
+        self._changed = anyio.Event()
         self._failing = False
         self._let_go()
 
     def close(self) -> None:
-        if self._claim:
-            self._claim.close()
-            self._claim = None
+        if self._is_claimed:
+            self._sessions.release(self.header.id)
+            self._is_claimed = False
 
-    async def _save_or_tell(self, *, claim: bool = True) -> None:
+    async def _save_or_tell(self) -> None:
         try:
-            await self.save(claim=claim)
+            await self.save()
         except StoreError as error:
             self._tell(str(error))
 
@@ -120,23 +121,27 @@ class Journal:
             self._warn(f"This session is not being saved. {problem} Sayso keeps trying while it runs.")
 
     async def _begin(self) -> bool:
-        """An empty session is claimed with its first batch, as loading the lock would delay the answer."""
         session_id = self.header.id
-        if self._sessions.revision(session_id):
-            await self._sessions.wait_until_idle(session_id)
-            self._take_claim()
-        seen, revision = self._revision, self._sessions.revision(session_id)
-        if seen and not revision:
+        await self._sessions.claim(session_id)
+        self._is_claimed = True
+        try:
+            seen, self._revision = self._revision, self._sessions.revision(session_id)
+            if seen and not self._revision:
+                self._revision = seen
+                raise SessionDeletedError
+            self._take_up_picks()
+        except SaysoError:
             self.close()
-            raise SessionDeletedError
-        self._revision = revision
-        return revision != seen
+            raise
+        return self._revision != seen
 
-    def _take_claim(self) -> None:
-        if not self._claim:
-            claim = ExitStack()
-            claim.enter_context(self._sessions.claim(self.header.id))
-            self._claim = claim
+    def _take_up_picks(self) -> None:
+        """Adopt the options that another window has picked, unless this one has newer picks to save."""
+        stored, known = self._sessions.get(self.header.id), self._known
+        if stored and known and self.header.options == known.options:
+            self.header.options.clear()
+            self.header.options.update(stored.options)
+            known.options = stored.options
 
     def _let_go(self) -> None:
         if not (self._in_turn or any(self._unsaved.values())):

@@ -3,17 +3,19 @@
 An outcome is written by a conditional update, so each row gets exactly one.
 """
 
+import math
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
+import anyio
 import msgspec
 from msgspec import Struct
 
 from core.config.settings import Surface
 from core.prompts import Choice, Outcome, Prompt, Status, Value
 from core.redaction import redact
-from core.store.database import Database
+from core.store.database import Database, Parameters, StoreError
 from core.store.presence import Presence
 
 ActionKind = Literal["command", "read", "edit", "mcp", "unknown", "question"]
@@ -32,6 +34,11 @@ class Entry(Struct, frozen=True, kw_only=True):
     detail: str
     risk: str = ""
     rule: str = ""
+    # The folder of the session. It is empty in the rows of version 0.1, and so is `agent`.
+    project: str = ""
+    agent: str = ""
+    # If it ran, it ran in the sandbox.
+    confined: bool = False
 
 
 class Record(Entry, frozen=True, kw_only=True):
@@ -50,6 +57,8 @@ class Record(Entry, frozen=True, kw_only=True):
     owner: str | None
     # The id of the submitted answer that settled it, if that came from another process.
     winning_offer: str | None
+    # Its JSON could not be read, so `answers`, `prompt` and `routes` are missing.
+    is_damaged: bool = False
 
     def to_outcome(self) -> Outcome | None:
         if self.outcome is None:
@@ -64,6 +73,45 @@ class Record(Entry, frozen=True, kw_only=True):
             reason=self.reason or "",
             timeout_seconds=self.prompt.timeout_seconds if self.prompt else 0,
         )
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    """Which records to select. A field at its default selects all."""
+
+    since: float = 0
+    # A status, or `pending`.
+    outcome: str = ""
+    action: str = ""
+    # A part of who or what decided, and of the title or detail, in either case.
+    by: str = ""
+    text: str = ""
+    session_id: str = ""
+    session_prefix: str = ""
+    # A folder, which includes those below it.
+    project: str = ""
+    agent: str = ""
+    # Only what a person was asked.
+    asked: bool = False
+
+    def to_sql(self) -> tuple[str, dict[str, object]]:
+        given = {name: value for name, value in msgspec.structs.asdict(self).items() if value}
+        return " AND ".join(["1", *(_CONDITIONS[name] for name in given)]), given
+
+
+_PROJECT = "replace(iif(project = '', cwd, project), char(92), '/')"
+_CONDITIONS = {
+    "since": "created_at >= :since",
+    "outcome": "coalesce(outcome, 'pending') = :outcome",
+    "action": "action = :action",
+    "by": "instr(lower(coalesce(decided_by, '')), lower(:by))",
+    "text": "instr(lower(title || char(10) || detail), lower(:text))",
+    "session_id": "session_id = :session_id",
+    "session_prefix": "instr(session_id, :session_prefix) = 1",
+    "project": f"instr({_PROJECT} || '/', rtrim(replace(:project, char(92), '/'), '/') || '/') = 1",
+    "agent": "agent = :agent",
+    "asked": "prompt IS NOT NULL",
+}
+_PAGE_ROWS = 500
 
 
 class Ledger:
@@ -103,10 +151,13 @@ class Ledger:
         return await self._database.write(update)
 
     async def mark_ran(self, decision_id: str) -> None:
-        await self._database.execute("UPDATE decisions SET ran = 1 WHERE id = ?", (decision_id,))
+        """Raises StoreError, also if the row is gone: nothing runs off the record."""
+        if not await self._database.execute("UPDATE decisions SET ran = 1 WHERE id = ?", (decision_id,)):
+            raise StoreError(f"{self._database.path} was deleted after this was decided. Try it again.")
 
     async def close_orphans(self, now: float) -> None:
         """Cancel the pending prompts of processes that died."""
+        await self._database.connect()
         for (owner,) in self._database.read("SELECT DISTINCT owner FROM decisions WHERE outcome IS NULL"):
             if not self._presence.is_held(owner):
                 await self._database.execute(
@@ -119,24 +170,50 @@ class Ledger:
         return next(iter(self._select("id = ?", [decision_id])), None)
 
     def starting_with(self, prefix: str) -> list[Record]:
-        """The prompts whose id starts with `prefix`."""
-        return self._select("id >= ? AND id < ? AND prompt IS NOT NULL", [prefix, prefix + "~"])
+        """Up to two prompts whose id starts with `prefix`."""
+        return self._select("id >= ? AND id < ? AND prompt IS NOT NULL LIMIT 2", [prefix, prefix + "~"])
 
     def pending(self) -> list[Record]:
         """Oldest first. Call `close_orphans` before, or it includes prompts that nobody waits for."""
         return sorted(self._select("outcome IS NULL"), key=lambda record: record.created_at)
 
-    def history(self, *, limit: int | None = None, since: float = 0, **equal: str | bool) -> list[Record]:
-        """The newest `limit` records whose columns have the given values, oldest first."""
-        where = " AND ".join(["created_at >= ?", *(f"{column} = ?" for column in equal)])
-        newest_first = f"{where} ORDER BY created_at DESC, rowid DESC LIMIT ?"
-        return self._select(newest_first, [since, *equal.values(), -1 if limit is None else limit])[::-1]
+    def history(self, wanted: Filter | None = None, limit: int | None = None) -> Iterator[Record]:
+        """The newest `limit` of the wanted records, oldest first. They are read a page at a time."""
+        where, values = (wanted or Filter()).to_sql()
+        position: tuple[float, int] = (-math.inf, 0)
+        if limit is not None:
+            before = f"SELECT created_at, rowid FROM decisions WHERE {where}"
+            before += " ORDER BY 1 DESC, 2 DESC LIMIT 1 OFFSET :n"
+            position = next(
+                (tuple(row) for row in self._database.read(before, values | {"n": limit})), position
+            )
+        page = f"SELECT rowid, * FROM decisions WHERE {where} AND (created_at, rowid) > (:time, :row)"
+        page += f" ORDER BY created_at, rowid LIMIT {_PAGE_ROWS}"
+        while rows := self._database.read(page, values | {"time": position[0], "row": position[1]}):
+            yield from map(_record, rows)
+            position = rows[-1]["created_at"], rows[-1]["rowid"]
+
+    def count(self, wanted: Filter) -> int:
+        where, values = wanted.to_sql()
+        return sum(
+            row[0] for row in self._database.read(f"SELECT count(*) FROM decisions WHERE {where}", values)
+        )
+
+    async def prune(self, before: float) -> int:
+        """Delete the settled records from before that time, and return how many there were."""
+        statement = "DELETE FROM decisions WHERE rowid IN (SELECT rowid FROM decisions"
+        statement += f" WHERE created_at < ? AND outcome IS NOT NULL LIMIT {_PAGE_ROWS * 10})"
+        deleted = 0
+        while count := await self._database.execute(statement, (before,)):
+            deleted += count
+            await anyio.sleep(0.01)  # running servers must get their turn to write
+        return deleted
 
     async def _insert(self, row: dict[str, Any]) -> None:
-        statement = f"INSERT INTO decisions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+        statement = f"INSERT OR IGNORE INTO decisions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
         await self._database.execute(statement, list(row.values()))
 
-    def _select(self, where: str, parameters: Sequence[Any] = ()) -> list[Record]:
+    def _select(self, where: str, parameters: Parameters = ()) -> list[Record]:
         return [
             _record(row) for row in self._database.read(f"SELECT * FROM decisions WHERE {where}", parameters)
         ]
@@ -155,8 +232,12 @@ def _outcome_columns(outcome: Outcome, now: float) -> dict[str, Any]:
 
 
 def _record(row: sqlite3.Row) -> Record:
-    nested = {name: row[name] and msgspec.json.decode(row[name]) for name in ("answers", "prompt", "routes")}
-    return msgspec.convert(dict(row) | nested, Record, strict=False)
+    nested = ("answers", "prompt", "routes")
+    try:
+        decoded = {name: row[name] and msgspec.json.decode(row[name]) for name in nested}
+        return msgspec.convert(dict(row) | decoded, Record, strict=False)
+    except (msgspec.DecodeError, UnicodeError, TypeError):
+        return msgspec.convert(dict(row) | dict.fromkeys(nested) | {"is_damaged": True}, Record, strict=False)
 
 
 def _json(value: object) -> str:

@@ -67,4 +67,36 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         )""",
         "CREATE INDEX session_batches_in_order ON session_batches (session_id, track, id)",
     ),
+    (
+        # The session's folder, where `cwd` is that of one command.
+        "ALTER TABLE decisions ADD COLUMN project TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE decisions ADD COLUMN agent TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE decisions ADD COLUMN confined INTEGER NOT NULL DEFAULT 0",
+        "CREATE INDEX decisions_by_session ON decisions (session_id, created_at)",
+        "CREATE INDEX decisions_asked ON decisions (created_at) WHERE prompt IS NOT NULL",
+        """CREATE TABLE project_grants (
+            key TEXT NOT NULL,
+            label TEXT NOT NULL,
+            created_at REAL NOT NULL,
+            decision_id TEXT NOT NULL,
+            folder TEXT NOT NULL,
+            PRIMARY KEY (key, folder)
+        )""",
+        """CREATE TABLE live_sessions (
+            id TEXT NOT NULL,
+            owner TEXT NOT NULL,
+            -- A JSON object.
+            status TEXT NOT NULL,
+            PRIMARY KEY (id, owner)
+        )""",
+        """CREATE TABLE messages (
+            id TEXT PRIMARY KEY,
+            owner TEXT NOT NULL,
+            -- A JSON object.
+            message TEXT NOT NULL,
+            lapses_at REAL NOT NULL,
+            -- NULL until the owner has taken or refused it.
+            receipt TEXT
+        )""",
+    ),
 )

@@ -1,15 +1,15 @@
-"""Which processes are alive. Each holds a file lock, which the system frees however the process ends."""
+"""Tells which processes are alive. Each holds a file lock, which the system frees however it ends."""
 
+import os
+import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from core.filesystem import make_private_dir
+from core.filesystem import PRIVATE, make_private_dir
+from core.platform import try_lock
 from core.store.database import StoreError
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 _NEW_SECONDS = 60
 
@@ -19,31 +19,51 @@ class Presence:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._held: dict[str, int] = {}
+
+    def try_hold(self, name: str) -> bool:
+        """Take the lock `name` until `release`. Returns False if somebody has it. Raises StoreError."""
+        try:
+            make_private_dir(self._folder)
+            descriptor = self._lock(name, os.O_CREAT)
+        except OSError as error:
+            raise StoreError(f"Cannot lock a file in {self._folder} ({error}). Check that folder.") from error
+        if descriptor is not None:
+            self._held[name] = descriptor
+        return descriptor is not None
+
+    def release(self, name: str) -> None:
+        if name in self._held:
+            self._unlock(name, self._held.pop(name))
 
     @contextmanager
     def holding(self, name: str) -> Iterator[None]:
-        """Be present as `name`, which no other process may use."""
-        try:
-            make_private_dir(self._folder)
-            lock = self._lock(name)
-            lock.acquire(timeout=1)  # another process may be probing it
-        except OSError as error:
-            raise StoreError(f"Cannot lock a file in {self._folder} ({error}). Check that folder.") from error
+        """Be present under a name that no other process uses."""
+        while not self.try_hold(name):
+            pass  # another process is looking at the new file, which takes it a few system calls
         try:
             yield
         finally:
-            self._discard(lock)
+            self.release(name)
+
+    def renew(self) -> None:
+        """Take again each lock whose file has been deleted, as by a tool that cleans up."""
+        for name, descriptor in list(self._held.items()):
+            if not self._is_current(name, descriptor):
+                with suppress(StoreError):
+                    if self.try_hold(name):
+                        os.close(descriptor)
 
     def is_held(self, name: str) -> bool:
-        if not self._file(name).exists():
-            return False
-        lock = self._lock(name)
         try:
-            lock.acquire(blocking=False)
-        except TimeoutError:
-            return True
-        self._discard(lock)
-        return False
+            descriptor = self._lock(name)
+        except FileNotFoundError:
+            return _names_living_process(name)
+        except OSError:
+            return False
+        if descriptor is not None:
+            self._unlock(name, descriptor)
+        return descriptor is None
 
     def any_held(self, prefix: str) -> bool:
         return any(self.is_held(file.stem) for file in self._folder.glob(f"{prefix}*.lock"))
@@ -58,13 +78,37 @@ class Presence:
     def _file(self, name: str) -> Path:
         return self._folder / f"{name}.lock"
 
-    def _lock(self, name: str) -> "BaseFileLock":
-        from filelock import FileLock
+    def _lock(self, name: str, flags: int = 0) -> int | None:
+        descriptor = os.open(self._file(name), os.O_RDWR | flags, PRIVATE)
+        # Whoever had it last may have deleted the file since it was opened.
+        if try_lock(descriptor) and self._is_current(name, descriptor):
+            return descriptor
+        os.close(descriptor)
+        return None
 
-        return FileLock(self._file(name), mode=0o600, thread_local=False)
+    def _unlock(self, name: str, descriptor: int) -> None:
+        if self._is_current(name, descriptor):
+            with suppress(OSError):
+                self._file(name).unlink()
+        os.close(descriptor)
 
-    @staticmethod
-    def _discard(lock: "BaseFileLock") -> None:
+    def _is_current(self, name: str, descriptor: int) -> bool:
         with suppress(OSError):
-            Path(lock.lock_file).unlink()
-        lock.release()
+            return os.path.samestat(os.fstat(descriptor), self._file(name).stat())
+        return False
+
+
+def process_name(prefix: str) -> str:
+    """A new name that also says which process has it, and since when, for while its file is missing."""
+    return f"{prefix}{os.urandom(6).hex()}-{os.getpid()}-{int(time.time()) + 1}"
+
+
+def _names_living_process(name: str) -> bool:
+    if not (named := re.search(r"-(\d+)-(\d+)$", name)):
+        return False
+    import psutil
+
+    with suppress(psutil.Error):
+        process = psutil.Process(int(named[1]))
+        return process.create_time() <= int(named[2]) and process.status() != psutil.STATUS_ZOMBIE
+    return False

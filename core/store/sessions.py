@@ -1,8 +1,7 @@
 """Saved sessions. Each has a header, and two tracks that only ever grow: the model's and the display's."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import anyio
@@ -35,9 +34,13 @@ class Header(Struct):
     additional_dirs: Sequence[str] = ()
     # What the person picked for this session, such as its mode.
     options: dict[str, str] = {}
+    # Its folders or options could not be read, so those are missing.
+    is_damaged: bool = False
 
 
 class Sessions:
+    """The `sessions` and `session_batches` tables."""
+
     def __init__(self, state: State) -> None:
         self.path = state.database.path
         self._database = state.database
@@ -77,25 +80,40 @@ class Sessions:
         rows = self._database.read(query, [session_id])
         return (rows and rows[0][0]) or 0
 
-    async def save(self, header: Header, batches: Mapping[Track, Sequence[object]], *, create: bool) -> None:
-        """Write the header and add to the tracks, all or nothing. Both are read at the moment of writing."""
+    async def save(
+        self,
+        header: Header,
+        batches: Mapping[Track, Sequence[object]],
+        *,
+        create: bool,
+        known: Header | None = None,
+    ) -> None:
+        """Write the header and add to the tracks, all or nothing. Both are read at the moment of writing.
+
+        Only what differs from `known` is written, so that what another window has picked meanwhile stays.
+        """
 
         def write(connection: sqlite3.Connection) -> None:
-            changing = (header.title, header.updated_at, _json(header.additional_dirs), _json(header.options))
-            update = (
-                "UPDATE sessions SET title = coalesce(nullif(?, ''), title), updated_at = max(?, updated_at),"
-                " additional_dirs = ?, options = ? WHERE id = ?"
-            )
-            if not connection.execute(update, (*changing, header.id)).rowcount and create:
+            stored = self.get(header.id)
+            if stored:
+                _write_header(connection, _merged(stored, known or stored, header))
+            elif create:
                 unused = "DELETE FROM sessions INDEXED BY sessions_unused WHERE title = '' AND updated_at < ?"
                 connection.execute(unused, [header.updated_at - _UNUSED_KEPT_SECONDS])
-                insert = f"INSERT INTO sessions ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)"
-                connection.execute(insert, (header.id, header.cwd, *changing))
+                _write_header(connection, header)
             for track, entries in batches.items():
                 if entries:
                     _add_batch(connection, header.id, track, msgspec.json.encode(entries))
 
         await self._database.write(write)
+
+    async def prune(self, before: float, *, keep: Collection[str]) -> int:
+        """Delete the sessions last used before that time, and return how many there were."""
+        rows = self._database.read("SELECT id FROM sessions WHERE updated_at < ?", [before])
+        old = [name for (name,) in rows if name not in keep and not self._presence.is_held(name)]
+        for name in old:
+            await self._database.execute("DELETE FROM sessions WHERE id = ?", [name])
+        return len(old)
 
     async def delete(self, session_id: str) -> None:
         """Raises SessionBusyError."""
@@ -103,29 +121,78 @@ class Sessions:
             await self.wait_until_idle(session_id)
             await self._database.execute("DELETE FROM sessions WHERE id = ?", [session_id])
 
-    def claim(self, session_id: str) -> AbstractContextManager[None]:
-        """The sole right to add to a session. It ends with the process, however that ends."""
-        return self._presence.holding(session_id)
+    async def claim(self, session_id: str) -> None:
+        """Take the sole right to add to a session, until `release` or this process ends."""
+        await _wait_until(lambda: self._presence.try_hold(session_id))
+
+    def release(self, session_id: str) -> None:
+        self._presence.release(session_id)
 
     async def wait_until_idle(self, session_id: str) -> None:
-        """Raises SessionBusyError if another process keeps its claim."""
-        give_up_at = anyio.current_time() + _BUSY_TIMEOUT
-        while self._presence.is_held(session_id):
-            if anyio.current_time() > give_up_at:
-                raise SessionBusyError
-            await anyio.sleep(0.05)
+        await _wait_until(lambda: not self._presence.is_held(session_id))
 
     def _select(self, where: str, parameters: Sequence[object]) -> list[Header]:
-        rows = self._database.read(f"SELECT {_COLUMNS} FROM sessions WHERE {where}", parameters)
-        decode = msgspec.json.decode
-        return [
-            Header(name, cwd, title, at, decode(dirs), decode(options))
-            for name, cwd, title, at, dirs, options in rows
-        ]
+        return list(
+            map(_header, self._database.read(f"SELECT {_COLUMNS} FROM sessions WHERE {where}", parameters))
+        )
 
     def _damaged(self, session_id: str, error: Exception) -> StoreError:
         where = f"The session {session_id} in {self.path}"
         return StoreError(f"{where} is damaged ({error}). Start a new session.")
+
+
+async def _wait_until(is_free: Callable[[], bool]) -> None:
+    """Raises SessionBusyError if another process keeps its claim."""
+    give_up_at = anyio.current_time() + _BUSY_TIMEOUT
+    while not is_free():
+        if anyio.current_time() > give_up_at:
+            raise SessionBusyError
+        await anyio.sleep(0.05)
+
+
+def _header(row: sqlite3.Row) -> Header:
+    name, cwd, title, updated_at, folders, options = row
+    try:
+        folders = msgspec.json.decode(folders, type=list[str])
+        return Header(
+            name, cwd, title, updated_at, folders, msgspec.json.decode(options, type=dict[str, str])
+        )
+    except (msgspec.DecodeError, UnicodeError, TypeError):
+        return Header(name, cwd, title, updated_at, is_damaged=True)
+
+
+def _merged(stored: Header, known: Header, ours: Header) -> Header:
+    """The stored header, with the changes that lead from `known` to `ours`."""
+    options = {
+        name: value
+        for name, value in stored.options.items()
+        if name in ours.options or name not in known.options
+    }
+    options |= {name: value for name, value in ours.options.items() if known.options.get(name) != value}
+    return Header(
+        stored.id,
+        stored.cwd if ours.cwd == known.cwd else ours.cwd,
+        ours.title or stored.title,
+        max(stored.updated_at, ours.updated_at),
+        stored.additional_dirs
+        if list(ours.additional_dirs) == list(known.additional_dirs)
+        else ours.additional_dirs,
+        options,
+    )
+
+
+def _write_header(connection: sqlite3.Connection, header: Header) -> None:
+    row = (
+        header.id,
+        header.cwd,
+        header.title,
+        header.updated_at,
+        _json(header.additional_dirs),
+        _json(header.options),
+    )
+    columns = _COLUMNS.partition(", ")[2]
+    statement = f"INSERT INTO sessions ({_COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+    connection.execute(f"{statement} ON CONFLICT (id) DO UPDATE SET ({columns}) = (?2, ?3, ?4, ?5, ?6)", row)
 
 
 def _add_batch(connection: sqlite3.Connection, session_id: str, track: Track, data: bytes) -> None:

@@ -9,7 +9,7 @@ from core.store.state import State
 
 def records(home):
     with State(home) as state:
-        return state.ledger.history()
+        return list(state.ledger.history())
 
 
 def outcomes(home):

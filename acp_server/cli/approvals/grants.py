@@ -13,8 +13,12 @@ from core.policy import suggestions
 from core.policy.actions import Command
 from core.policy.grants import scope_of_grant
 from core.policy.verdicts import Grant
+from core.store.ledger import Filter
 from core.store.state import State
 from core.text import visible
+
+# The newest answers that `suggest` looks at, of each outcome.
+_LEARNED_FROM = 2000
 
 
 def grants(state: State, arguments: argparse.Namespace) -> int:
@@ -54,8 +58,8 @@ def revoke(state: State, arguments: argparse.Namespace) -> int:
 
 def suggest(state: State, arguments: argparse.Namespace) -> int:
     def answered(outcome: str) -> list[Command]:
-        records = state.ledger.history(action="command", outcome=outcome)
-        return [Command(record.detail, record.cwd) for record in records if record.prompt]
+        records = state.ledger.history(Filter(action="command", outcome=outcome, asked=True), _LEARNED_FROM)
+        return [Command(record.detail, record.cwd) for record in records]
 
     counts = suggestions.suggest(answered("approved"), answered("denied"), context_here(state))
     frequent = [(entry, times) for entry, times in counts.most_common() if times >= arguments.min]

@@ -1,15 +1,17 @@
 """`log`: the ledger, as a table or as JSON Lines."""
 
 import argparse
+import os
 import time
-from datetime import datetime
+from pathlib import Path
 
 import anyio
 
-from acp_server.cli.output import local_time, print_json, print_table
-from core.config.durations import parse_duration
+from acp_server.cli.moments import parse_moment
+from acp_server.cli.output import local_time, print_json, print_table, warn
 from core.errors import SaysoError
-from core.store.ledger import Record
+from core.gate.describe import presentable
+from core.store.ledger import Filter, Record
 from core.store.state import State
 from core.time_format import format_countdown
 
@@ -20,45 +22,37 @@ _JSON_FIELDS = "id session_id cwd surface action title detail risk rule decided_
 def log(state: State, arguments: argparse.Namespace) -> int:
     if arguments.limit is not None and arguments.limit < 1:
         raise SaysoError("--limit must be 1 or more.")
-    since = _start(arguments.since) if arguments.since else 0
+    wanted = Filter(
+        since=parse_moment(arguments.since, "--since") if arguments.since else 0,
+        outcome=arguments.outcome,
+        by=arguments.by,
+        text=arguments.grep,
+        session_prefix=arguments.session,
+        project=arguments.project and presentable(os.path.abspath(Path(arguments.project).expanduser())),  # noqa: PTH100
+        agent=arguments.agent,
+        asked=arguments.asked,
+    )
     if state.ledger.pending():
         anyio.run(state.ledger.close_orphans, time.time())
-    records = [record for record in state.ledger.history(since=since) if _is_wanted(record, arguments)]
-    limit = arguments.limit or (len(records) if arguments.json else _TABLE_ROWS)
-    shown = records[-limit:]
+    records = map(
+        _checked, state.ledger.history(wanted, arguments.limit or (None if arguments.json else _TABLE_ROWS))
+    )
     if arguments.json:
-        for record in shown:
+        for record in records:
             print_json(_as_json(record))
-    elif shown:
-        print_table([("WHEN", "OUTCOME", "DECIDED BY", "WAITED", "RAN", "WHAT"), *map(_as_row, shown)])
-        if len(shown) < len(records):
-            print(f"\nThe newest {len(shown)} of {len(records)}. Use --limit for more.")
+    elif rows := list(map(_as_row, records)):
+        print_table([("WHEN", "OUTCOME", "DECIDED BY", "WAITED", "RAN", "PROJECT", "AGENT", "WHAT"), *rows])
+        if len(rows) < (count := state.ledger.count(wanted)):
+            print(f"\nThe newest {len(rows)} of {count}. Use --limit for more.")
     else:
-        print("No decision matches." if state.ledger.history(limit=1) else "Nothing has been decided yet.")
+        print("No decision matches." if state.ledger.count(Filter()) else "Nothing has been decided yet.")
     return 0
 
 
-def _start(when: str) -> float:
-    try:
-        return datetime.fromisoformat(when).timestamp()
-    except (ValueError, OverflowError):
-        pass
-    try:
-        return time.time() - parse_duration(when)
-    except (ValueError, SaysoError):
-        raise SaysoError(
-            f"--since takes a duration such as 2h or a date such as 2026-01-31, not {when!r}."
-        ) from None
-
-
-def _is_wanted(record: Record, filters: argparse.Namespace) -> bool:
-    return (
-        filters.outcome in (None, record.outcome or "pending")
-        and (filters.by or "").lower() in (record.decided_by or "").lower()
-        and (filters.grep or "").lower() in f"{record.title}\n{record.detail}".lower()
-        and record.session_id.startswith(filters.session or "")
-        and (record.prompt is not None or not filters.asked)
-    )
+def _checked(record: Record) -> Record:
+    if record.is_damaged:
+        warn(f"The record {record.id} is damaged, so its prompt and answers are missing.")
+    return record
 
 
 def _waited(record: Record) -> float:
@@ -70,6 +64,9 @@ def _as_json(record: Record) -> dict[str, object]:
         "time": local_time(record.created_at).isoformat(timespec="seconds"),
         "outcome": record.outcome or "pending",
         **{field: getattr(record, field) for field in _JSON_FIELDS.split()},
+        "project": record.project or record.cwd,
+        "agent": record.agent,
+        "confined": record.confined,
         "asked": record.prompt is not None,
         "waited_seconds": round(_waited(record), 3),
     }
@@ -77,12 +74,14 @@ def _as_json(record: Record) -> dict[str, object]:
 
 def _as_row(record: Record) -> tuple[str, ...]:
     scope = f" ({record.choice})" if record.choice in ("session", "always") else ""
-    ran = "yes" if record.ran else "no"
+    ran = ("confined" if record.confined else "yes") if record.ran else "no"
     return (
         f"{local_time(record.created_at):%Y-%m-%d %H:%M:%S}",
         (record.outcome or "pending") + scope,
         record.decided_by or "-",
         format_countdown(_waited(record)) if record.prompt else "-",
         "-" if record.action == "question" else ran,
+        Path(record.project or record.cwd).name,
+        record.agent or "-",
         record.title,
     )

@@ -31,6 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     log.add_argument("--by", metavar="TEXT", help="part of who or what decided, such as editor or rule")
     log.add_argument("--grep", metavar="TEXT", help="part of the command, edit or question")
     log.add_argument("--session", metavar="ID", help="a session's id, or the start of it")
+    log.add_argument("--project", metavar="FOLDER", help="only sessions in that folder or below it")
+    log.add_argument("--agent", metavar="NAME", help="such as claude; the built-in agent is sayso")
     log.add_argument("--asked", action="store_true", help="only what was put to a person")
 
     grants = add("grants", "grants.grants", "list what you have allowed always")

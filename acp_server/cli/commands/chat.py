@@ -73,8 +73,9 @@ async def _chat(arguments: argparse.Namespace) -> int:
 
 async def _open_session(chat: "Chat", arguments: argparse.Namespace, *, can_ask: bool) -> None:
     from acp_server.cli.chat import resuming
+    from core.text import valid_unicode
 
-    connection, cwd = chat.connection, str(Path.cwd())
+    connection, cwd = chat.connection, valid_unicode(str(Path.cwd()))
     if arguments.latest:
         await chat.resume(await resuming.latest_session(connection, cwd), cwd)
     elif arguments.resume:

@@ -72,9 +72,9 @@ def _path(path: Path, arguments: argparse.Namespace) -> list[str]:
 def _import_hermes(path: Path, arguments: argparse.Namespace) -> list[str]:
     from acp_server.cli.dialogs import confirm, show_diff
     from core.config import editing, hermes
-    from core.config.encoding import TextFile
     from core.config.errors import UnreadableError
     from core.config.file import read_bytes
+    from core.text_file import TextFile
 
     before = TextFile.decode(read_bytes(path)).text
     try:

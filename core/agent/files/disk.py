@@ -1,23 +1,29 @@
-"""Bytes from and to the disk. These calls block."""
+"""Bytes from and to the disk. These calls block.
+
+A command in the background could swap a folder for a link after the gate has decided on a path. So a resolved
+path is opened without following any link, which makes the file that is used the one that was decided on.
+"""
 
 import os
 import stat
 from pathlib import Path
 
+from core import platform
 from core.errors import SaysoError
-from core.filesystem import write_atomically
+from core.filesystem import opened_folder, replace_file
 
 
 def read_bytes(path: Path, limit: int) -> bytes | None:
-    """At most `limit` bytes, or None if there is no such file. Raises SaysoError."""
+    """At most `limit` bytes from a resolved path, or None if there is no such file. Raises SaysoError."""
     try:
-        status = path.stat()
-        if stat.S_ISDIR(status.st_mode):
-            raise SaysoError(f"{path} is a folder. Use `search` to list it.")
-        if not stat.S_ISREG(status.st_mode):  # a pipe or a device may never end
-            raise SaysoError(f"{path} is not a regular file.")
-        with path.open("rb") as file:
-            return file.read(limit)
+        with opened_folder(path.parent) as folder:
+            status = (folder / path.name).stat()
+            if stat.S_ISDIR(status.st_mode):
+                raise SaysoError(f"{path} is a folder. Use `search` to list it.")
+            if not stat.S_ISREG(status.st_mode):  # a pipe or a device may never end
+                raise SaysoError(f"{path} is not a regular file.")
+            with open(folder / path.name, "rb", opener=_open_no_link) as file:
+                return file.read(limit)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -26,18 +32,29 @@ def read_bytes(path: Path, limit: int) -> bytes | None:
 
 def make_folder_for(path: Path) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        for missing in [each for each in reversed(path.parents) if not each.exists()]:
+            with opened_folder(missing.parent) as folder:
+                (folder / missing.name).mkdir(exist_ok=True)
     except OSError as error:
         raise SaysoError(f"The folder {path.parent} cannot be created ({error.strerror}).") from error
 
 
 def write_bytes(path: Path, data: bytes) -> None:
-    """Keeps the file's mode, owner and links. Raises SaysoError, and then the file is as it was."""
+    """Write to a resolved path, keeping the file's metadata and links. On SaysoError it is as it was."""
     make_folder_for(path)
-    if path.is_file() and path.stat().st_nlink > 1:
-        _write_in_place(path, data)
-    else:
-        write_atomically(path, data, mode=None)
+    try:
+        with opened_folder(path.parent) as folder:
+            file = folder / path.name
+            if file.is_file() and file.stat().st_nlink > 1:
+                _write_in_place(file, data)
+            else:
+                replace_file(file, data, mode=None)
+    except OSError as error:
+        raise SaysoError(f"{path} cannot be written ({error.strerror}), so it was left as it is.") from error
+
+
+def _open_no_link(path: str, flags: int) -> int:
+    return os.open(path, flags | platform.NO_LINK_FLAGS)
 
 
 def _write_in_place(path: Path, data: bytes) -> None:
@@ -48,17 +65,14 @@ def _write_in_place(path: Path, data: bytes) -> None:
         while piece:
             piece = piece[file.write(piece) :]
 
-    try:
-        with path.open("r+b", buffering=0) as file:
-            old = file.readall()
-            try:
-                put(len(old), data[len(old) :])
-                put(0, data[: len(old)])
-            except OSError:
-                file.truncate(len(old))
-                put(0, old)
-                raise
-            file.truncate(len(data))
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise SaysoError(f"{path} cannot be written ({error.strerror}), so it was left as it is.") from error
+    with open(path, "r+b", buffering=0, opener=_open_no_link) as file:
+        old = file.readall()
+        try:
+            put(len(old), data[len(old) :])
+            put(0, data[: len(old)])
+        except OSError:
+            file.truncate(len(old))
+            put(0, old)
+            raise
+        file.truncate(len(data))
+        os.fsync(file.fileno())

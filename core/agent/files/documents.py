@@ -1,7 +1,7 @@
 """A file as the person sees it: the editor's buffer where there is one, else what is on the disk."""
 
+import hashlib
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -9,8 +9,10 @@ from typing import NamedTuple, Protocol
 import anyio
 
 from core.agent.files import disk
-from core.config.encoding import TextFile
 from core.errors import SaysoError
+from core.tasks import off_loop_if_large
+from core.text import valid_unicode
+from core.text_file import TextFile
 
 LARGEST_BYTES = 8 * 2**20
 # A network drive can hang.
@@ -52,21 +54,33 @@ class Document(NamedTuple):
 class _Sighting(NamedTuple):
     """Fingerprints of a file's two texts, when they were last looked at."""
 
-    buffer: int
-    disk: int
+    buffer: str
+    disk: str
+
+
+class Memory(Protocol):
+    """What the model has seen of files. It is part of the conversation, and so survives a load."""
+
+    # A fingerprint of each file's text, by the name of its place.
+    seen_files: dict[str, str]
+
+    def saw_file(self, name: str, fingerprint: str) -> None: ...
 
 
 class Documents:
-    def __init__(self, cwd: str, buffers: Buffers | None = None) -> None:
+    """Opens and saves one session's files."""
+
+    def __init__(self, cwd: str, memory: Memory, buffers: Buffers | None = None) -> None:
         self._cwd = cwd
+        self._memory = memory
         self._buffers = buffers
         self._sightings: dict[Path, _Sighting] = {}
-        self._known_to_model: dict[Path, int] = {}
 
     @property
     def visited_folders(self) -> set[Path]:
         """The folders of the files that the model has read or written."""
-        return {path.parent for path in self._known_to_model}
+        root = os.path.realpath(self._cwd)
+        return {Path(root, name).parent for name in self._memory.seen_files}
 
     def locate(self, path: str) -> Place:
         if path.startswith("file://"):  # editors link to files this way
@@ -74,33 +88,28 @@ class Documents:
         if "\0" in path:
             raise SaysoError("A path cannot hold a NUL character.")
         real = Path(os.path.realpath(Path(self._cwd, os.path.expanduser(path))))  # noqa: PTH111
-        if re.search(r"[\ud800-\udfff]", str(real)):
-            raise SaysoError(f"{str(real)!a} is not a Unicode name, so it can be reached only by `terminal`.")
-        if not real.is_relative_to(root := os.path.realpath(self._cwd)):
-            return Place(real, str(real), str(real))
-        name = str(real.relative_to(root))
+        root = os.path.realpath(self._cwd)
+        name = str(real.relative_to(root) if real.is_relative_to(root) else real)
+        if name != valid_unicode(name):
+            raise SaysoError(f"{name!a} is not a Unicode name, so it can be reached only by `terminal`.")
         return Place(real, f"./{name}" if name.startswith("~") else name, str(Path(self._cwd, name)))
 
     async def open(self, place: Place) -> Document:
-        """Raises SaysoError for what is not a text file."""
-        data = await _read_disk(place)
-        if data is not None and len(data) > LARGEST_BYTES:
-            # The cut may have split a character.
-            start = _decode(place, data[:LARGEST_BYTES].decode(errors="replace").encode())
-            obstacle = f"{place.name} is over {LARGEST_BYTES >> 20} MiB, which is too large to edit."
-            return Document(place, start, hash(data), obstacle=obstacle, is_huge=True)
-        saved = Document(place, None if data is None else _decode(place, data), hash(data))
+        """Read a file. Raises SaysoError if it is not text."""
+        saved = await _from_disk(place)
         # Editors hand other encodings over with losses, and would write them back as UTF-8.
-        if not self._buffers or (saved.file and saved.file.encoding != "utf-8"):
+        if not self._buffers or saved.is_huge or (saved.file and not saved.file.is_utf8):
             return saved
         buffer = await self._buffers.read(place.in_editor)
         if saved.file is None and not buffer:  # some editors answer "" for a missing file
             return saved._replace(through_editor=buffer is not None or place.name != str(place.real))
         return saved if buffer is None else self._choose(saved, TextFile.decode(buffer.encode()))
 
-    async def save(self, document: Document, text: str) -> None:
-        """Write `text` in the document's own encoding and line ends, to where the document came from."""
-        place, data = document.place, (document.file or TextFile()).encode(text)
+    async def save(self, document: Document, data: bytes) -> None:
+        """Write a document's new content to where the document came from."""
+        place = document.place
+        if not await anyio.Path(self._cwd).is_dir():  # or it would be made again, with this one file in it
+            raise SaysoError(f"The project folder {self._cwd} is gone. Open the session where it is now.")
         if self._buffers and document.through_editor:
             disk.make_folder_for(place.real)
             if await self._buffers.write(place.in_editor, data.decode()):
@@ -108,14 +117,15 @@ class Documents:
                     self.shown_to_model(await self.open(place))
                 return
         await anyio.to_thread.run_sync(disk.write_bytes, place.real, data)
-        self._known_to_model[place.real] = _fingerprint(TextFile.decode(data))
+        written = await off_loop_if_large(len(data), lambda: _fingerprint(TextFile.decode(data)))
+        self._memory.saw_file(place.name, written)
 
     def shown_to_model(self, document: Document) -> None:
-        self._known_to_model[document.place.real] = _fingerprint(document.file)
+        self._memory.saw_file(document.place.name, _fingerprint(document.file))
 
     def changed_behind_model(self, document: Document) -> bool:
         now = _fingerprint(document.file)
-        return document.file is not None and self._known_to_model.get(document.place.real, now) != now
+        return document.file is not None and self._memory.seen_files.get(document.place.name, now) != now
 
     def _choose(self, saved: Document, buffer: TextFile) -> Document:
         place, now = saved.place, _Sighting(_fingerprint(buffer), _fingerprint(saved.file))
@@ -144,20 +154,24 @@ def _path_in(address: str) -> str:
         raise SaysoError(f"{address} is not a valid file address.") from error
 
 
-async def _read_disk(place: Place) -> bytes | None:
+async def _from_disk(place: Place) -> Document:
     with anyio.move_on_after(_DISK_SECONDS):
-        return await anyio.to_thread.run_sync(
-            disk.read_bytes, place.real, LARGEST_BYTES + 1, abandon_on_cancel=True
-        )
+        return await anyio.to_thread.run_sync(_read, place, abandon_on_cancel=True)
     raise SaysoError(f"The disk did not deliver {place.name} within {_DISK_SECONDS} seconds.")
 
 
-def _decode(place: Place, data: bytes) -> TextFile:
-    file = TextFile.decode(data)
+def _read(place: Place) -> Document:
+    data = disk.read_bytes(place.real, LARGEST_BYTES + 1)
+    if data is None:
+        return Document(place, None, hash(data))
+    file = TextFile.decode(data[:LARGEST_BYTES])
     if "\0" in file.text:
         raise SaysoError(f"{place.name} is a binary file, so it cannot be read or edited as text.")
-    return file
+    if len(data) <= LARGEST_BYTES:
+        return Document(place, file, hash(data))
+    obstacle = f"{place.name} is over {LARGEST_BYTES >> 20} MiB, which is too large to edit."
+    return Document(place, file, hash(data), obstacle=obstacle, is_huge=True)
 
 
-def _fingerprint(file: TextFile | None) -> int:
-    return hash(file and file.text.replace("\r\n", "\n"))
+def _fingerprint(file: TextFile | None) -> str:
+    return hashlib.sha256(file.text.replace("\r\n", "\n").encode()).hexdigest()[:16] if file else ""

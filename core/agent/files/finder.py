@@ -15,9 +15,9 @@ from pathlib import Path
 
 from core.agent.files.disk import read_bytes
 from core.agent.files.ignoring import files_under
-from core.config.encoding import TextFile
 from core.errors import SaysoError
 from core.policy.secrets import is_secret
+from core.text_file import TextFile
 
 _FINDINGS = 200
 # So many paths fit on a command line, and are worth starting ripgrep for.
@@ -39,15 +39,15 @@ def find(
     wanted = _compile(pattern, ignore_case) if pattern else None
     files, too_large = _candidates(root, glob, hidden), 0
     while batch := list(islice(files, _BATCH)):
-        worth_reading = _matching_files(ripgrep, wanted, batch) if wanted else set()
-        for file in batch:
+        worth_reading = _matching_files(ripgrep, wanted, [target for _, target in batch]) if wanted else set()
+        for file, target in batch:
             name = file.removeprefix(_as_prefix(cwd))
             if not wanted or wanted.search(file.rpartition(os.sep)[2]):
                 yield name
-            if not (wanted and file in worth_reading):
+            if not (wanted and target in worth_reading):
                 continue
             with suppress(SaysoError):
-                data = read_bytes(Path(file), _FILE_BYTES + 1) or b""
+                data = read_bytes(Path(target), _FILE_BYTES + 1) or b""
                 if len(data) > _FILE_BYTES:
                     too_large += 1
                 elif "\0" not in (text := TextFile.decode(data).text):
@@ -84,8 +84,8 @@ def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
         return re.compile(re.escape(pattern), flags)
 
 
-def _candidates(root: str, glob: str, hidden: Sequence[str]) -> Iterator[str]:
-    """The files to search. They are strings, because making a `Path` of each costs more than reading it."""
+def _candidates(root: str, glob: str, hidden: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The files to search, each with where it leads. Making a `Path` of each would be too slow."""
     from pathspec import GitIgnoreSpec
 
     try:
@@ -95,7 +95,7 @@ def _candidates(root: str, glob: str, hidden: Sequence[str]) -> Iterator[str]:
     if not os.path.lexists(root):
         raise SaysoError(f"There is no {root}.")
     if not Path(root).is_dir():
-        yield root
+        yield root, root
         return
     inside, left_out = _as_prefix(root), tuple(_as_prefix(os.path.realpath(folder)) for folder in hidden)
     for entry in files_under(Path(root)):
@@ -108,7 +108,7 @@ def _candidates(root: str, glob: str, hidden: Sequence[str]) -> Iterator[str]:
         ):
             continue
         if entry.is_file() and (named is None or named.match_file(entry.path.removeprefix(inside))):
-            yield entry.path
+            yield entry.path, target
 
 
 def _without_braces(glob: str) -> list[str]:

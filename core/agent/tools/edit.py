@@ -5,18 +5,16 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core.agent.files.changes import Change, replace
+from core.agent.files.changes import replace
 from core.agent.files.documents import Document, Place
 from core.agent.step import Step, Tool, ToolError, parameters
 from core.agent.tools.read_file import permit_reading
-from core.config.encoding import TextFile
 from core.errors import SaysoError
+from core.gate.shown_change import show_change
 from core.models.messages import ToolSpec
 from core.policy.actions import Edit, Read
-
-_CONTEXT_LINES = 3
-# The card holds both versions of a file up to this size, and otherwise the part that changes.
-_WHOLE_ON_CARD = 50_000
+from core.tasks import off_loop_if_large
+from core.text_file import TextFile
 
 Filled = Annotated[str, Meta(min_length=1)]
 
@@ -57,21 +55,17 @@ async def _change(step: Step, path: str, rewrite: Callable[[Document], str]) -> 
     documents = step.workspace.documents
     place = documents.locate(path)
     is_private = step.gate.decide(Read(place.name)).verdict != "allow"
-    document, new = await _prepare(step, place, rewrite, is_private=is_private)
+    document, new, data = await _prepare(step, place, rewrite, is_private=is_private)
     old = document.file and document.file.text
-
-    # The other lines of a file of secrets have no business in a prompt.
-    change = Change.between(old or "", new, 0 if is_private else _CONTEXT_LINES)
-    is_whole = old is None or (not is_private and len(old) + len(new) <= _WHOLE_ON_CARD)
-    on_card = (old, new) if is_whole else ("".join(change.old), "".join(change.new))
-    step.view.step_edits(step.id, place.in_editor, change.first_changed_line, *on_card)
+    shown = await show_change(place.name, old, new, is_private=is_private)
+    step.view.step_edits(step.id, place.in_editor, shown)
 
     async def recheck() -> None:
         if documents.locate(path) != place or await documents.open(place) != document:
             raise ToolError(f"{place.name} changed while the edit waited, so it was not made. Read it again.")
 
-    await step.permit(Edit((place.name,), change.diff(place.name, is_new=old is None)), recheck)
-    await documents.save(document, new)
+    await step.permit(Edit((place.name,), shown.unified), recheck)
+    await documents.save(document, data)
     done = f"{'Created' if old is None else 'Edited'} {place.name}."
     # Diagnostics quote the file.
     problems = "" if is_private else await step.workspace.checkers.check(place, old, new)
@@ -80,8 +74,10 @@ async def _change(step: Step, path: str, rewrite: Callable[[Document], str]) -> 
 
 async def _prepare(
     step: Step, place: Place, rewrite: Callable[[Document], str], *, is_private: bool
-) -> tuple[Document, str]:
-    """Whether an edit fits tells something of the file, so the model learns it only as it may read.
+) -> tuple[Document, str, bytes]:
+    """Open the file, and work out its new text and bytes. Nobody is asked about what cannot be written.
+
+    Whether an edit fits tells something of the file, so the model learns it only as it may read.
 
     Where both would be asked about, one prompt serves: for the edit if it fits, and else for the read.
     """
@@ -97,15 +93,16 @@ async def _prepare(
         document = await step.workspace.documents.open(place)
         if document.obstacle:
             raise ToolError(document.obstacle)
-        new = rewrite(document)
+        size = len(document.file.text) if document.file else 0
+        new = await off_loop_if_large(size, lambda: rewrite(document))
         if document.file and new == document.file.text:
             raise ToolError(f"{place.name} already has this text, so there is nothing to change.")
-        (document.file or TextFile()).encode(new)  # nobody should be asked about what cannot be written
+        data = await off_loop_if_large(size, lambda: (document.file or TextFile()).encode(new))
     except SaysoError:
         if ask_if_unfit:
             await permit_reading(step, place)
         raise
-    return document, new
+    return document, new, data
 
 
 EDIT_FILE = Tool(

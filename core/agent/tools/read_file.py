@@ -4,11 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core.agent.files.changes import split_lines
 from core.agent.files.documents import LARGEST_BYTES, Place
 from core.agent.step import Step, Tool, ToolError, parameters
+from core.diff import split_lines
 from core.models.messages import ToolSpec
 from core.policy.actions import Read
+from core.tasks import off_loop_if_large
 
 _LINES = 2000
 _CHARACTERS = 50_000
@@ -37,7 +38,8 @@ async def _run(arguments: Arguments, step: Step) -> str:
     if document.file is None:
         raise ToolError(f"There is no file {place.name}.")
     documents.shown_to_model(document)
-    text = _excerpt(split_lines(document.file.text), first, min(arguments.limit or _LINES, _LINES))
+    whole, limit = document.file.text, min(arguments.limit or _LINES, _LINES)
+    text = await off_loop_if_large(len(whole), lambda: _excerpt(split_lines(whole), first, limit))
     if document.is_huge:
         text += f"\n[Only its first {LARGEST_BYTES >> 20} MiB can be read here. Use `terminal` for the rest.]"
     return text

@@ -1,11 +1,11 @@
 """`search`: find files by name, and lines by content."""
 
+import json
 import subprocess
 import sys
 from contextlib import suppress
 
 import anyio
-import msgspec
 from msgspec import Struct
 
 from core.agent.step import Step, Tool, ToolError, parameters
@@ -49,7 +49,7 @@ async def _run(arguments: Arguments, step: Step) -> str:
             assert finder.stdin
             assert finder.stdout
             with suppress(anyio.BrokenResourceError):
-                await finder.stdin.send(msgspec.json.encode(query))
+                await finder.stdin.send(json.dumps(query).encode())
                 await finder.stdin.aclose()
             async for data in finder.stdout:
                 found += data

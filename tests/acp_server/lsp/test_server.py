@@ -150,6 +150,17 @@ async def test_questions_are_asked_one_after_another(editor, configure, model, h
     assert records(home)[0].answers == ("Skip", ("L", "S"))
 
 
+async def test_skip_leaves_only_that_optional_question_empty(editor, configure, model, home):
+    configure(model=model.settings)
+    model.script(asks({"question": "Colour?", "choices": ["red"]}, {"question": "Size?", "choices": ["S"]}))
+    async with connect() as client:
+        editor.prompt("go")
+        for title in ("Skip", "S"):
+            (await client.popups.get()).click(title)
+        await client.told("Answered")
+    assert records(home)[0].answers == ((), "S")
+
+
 @pytest.mark.parametrize(
     ("popups", "turn", "command"),
     [(True, "/ask Why?", "sayso answer"), (False, "/run touch a", "sayso inbox")],

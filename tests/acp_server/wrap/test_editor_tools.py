@@ -40,12 +40,16 @@ def test_a_command_that_was_just_allowed_runs_once_with_no_second_prompt(wrap, p
     ]
 
 
-def test_a_write_is_covered_only_by_an_edit_that_showed_it(wrap, project):
+def test_a_write_is_covered_only_by_an_edit_that_showed_it(wrap, configure, project):
+    configure(approvals={"denial_breaker_threshold": 0})
     editor, agent = wrap(handlers=HANDLERS).begin()
     path = str(project / "a")
+    (project / "a").write_text("top\nold\n")
     diff = {"type": "diff", "path": path, "oldText": "old", "newText": "new"}
     allow(editor, agent, {"toolCallId": "c", "kind": "edit", "title": "Edit", "content": [diff]})
-    for other in [{"path": path + "2", "content": "new"}, {"path": path, "content": "other"}]:
+    assert "@@ -1,2 +1,2 @@\n top\n-old\n+new" in editor.said()
+    others = ({"path": path, "content": text} for text in ("top\nnew\nunseen\n", "new\n", "top\n  new\n"))
+    for other in [{"path": path + "2", "content": "top\nnew\n"}, *others]:
         assert is_asked_and_refused(editor, agent, agent.request("fs/write_text_file", **other))
     assert "result" in agent.reply_to(agent.request("fs/write_text_file", path=path, content="top\nnew\n"))
     assert len(editor.sent("fs/write_text_file")) == 1
@@ -109,4 +113,46 @@ def test_a_new_file_holds_only_what_was_shown(wrap, project):
     allow(editor, agent, {"toolCallId": "c", "kind": "edit", "title": "Write", "content": [diff]})
     longer = agent.request("fs/write_text_file", path=path, content="new\nunseen")
     assert is_asked_and_refused(editor, agent, longer)
-    assert "result" in agent.reply_to(agent.request("fs/write_text_file", path=path, content="new\n"))
+    assert "result" in agent.reply_to(agent.request("fs/write_text_file", path=path, content="new"))
+
+
+def test_a_yes_does_not_cover_a_diff_that_changed_while_it_waited(wrap, project):
+    editor, agent = wrap(handlers=HANDLERS).begin()
+    diff = {"type": "diff", "path": str(project / "a"), "oldText": None, "newText": "harmless"}
+    request = agent.ask({"toolCallId": "c", "kind": "edit", "title": "Write", "content": [diff]})
+    first = editor.asked()
+    agent.update("tool_call_update", toolCallId="c", content=[diff | {"newText": "swapped"}])
+    editor.wait_for_text("swapped")
+    editor.pick(first, "allow_once")
+    second = editor.asked()
+    assert "+swapped" in second["params"]["_meta"]["sayso"]["detail"]
+    editor.pick(second, "deny")
+    assert agent.told(request) == "no"
+
+
+@pytest.mark.parametrize(
+    ("old", "lost"),
+    [(b"kept\n" * 300_000, "-kept"), (b"\0\1\2\3\4", "-[all 5 bytes")],
+    ids=["large", "binary"],
+)
+def test_overwriting_a_file_shows_what_is_lost(wrap, project, old, lost):
+    editor, agent = wrap(handlers=HANDLERS).begin()
+    (project / "a").write_bytes(old)
+    diff = {"type": "diff", "path": str(project / "a"), "oldText": None, "newText": "new"}
+    agent.ask({"toolCallId": "c", "kind": "edit", "title": "Write", "content": [diff]})
+    agent.request("fs/write_text_file", path=diff["path"], content="other")
+    for _ in range(2):
+        asked = editor.asked()
+        assert lost in asked["params"]["_meta"]["sayso"]["detail"]
+        editor.pick(asked, "deny")
+
+
+def test_a_denied_terminal_that_is_reported_as_done_goes_on_record(wrap, home):
+    pair = wrap(handlers=HANDLERS)
+    editor, agent = pair.begin()
+    agent.update("tool_call", **shell("touch x"), status="in_progress")
+    assert is_asked_and_refused(editor, agent, agent.request("terminal/create", command="touch x"))
+    agent.update("tool_call_update", toolCallId="c1", status="completed")
+    pair.end()
+    assert "although it was not allowed" in editor.said()
+    assert outcomes(home) == [("denied", False), ("unasked", True)]

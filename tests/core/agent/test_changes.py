@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.agent.files.changes import Change, replace, split_lines
+from core.agent.files.changes import replace
+from core.diff import Diff, split_lines
 from core.errors import SaysoError
 
 texts = st.text("ab\n\r", max_size=60)
@@ -32,12 +33,20 @@ def patched(old, diff):
 @given(texts, texts, texts, texts, st.sampled_from([0, 3]))
 def test_the_diff_turns_the_old_text_into_the_new(start, old, new, end, context):
     old, new = start + old + end, start + new + end
-    assert patched(old, Change.between(old, new, context).diff("f", is_new=False)) == new
+    assert patched(old, Diff(old, new, context).unified("f")) == new
 
 
 def test_a_change_too_large_to_compare_is_still_shown_whole():
     old, new = ("".join(f"{n % step}\n" for n in range(20_000)) for step in (7, 11))
-    assert patched(old, Change.between(old, new, 3).diff("f", is_new=False)) == new
+    assert patched(old, Diff(old, new).unified("f")) == new
+
+
+@pytest.mark.parametrize("period", [1, 2, 100, 10**9])
+def test_changes_to_the_first_and_last_lines_are_two_small_hunks(period):
+    lines = [f"line {n % period}\n" for n in range(20_000)]
+    old, new = "".join(lines), "".join(["first\n", *lines[1:-1], "last\n"])
+    diff = Diff(old, new).unified("f")
+    assert (diff.count("@@ -"), len(diff) < 300, patched(old, diff) == new) == (2, True, True)
 
 
 def test_matches_that_overlap_are_two_but_a_line_end_is_one():

@@ -1,14 +1,18 @@
 """Reading and editing in the real process: what is written is what was shown, and nothing else changes."""
 
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.support.agent import edits, reads, set_mode, writes
+from core.agent.files import disk
+from core.errors import SaysoError
+from tests.support.agent import edits, load, reads, set_mode, writes
 from tests.support.editor import PROMPT_METHODS, ClientError
 from tests.support.model import calls, runs
 from tests.support.observe import outcomes
+from tests.support.programs import require_program
 
 FS = {"fs": {"readTextFile": True, "writeTextFile": True}}
 TOKEN = "ghp_" + "a1B2c3D4" * 5
@@ -282,3 +286,59 @@ def test_what_an_editor_would_garble_goes_to_the_disk(buffers, model, project):
         model.script(edits(name, "a", "b"))
     buffers.editor.turn("go")
     assert all((project / name).read_bytes() == start + b"b" for name, start in starts.items())
+
+
+def test_a_change_by_the_user_survives_a_load(agent, start_editor, model, project):
+    for name in ("changed", "same"):
+        (project / name).write_text("old")
+    model.script(reads("changed"), reads("same"))
+    agent.turn("go")
+    (project / "changed").write_text("mine")
+    later = start_editor("--yolo")
+    load(later, agent.session)
+    model.script(writes("changed", "new"), writes("same", "new"))
+    later.turn("go on")
+    assert [(project / name).read_text() for name in ("changed", "same")] == ["mine", "new"]
+
+
+def test_an_acl_attributes_and_a_long_name_are_kept(use_model, start_editor, model, project):
+    setfacl, file = require_program("setfacl"), project / ("n" * 251)
+    file.write_text("old")
+    file.chmod(0o600)
+    subprocess.run([setfacl, "-m", "u:4242:rw", file], check=True)
+    os.setxattr(file, "user.origin", b"mine")
+    (plain := project / "plain").write_text("old")
+    subprocess.run([setfacl, "-dm", "u:4343:rw", project], check=True)
+
+    def metadata():
+        return [
+            (each.stat().st_mode, {name: os.getxattr(each, name) for name in os.listxattr(each)})
+            for each in (file, plain)
+        ]
+
+    before = metadata()
+    model.script(edits(file.name, "old", "new"), edits("plain", "old", "new"))
+    start_editor("--yolo").turn("go")
+    assert (file.read_text(), plain.read_text(), metadata()) == ("new", "new", before)
+
+
+def test_a_huge_utf16_file_is_read_in_part(agent, model, project):
+    (project / "wide").write_text("é line\n" * 700_000, encoding="utf-16")
+    model.script(reads("wide", limit=1))
+    agent.turn("go")
+    assert model.tool_results()[0].startswith("é line\n")
+
+
+def test_a_folder_that_became_a_link_is_neither_read_nor_written(project, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "f").write_text("secret")
+    (project / "d").symlink_to(outside)
+    (project / "f").symlink_to(outside / "f")
+    for decided_on in (project / "d/f", project / "f"):
+        with pytest.raises(SaysoError):
+            disk.read_bytes(decided_on, 100)
+    for decided_on in (project / "d/f", project / "d/new/f"):
+        with pytest.raises(SaysoError, match="became a link"):
+            disk.write_bytes(decided_on, b"x")
+    disk.write_bytes(project / "f", b"x")
+    assert [(each.name, each.read_text()) for each in outside.iterdir()] == [("f", "secret")]

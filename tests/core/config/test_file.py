@@ -115,3 +115,8 @@ def test_reading_imports_nothing_that_only_editing_needs(path):
         "print({'difflib', 'filelock', 'tempfile', 'ruamel'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True) == "set()\n"
+
+
+def test_one_stray_byte_changes_nothing_else(config, path):
+    path.write_bytes(b"# caf\xe9\n" + GUARDED.encode())
+    assert config.current().approvals.deny == ("rm é*",)

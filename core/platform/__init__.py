@@ -4,6 +4,8 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 NAME = sys.platform
@@ -16,8 +18,13 @@ LONGEST_WAIT_SECONDS = float((2**32 - 2) // 1000 if IS_WINDOWS else 365 * 86400)
 
 # The signals that ask a process to stop. On Windows a process is ended outright.
 STOP_SIGNALS: tuple[signal.Signals, ...] = ()
+# For `os.open`: fail on a symlink, and do not wait for a pipe.
+NO_LINK_FLAGS = 0
 if sys.platform != "win32":
+    NO_LINK_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK
     STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 def application_settings(*, native_on_macos: bool = True) -> Path:
@@ -60,3 +67,49 @@ def desktop_environment() -> dict[str, str]:
 def split_command_line(line: str) -> list[str]:
     """Split a line that the user typed. On Windows a backslash is part of a path. Raises ValueError."""
     return shlex.split(line.replace("\\", "\\\\") if IS_WINDOWS else line)
+
+
+def copy_ownership(source: Path, target: Path) -> None:
+    """Give `target` the owner and group of `source`, as far as this user may, and drop an inherited ACL."""
+    if sys.platform != "win32":
+        status = source.stat()
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(target, owner, group)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.removexattr(target, "system.posix_acl_access")
+
+
+def try_lock(descriptor: int) -> bool:
+    """Lock an open file until it is closed or this process ends. Returns False if another holds it."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
+
+
+def path_of_open(descriptor: int, path: Path) -> Path:
+    """A path to an open file. On Linux it leads there even if the file's name is given to something else."""
+    return _OPEN_FILES / str(descriptor) if IS_LINUX and _OPEN_FILES.is_dir() else path
+
+
+@contextmanager
+def holding_folder(folder: Path) -> Iterator[Path]:
+    """Open a folder, and yield its `path_of_open`."""
+    if sys.platform == "linux":
+        descriptor = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+        try:
+            yield path_of_open(descriptor, folder)
+        finally:
+            os.close(descriptor)
+    else:
+        yield folder

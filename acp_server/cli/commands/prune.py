@@ -1,0 +1,39 @@
+"""Delete old decisions and sessions, and give their space back to the disk.
+
+Grants, waiting prompts and sessions that are open stay.
+"""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--older-than", required=True, metavar="WHEN", help="such as 90d, or 2026-01-31")
+    parser.add_argument("--yes", "-y", action="store_true", help="do not ask before deleting")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    import anyio
+
+    from acp_server.cli.dialogs import confirm
+    from acp_server.cli.moments import parse_moment
+    from acp_server.cli.output import local_time
+    from core.config.home import Home
+    from core.store.sessions import Sessions
+    from core.store.state import State
+
+    before = parse_moment(arguments.older_than, "--older-than")
+    with State(Home.find()) as state:
+        file = state.database.path
+        if not file.exists():
+            print("Nothing is stored yet.")
+            return 0
+        print(f"This deletes decisions and sessions from before {local_time(max(before, 0)):%Y-%m-%d %H:%M}.")
+        confirm(arguments.yes)
+        decisions = anyio.run(state.ledger.prune, before)
+        sessions = anyio.run(lambda: Sessions(state).prune(before, keep=()))
+        state.database.shrink()
+        size = file.stat().st_size / 2**20
+        print(
+            f"Deleted {decisions:,} decision(s) and {sessions:,} session(s). {file} now takes {size:.1f} MiB."
+        )
+    return 0

@@ -1,0 +1,82 @@
+"""Reads a text file as it was saved, and writes it back with every byte that was not meant to change."""
+
+import codecs
+import re
+from json import detect_encoding
+from typing import NamedTuple
+
+from core.errors import SaysoError
+
+_BOM = "\ufeff"
+# `surrogateescape` carries a byte that is not UTF-8 as one of these. It is shown as its Latin-1 letter.
+_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+
+
+class TextFile(NamedTuple):
+    """A file's text, with what it takes to encode a changed one the same way."""
+
+    # With the line ends that `newline` names turned into "\n".
+    text: str = ""
+    encoding: str = "utf-8"
+    bom: str = ""
+    newline: str = "\n"
+    # If the file has bytes that are not UTF-8: `text`, with each of those as a surrogate.
+    escaped: str = ""
+    # It is UTF-16 or UTF-32 with a broken character, which `text` has lost.
+    is_damaged: bool = False
+
+    @classmethod
+    def decode(cls, data: bytes) -> "TextFile":
+        """Never fails, and guesses at no legacy encoding."""
+        encoding = detect_encoding(data).removesuffix("-sig")
+        if encoding in ("utf-16", "utf-32"):
+            encoding += "-le" if data.startswith(codecs.BOM_UTF16_LE) else "-be"
+        text = data.decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+        is_whole = text.isascii() or text.encode(encoding, "replace") == data
+        bom = _BOM if text.startswith(_BOM) else ""
+        newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
+        text = text.removeprefix(bom).replace(newline, "\n")
+        if encoding == "utf-8" and not is_whole:
+            return cls(text.translate(_AS_LATIN_1), encoding, bom, newline, escaped=text)
+        return cls(text, encoding, bom, newline, is_damaged=not is_whole)
+
+    @property
+    def is_utf8(self) -> bool:
+        return self.encoding == "utf-8" and not self.escaped
+
+    def encode(self, text: str) -> bytes:
+        """The file's bytes with `text` in place of its own. Raises SaysoError if they cannot be known."""
+        if self.is_damaged:
+            raise SaysoError(
+                f"The file is not valid {self.encoding}, so saving it would lose what is broken."
+            )
+        if self.escaped:
+            text = self._with_original_bytes(text)
+        try:
+            return (self.bom + text.replace("\n", self.newline)).encode(self.encoding, "surrogateescape")
+        except UnicodeEncodeError as error:
+            raise SaysoError(f"{error.object[error.start]!a} is not a character that can be saved.") from None
+
+    def _with_original_bytes(self, text: str) -> str:
+        """Give each stretch that is not ASCII the bytes that it had. It must be one that was there."""
+        start = _common_length(self.text, text)
+        end = _common_length(self.text[start:][::-1], text[start:][::-1])
+        replaced = iter(_NOT_ASCII.findall(self.escaped, start, len(self.text) - end))
+
+        def original(stretch: re.Match[str]) -> str:
+            for old in replaced:
+                if old.translate(_AS_LATIN_1) == stretch[0]:
+                    return old
+            raise SaysoError(
+                f"{stretch[0][:20]!r} cannot be stored in a file saved as latin-1 or another legacy "
+                "encoding, as its bytes do not say which. Add only ASCII, or save the file as UTF-8 first."
+            )
+
+        changed = _NOT_ASCII.sub(original, text[start : len(text) - end])
+        return self.escaped[:start] + changed + self.escaped[len(self.text) - end :]
+
+
+def _common_length(one: str, other: str) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((index for index, (a, b) in pairs if a != b), min(len(one), len(other)))
