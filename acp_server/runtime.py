@@ -49,7 +49,10 @@ async def open_services(
     """Open the gate and its transports. This needs no editor, and leaves stdio alone."""
     async with open_transports(state, config, supervisor) as transports, open_gate(state) as gate:
         yield GateServices(
-            gate, lambda _: config.current(), transports.routes, partial(reviewer_clears, models)
+            gate,
+            lambda cwd: config.current().for_folder(cwd),
+            transports.routes,
+            partial(reviewer_clears, models),
         )
 
 

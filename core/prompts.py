@@ -76,6 +76,10 @@ class Prompt(Struct, frozen=True, kw_only=True):
     # The step of the session that waits for this prompt.
     call_id: str = ""
     cwd: str = ""
+    # The agent that asks, such as "claude". The built-in one is "sayso".
+    agent: str = ""
+    # The start of the message that the session is working on. A plugin gets it only if it gets notices.
+    task: str = ""
 
     @property
     def digest(self) -> str:
@@ -185,6 +189,20 @@ class Outcome(Struct, frozen=True, kw_only=True):
                 return f"Skipped via {self.decided_by}"
             case _:
                 return f"{self.status.capitalize()} via {self.decided_by}"
+
+
+class Notice(Struct, frozen=True, kw_only=True):
+    """News of how a turn ended. Its text is redacted and has no hidden characters."""
+
+    # `stalled` means that the turn ended with an expired step left undone.
+    kind: Literal["finished", "failed", "stalled"]
+    session_id: str
+    cwd: str
+    agent: str
+    # One line, with the task.
+    title: str
+    # The agent's last words or the error, what changed, and what was not done.
+    detail: str
 
 
 def format_value(value: Value) -> str:

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from acp_server.wire.acp import Choice, ConfigOption
 from acp_server.wire.agent_methods import Mode, Modes
 from acp_server.wire.frames import INVALID_PARAMS, RpcError
-from core.config.settings import ReasoningEffort, Settings
-from core.policy.verdicts import SessionMode
+from core.config.settings import ReasoningEffort, SessionMode, Settings
 from core.time_format import format_duration
 
 _MODES: dict[SessionMode, tuple[str, str]] = {

@@ -12,6 +12,7 @@ PATH = Meta(extra={"path": True})
 ApprovalMode = Literal["manual", "smart", "off"]
 UnattendedMode = Literal["deny", "approve", "smart"]
 Surface = Literal["interactive", "single_query", "cron", "unattended"]
+SessionMode = Literal["default", "accept_edits", "auto", "plan"]
 PromptKind = Literal["approval", "clarify"]
 Provider = Literal["openai", "anthropic"]
 ModelApi = Literal["auto", "chat_completions", "responses"]
@@ -57,11 +58,37 @@ class ApprovalSettings(Struct, frozen=True):
         dict[str, Literal["allow", "ask-approval", "hardline-deny", "user-deny"]],
         about("Commands, each with the verdict that `sayso approvals check` should find."),
     ] = {}
+    grant_scope: Annotated[Literal["everywhere", "project"], about('Where a new "Always allow" applies.')] = (
+        "everywhere"
+    )
 
 
 class AgentSettings(Struct, frozen=True):
     clarify_timeout: Annotated[Duration, about("How long a question waits. No default is picked.")] = 3600
     max_steps: Annotated[int, about("Model requests in one turn.", ge=1)] = 100
+    default_mode: Annotated[SessionMode, about("The mode of a new session.")] = "default"
+    keep_awake: Annotated[bool, about("Keep the machine from idle sleep during a turn.")] = False
+
+
+class ChatSettings(Struct, frozen=True):
+    agent: Annotated[str, about("The preset that `sayso chat` wraps, such as `claude`.")] = ""
+    command: Annotated[tuple[str, ...], PATH, about("Or the command of the agent that it wraps.")] = ()
+
+
+class SandboxSettings(Struct, frozen=True):
+    writable: Annotated[tuple[str, ...], PATH, about("More folders that confined commands may change.")] = ()
+    readable: Annotated[tuple[str, ...], PATH, about("Secret files and variables that they may read.")] = ()
+
+
+class NotificationSettings(Struct, frozen=True):
+    transports: Annotated[tuple[str, ...], about("The transports that hear how a turn ended.")] = ()
+    min_turn: Annotated[float, about("A shorter turn that ends well sends nothing.")] = 60
+    replies: Annotated[bool, about("Whether those transports may retry, continue and stop a session.")] = (
+        False
+    )
+
+    def takes_replies_from(self, transport: str) -> bool:
+        return self.replies and transport in self.transports
 
 
 class TerminalSettings(Struct, frozen=True):
@@ -100,6 +127,11 @@ class Settings(Struct, frozen=True):
     reviewer: Annotated[ReviewerSettings, about("The reviewer of `smart` mode.")] = ReviewerSettings()
     agent: Annotated[AgentSettings, about("The agent's limits.")] = AgentSettings()
     terminal: Annotated[TerminalSettings, about("How commands run.")] = TerminalSettings()
+    chat: Annotated[ChatSettings, about("What `sayso chat` runs.")] = ChatSettings()
+    sandbox: Annotated[SandboxSettings, about("Exceptions to the sandbox of `auto`.")] = SandboxSettings()
+    notifications: Annotated[NotificationSettings, about("News of a turn, and replies.")] = (
+        NotificationSettings()
+    )
     transports: Annotated[dict[str, TransportSettings], about("Where prompts go, by name.")] = {}
     mcp_servers: Annotated[dict[str, McpServerSettings], about("MCP servers, by name.")] = {}
     language_servers: Annotated[dict[str, LanguageServerSettings], about("Checkers of edits, by name.")] = {}
@@ -111,6 +143,10 @@ class Settings(Struct, frozen=True):
     def timeout_for(self, kind: PromptKind) -> float:
         """The one timeout resolver: a prompt's window, on every surface and transport."""
         return self.approvals.timeout if kind == "approval" else self.agent.clarify_timeout
+
+    def for_folder(self, cwd: str) -> "Settings":
+        """The settings in force in a folder."""
+        return self
 
     def transport(self, name: str) -> TransportSettings:
         return self.transports.get(name, TransportSettings())

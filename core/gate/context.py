@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from core.config.settings import Settings
-from core.policy.verdicts import SessionMode
+from core.config.settings import SessionMode, Settings
 
 BUILT_IN_AGENT = "sayso"
 

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
+from core.policy.actions import Action, Command, Edit, Fetch, McpCall, Read, Unknown
 from core.prompts import Question
 from core.redaction import redact
 from core.store.ledger import ActionKind
@@ -66,6 +66,8 @@ def _describe(action: Action) -> Description:
             return Description(
                 "edit", f"Edit {', '.join(paths)}", diff or "\n".join(paths), "diff" if diff else "text"
             )
+        case Fetch(url):
+            return Description("fetch", f"Fetch {url}", url)
         case McpCall(server, tool, arguments):
             detail = msgspec.json.format(msgspec.json.encode(arguments)).decode()
             return Description("mcp", f"Call {tool} on {server}", detail, "json")

@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from core.config.settings import Settings, Surface
-from core.policy.verdicts import Grant, PolicyContext, SessionMode
+from core.config.settings import SessionMode, Settings, Surface
+from core.policy.verdicts import Grant, PolicyContext
 from core.store.state import State
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 import anyio
 
-from core.config.settings import PromptKind, Settings
+from core.config.settings import PromptKind, SessionMode, Settings
 from core.gate.breaker import Breaker
 from core.gate.clock import Deadline
 from core.gate.context import SessionContext
@@ -22,7 +22,7 @@ from core.gate.subject import Subject
 from core.gate.transport import Route, Transport
 from core.policy.actions import Action, Command, size_of
 from core.policy.decide import decide
-from core.policy.verdicts import Decision, Grant, PolicyContext, SessionMode
+from core.policy.verdicts import Decision, Grant, PolicyContext
 from core.prompts import Outcome, Question, Status
 from core.store.database import StoreError
 from core.store.ledger import Entry

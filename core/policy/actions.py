@@ -12,6 +12,8 @@ class Command(Struct, frozen=True):
     text: str
     # Where it runs, if not in the session's cwd.
     cwd: str | None = None
+    # The agent's reason for wanting it to run outside the sandbox, if it does.
+    unconfined: str = ""
 
 
 class Read(Struct, frozen=True):
@@ -26,6 +28,12 @@ class Edit(Struct, frozen=True):
     paths: tuple[str, ...]
     # A unified diff of the whole change. Empty if a wrapped agent did not reveal it.
     diff: str = ""
+
+
+class Fetch(Struct, frozen=True):
+    """Fetching a web page, with a wrapped agent's own tool."""
+
+    url: str
 
 
 class McpCall(Struct, frozen=True):
@@ -45,7 +53,7 @@ class Unknown(Struct, frozen=True):
     suspects: tuple[Command | Read | Edit, ...] = ()
 
 
-Action = Command | Read | Edit | McpCall | Unknown
+Action = Command | Read | Edit | Fetch | McpCall | Unknown
 
 
 def size_of(action: Action) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from core.policy import databases, effects, grants
-from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
+from core.policy.actions import Action, Command, Edit, Fetch, McpCall, Read, Unknown
 from core.policy.commands import assess_command
 from core.policy.deny import denies_statement
 from core.policy.findings import Assessment, Cover, Finding, finding_for, most_severe, read_only, secret_read
@@ -36,6 +36,8 @@ def assess(action: Action, context: PolicyContext) -> Assessment:
                 "", "unrecognised", "edit", "It changes files that it does not name.", cover="none"
             )
             return Assessment([_edit(path, context, disk) for path in paths] or [unnamed])
+        case Fetch(url):
+            return Assessment([Finding(url, "unrecognised", "fetch", "It fetches a web page.", cover="none")])
         case McpCall():
             return _mcp_call(action, context, disk)
         case Unknown(title, suspects=suspects):

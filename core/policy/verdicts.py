@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from core.config.settings import Settings, Surface
+from core.config.settings import SessionMode, Settings, Surface
+from core.confinement import Confinement
 
-SessionMode = Literal["default", "accept_edits", "plan"]
 Risk = Literal["read-only", "unrecognised", "dangerous"]
 Verdict = Literal["allow", "ask-approval", "hardline-deny", "user-deny", "plan-deny", "unattended-deny"]
 
@@ -20,6 +20,8 @@ class Grant(Struct, frozen=True, order=True):
     key: str
     # Its scope, short enough for a button: "git commit", "this exact command".
     label: str
+    # The project that it is limited to. Empty means everywhere.
+    folder: str = ""
 
 
 class PolicyContext(Struct, frozen=True, kw_only=True):
@@ -66,3 +68,7 @@ class Decision(Struct, frozen=True, kw_only=True):
     grants: tuple[Grant, ...] = ()
     # A reviewer may turn this verdict into an allow.
     reviewable: bool = False
+    # How a command runs if it is allowed. None is unconfined, as every command is outside `auto`.
+    confinement: Confinement | None = None
+    # For an edit that is asked about: the session grant for all edits in the workspace, if that covers it.
+    all_edits: Grant | None = None

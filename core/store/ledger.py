@@ -18,7 +18,7 @@ from core.redaction import redact
 from core.store.database import Database, Parameters, StoreError
 from core.store.presence import Presence
 
-ActionKind = Literal["command", "read", "edit", "mcp", "unknown", "question"]
+ActionKind = Literal["command", "read", "edit", "fetch", "mcp", "unknown", "question"]
 
 
 class Entry(Struct, frozen=True, kw_only=True):

@@ -95,8 +95,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             -- A JSON object.
             message TEXT NOT NULL,
             lapses_at REAL NOT NULL,
-            -- NULL until the owner has taken or refused it.
+            -- NULL while it waits, empty once it is taken, or else why it was not.
             receipt TEXT
         )""",
+        "CREATE INDEX messages_waiting ON messages (owner) WHERE receipt IS NULL",
     ),
 )

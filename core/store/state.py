@@ -7,6 +7,7 @@ from core.store.answers import SubmittedAnswers
 from core.store.database import Database
 from core.store.grants import Grants
 from core.store.ledger import Ledger
+from core.store.live import LiveTable
 from core.store.presence import Presence
 
 
@@ -19,6 +20,7 @@ class State:
         self.presence = Presence(home.locks_dir)
         self.ledger = Ledger(self.database, self.presence)
         self.answers = SubmittedAnswers(self.database)
+        self.live = LiveTable(self.database, self.presence)
         self.grants = Grants(self.database)
 
     def __enter__(self) -> Self:

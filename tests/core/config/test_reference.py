@@ -29,9 +29,10 @@ def type_of(shape):
 def default_of(shape):
     if shape.default is NODEFAULT:
         return " required "
-    if shape.kind == "duration":
+    if shape.kind == "duration" or (shape.kind == "delay" and shape.default):
         return f" {format_duration(shape.default)} "
-    return " " if shape.default in ("", (), {}) else f" `{str(shape.default).lower()}` "
+    is_empty = shape.kind == "named" or shape.default in ("", ())
+    return " " if is_empty else f" `{str(shape.default).lower()}` "
 
 
 def test_the_tables_match_the_settings():

@@ -1,0 +1,90 @@
+"""The live sessions of every Sayso process, and the way to send them a message from outside."""
+
+import hashlib
+import os
+import time
+
+import anyio
+
+from core.errors import SaysoError
+from core.gate.inbox import Receipt
+from core.processes import wakeup
+from core.processes.marks import started_by_agent
+from core.store.live import LiveSession, Message
+from core.store.state import State
+from core.text import valid_unicode
+
+# The route of `sayso send` and `sayso stop`, which needs no `notifications.replies`.
+COMMAND_LINE = "cli"
+RETRY = "/retry"
+# A message that its session has not taken by then lapses, so it cannot take effect much later.
+_LAPSE_SECONDS = 5
+
+
+class LiveSessions:
+    """Lists live sessions, and hands them messages. The session itself decides whether to take one."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    async def all(self) -> list[LiveSession]:
+        """Every live session, the one with the latest news first."""
+        await self._state.database.connect()
+        sessions = (session for _, session in self._state.live.sessions().values())
+        return sorted(sessions, key=lambda session: session.updated_at, reverse=True)
+
+    async def find(self, start: str) -> LiveSession:
+        """The one live session whose id starts so, with or without `sess_`. Raises SaysoError."""
+        sessions = await self.all()
+        found = [each for each in sessions if each.session_id == start] or [
+            each for each in sessions if start and any(name.startswith(start) for name in _names(each))
+        ]
+        if len(found) != 1:
+            problem = "Several live sessions have" if found else "No live session has"
+            raise SaysoError(f"{problem} the id {start!r}. `sayso status` lists them.")
+        return found[0]
+
+    async def send(self, session_id: str, text: str, route: str, *, by: str = "", key: str = "") -> Receipt:
+        """Queue `text` after the running turn. A second message with the same `key` on a route is dropped."""
+        if not text.strip():
+            return Receipt("invalid", "The message is empty, so nothing was sent.")
+        return await self._deliver(
+            Message(session_id, valid_unicode(text), route, by), key, "The session has it."
+        )
+
+    async def stop(self, session_id: str, route: str, *, by: str = "", key: str = "") -> Receipt:
+        """Cancel the session's turn, and the messages that wait behind it."""
+        return await self._deliver(Message(session_id, None, route, by), key, "The turn was stopped.")
+
+    async def _deliver(self, message: Message, key: str, success: str) -> Receipt:
+        live = self._state.live
+        if message.route == COMMAND_LINE and started_by_agent(self._state.home):
+            return Receipt(
+                "invalid", "An agent started this process, so it may not do that. Use your own terminal."
+            )
+        await self._state.database.connect()
+        if message.session_id not in (sessions := live.sessions()):
+            return Receipt("late", "That session is no longer open, so nothing was done.")
+        owner, lapses_at = sessions[message.session_id][0], time.time() + _LAPSE_SECONDS
+        message_id = hashlib.sha256(ascii((message.route, key or os.urandom(16))).encode()).hexdigest()
+        if not await live.add_message(message_id, owner, message, lapses_at):
+            return Receipt("late", "That was sent already, so nothing more was done.")
+        wakeup.wake(owner)
+        try:
+            while live.refusal_of(message_id) is None and time.time() < lapses_at:  # noqa: ASYNC110
+                await anyio.sleep(0.01)
+        finally:
+            with anyio.CancelScope(shield=True):
+                lapsed = await live.settle_message(
+                    message_id, "The session did not take it in time, so nothing was done."
+                )
+        refusal = live.refusal_of(message_id)
+        return (
+            Receipt("accepted", success)
+            if refusal == ""
+            else Receipt("late" if lapsed else "invalid", str(refusal))
+        )
+
+
+def _names(session: LiveSession) -> tuple[str, str]:
+    return session.session_id, session.session_id.removeprefix("sess_")

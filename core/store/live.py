@@ -1,0 +1,109 @@
+"""The sessions that are open in any process, and the messages on their way to them."""
+
+import sqlite3
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from core.store.database import Database
+from core.store.presence import Presence
+
+SessionState = Literal["working", "waiting", "idle", "stalled", "failed"]
+
+# A message is remembered for this long, so that a replay of it is known for one.
+_REMEMBERED_SECONDS = 7 * 86400
+
+
+class LiveSession(Struct, frozen=True, kw_only=True):
+    """What an open session is doing. Its text is redacted and has no hidden characters."""
+
+    session_id: str
+    cwd: str
+    agent: str
+    task: str = ""
+    state: SessionState = "idle"
+    # The titles of the steps that expired and are still undone.
+    expired: tuple[str, ...] = ()
+    # Of its last turn: the agent's last words or the error, and the files that changed.
+    last_words: str = ""
+    changed: tuple[str, ...] = ()
+    # Seconds since the Unix epoch.
+    updated_at: float = 0
+
+
+class Message(Struct, frozen=True):
+    """Text for a session, as if typed in its editor, or with no text a request to stop its turn."""
+
+    session_id: str
+    text: str | None
+    # The transport that it came in on, and who sent it there.
+    route: str
+    by: str = ""
+
+
+class LiveTable:
+    """The `live_sessions` and `messages` tables."""
+
+    def __init__(self, database: Database, presence: Presence) -> None:
+        self._database = database
+        self._presence = presence
+
+    async def publish(self, owner: str, session: LiveSession) -> None:
+        row = session.session_id, owner, msgspec.json.encode(session).decode()
+        await self._database.execute("INSERT OR REPLACE INTO live_sessions VALUES (?, ?, ?)", row)
+
+    async def withdraw(self, owner: str, session_id: str) -> None:
+        await self._database.execute(
+            "DELETE FROM live_sessions WHERE id = ? AND owner = ?", (session_id, owner)
+        )
+
+    async def forget_dead(self) -> None:
+        for (owner,) in self._database.read("SELECT DISTINCT owner FROM live_sessions"):
+            if not self._presence.is_held(owner):
+                await self._database.execute("DELETE FROM live_sessions WHERE owner = ?", (owner,))
+
+    def sessions(self) -> dict[str, tuple[str, LiveSession]]:
+        """Each live session by id, with its owner: of two windows, the one that used it last."""
+        found = []
+        for owner, status in self._database.read("SELECT owner, status FROM live_sessions"):
+            with suppress(msgspec.DecodeError):
+                if self._presence.is_held(owner):
+                    found.append((owner, msgspec.json.decode(status, type=LiveSession)))
+        found.sort(key=lambda pair: (pair[1].state in ("working", "waiting"), pair[1].updated_at))
+        return {session.session_id: (owner, session) for owner, session in found}
+
+    async def add_message(self, message_id: str, owner: str, message: Message, lapses_at: float) -> bool:
+        """Returns False if a message with that id has been sent before."""
+
+        def add(connection: sqlite3.Connection) -> bool:
+            connection.execute("DELETE FROM messages WHERE lapses_at < ?", (lapses_at - _REMEMBERED_SECONDS,))
+            row = message_id, owner, msgspec.json.encode(message).decode(), lapses_at
+            return bool(
+                connection.execute("INSERT OR IGNORE INTO messages VALUES (?, ?, ?, ?, NULL)", row).rowcount
+            )
+
+        return await self._database.write(add)
+
+    def waiting_messages(self, owner: str, now: float) -> list[tuple[str, Message]]:
+        query = "SELECT id, message FROM messages WHERE owner = ? AND receipt IS NULL AND lapses_at > ?"
+        query += " ORDER BY rowid"
+        found = []
+        for message_id, message in self._database.read(query, (owner, now)):
+            with suppress(msgspec.DecodeError):
+                found.append((message_id, msgspec.json.decode(message, type=Message)))
+        return found
+
+    async def settle_message(self, message_id: str, refusal: str) -> bool:
+        """Mark a message as taken, or say why it is not. Only the first call counts, and returns True.
+
+        Its text goes, since it has not been redacted.
+        """
+        statement = "UPDATE messages SET receipt = ?, message = '' WHERE id = ? AND receipt IS NULL"
+        return bool(await self._database.execute(statement, (refusal, message_id)))
+
+    def refusal_of(self, message_id: str) -> str | None:
+        """Empty if the message was taken, and None while it waits."""
+        rows = self._database.read("SELECT receipt FROM messages WHERE id = ?", (message_id,))
+        return rows[0][0] if rows else None
