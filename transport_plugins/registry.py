@@ -2,16 +2,25 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import cache
+from typing import TYPE_CHECKING
+
+import anyio
 
 from core.config.file import ConfigFile
 from core.config.settings import Settings
 from core.gate.inbox import INBOX, Inbox
 from core.gate.session import EDITOR
-from core.gate.transport import Route, Transport
+from core.gate.transport import Route
 from core.processes.supervisor import Supervisor
+from core.prompts import Notice
 from core.store.state import State
 from core.tasks import task_group
+
+if TYPE_CHECKING:
+    from transport_plugins.hosting.hosted import Hosted
+
+# How long an exiting process waits for the notices that are still on their way.
+_LAST_NOTICE_SECONDS = 5
 
 
 @asynccontextmanager
@@ -20,21 +29,38 @@ async def open_transports(
 ) -> AsyncIterator["Transports"]:
     """A plugin's process starts with its first prompt. `max_outage` limits its retries, in seconds."""
     async with task_group() as tasks:
+        plugins: dict[str, Hosted] = {}
 
-        @cache
-        def plugin(name: str) -> Transport:
+        def plugin(name: str) -> "Hosted":
             from transport_plugins.hosting.hosted import Hosted
 
-            return Hosted(name, state.home, config, supervisor, tasks, max_outage)
+            if name not in plugins:
+                plugins[name] = Hosted(name, state.home, config, supervisor, tasks, max_outage)
+            return plugins[name]
 
-        yield Transports(Inbox(state), plugin)
+        try:
+            yield Transports(Inbox(state), plugin)
+        finally:
+            with anyio.move_on_after(_LAST_NOTICE_SECONDS):
+                for hosted in list(plugins.values()):
+                    await hosted.finish_notices()
         tasks.cancel_scope.cancel()
 
 
 class Transports:
-    def __init__(self, inbox: Inbox, plugin: Callable[[str], Transport]) -> None:
+    def __init__(self, inbox: Inbox, plugin: Callable[[str], "Hosted"]) -> None:
         self.inbox = inbox
         self.plugin = plugin
+
+    def notify(self, settings: Settings, notice: Notice) -> None:
+        """Start sending `notice` to each plugin in `notifications.transports`, without waiting."""
+        for name in _notified(settings):
+            self.plugin(name).start_notifying(notice)
+
+    def listen_for_replies(self, settings: Settings) -> None:
+        """With `notifications.replies` on, keep those plugins listening for as long as this process lives."""
+        for name in _notified(settings) if settings.notifications.replies else ():
+            self.plugin(name).keep_listening()
 
     def routes(self, settings: Settings) -> list[Route]:
         """Every route but the editor's."""
@@ -44,3 +70,11 @@ class Transports:
             if chosen.enabled and name not in (EDITOR, INBOX)
         ]
         return [*routes, self.inbox.as_route()] if settings.transport(INBOX).enabled else routes
+
+
+def _notified(settings: Settings) -> list[str]:
+    return [
+        name
+        for name, chosen in settings.transports.items()
+        if chosen.enabled and name in settings.notifications.transports and name not in (EDITOR, INBOX)
+    ]

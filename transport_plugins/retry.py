@@ -19,6 +19,9 @@ log = logging.getLogger(__name__)
 # The longest outage to sit through. `sayso transports test` lowers it, to explain a fault promptly.
 max_outage: ContextVar[float] = ContextVar("max_outage", default=math.inf)
 
+# How long to keep trying to send a notice.
+NOTICE_SECONDS = 300
+
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
 _MARGIN_SECONDS = 0.25

@@ -1,5 +1,6 @@
 """Sayso's end of a plugin's process. It trusts nothing that comes back, and waits for nothing on a cancel."""
 
+import itertools
 import logging
 import math
 import sys
@@ -15,7 +16,7 @@ from anyio.abc import ByteReceiveStream, ByteSendStream, Process
 
 from core.lines import LineSplitter, Oversized
 from core.processes.supervisor import Supervisor
-from core.prompts import Answer, Outcome, Prompt
+from core.prompts import Answer, Notice, Outcome, Prompt
 from core.text import visible
 from core.time_format import format_duration
 from transport_plugins.api import TransportError
@@ -58,11 +59,14 @@ class _Call:
 
 class Child:
     def __init__(self, start: Start, conceal: Callable[[str], str]) -> None:
-        self.stopped = False
+        self.gone = anyio.Event()
+        self.may_listen = True
         self._start = start
         self._conceal = conceal
         # From `ask` to the end of `settled`, oldest first.
         self._calls: dict[str, _Call] = {}
+        self._notices: dict[int, _Call] = {}
+        self._notice_numbers = itertools.count()
         self._orders, self._unsent = anyio.create_memory_object_stream[bytes](math.inf)
         self._send(start)
         self._running = anyio.CancelScope()
@@ -70,8 +74,12 @@ class Child:
         self._strays = self._logged = 0
 
     @property
+    def stopped(self) -> bool:
+        return self.gone.is_set()
+
+    @property
     def is_busy(self) -> bool:
-        return bool(self._calls)
+        return bool(self._calls or self._notices)
 
     async def run(self, supervisor: Supervisor) -> None:
         """Run the process until it ends or `stop` is called."""
@@ -96,10 +104,10 @@ class Child:
             self.stop()
 
     def stop(self, error: TransportError | None = None) -> None:
-        self.stopped = True
+        self.gone.set()
         self._running.cancel()
         self._orders.close()
-        for call in self._calls.values():
+        for call in (*self._calls.values(), *self._notices.values()):
             call.end(error or TransportError("Its process was stopped."))
             call.began.set()
             call.settled.set()
@@ -130,6 +138,21 @@ class Child:
             del self._calls[prompt.id]
             if not (call.settled.is_set() or self._oldest_open()):
                 self.stop()  # it is blocked, and may be holding the listener's seat
+
+    async def notify(self, notice: Notice) -> None:
+        """Wait until the plugin has sent `notice`. Raises TransportError."""
+        number = next(self._notice_numbers)
+        self._strays = self._logged = 0
+        self._send(messages.Notify(number, notice))
+        call = self._notices[number] = _Call()
+        try:
+            await call.ended.wait()
+        finally:
+            del self._notices[number]
+            if not (call.ended.is_set() or self._oldest_open()):
+                self.stop()  # it is blocked, and may be holding the listener's seat
+        if isinstance(call.result, TransportError):
+            raise call.result
 
     async def _await_beginning(self, call: _Call) -> None:
         """The first prompt waits for the plugin to load. A later one waits only behind one that is open."""
@@ -175,10 +198,23 @@ class Child:
                     continue
                 if isinstance(report, messages.Unusable):
                     return self._conceal(report.error)
-                self._strays += not self._take(report)
+                if isinstance(report, messages.NeverListens):
+                    self._strays += not self.may_listen
+                    self.may_listen = False
+                elif isinstance(report, messages.Notified):
+                    self._strays += not self._take_notified(report)
+                else:
+                    self._strays += not self._take(report)
         with anyio.move_on_after(1):
             return f"Its process exited with status {await process.wait()}."
         return "It closed its pipe to Sayso."
+
+    def _take_notified(self, report: messages.Notified) -> bool:
+        """False if the report is no news."""
+        if not (call := self._notices.get(report.number)) or call.ended.is_set():
+            return False
+        call.end(TransportError(self._conceal(report.error)) if report.error else None)
+        return True
 
     def _take(self, report: messages.Began | messages.Ended | messages.Settled) -> bool:
         """False if the report is no news."""

@@ -1,24 +1,32 @@
 """A configured plugin as the gate sees it: one transport, whichever process is behind it just now."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from core.config.file import ConfigFile
 from core.config.home import Home
 from core.config.settings import Settings
 from core.processes.supervisor import Supervisor
-from core.prompts import Answer, Outcome, Prompt
+from core.prompts import Answer, Notice, Outcome, Prompt
 from core.redaction import transport_masker
 from transport_plugins.api import TransportError
 from transport_plugins.hosting.child import Child, StuckError
 from transport_plugins.hosting.messages import Start
+from transport_plugins.retry import NOTICE_SECONDS
+
+log = logging.getLogger(__name__)
 
 # A process stays this long after its last prompt: the next one is quick, and a late click gets a reply.
 _IDLE_SECONDS = 600
 _REVIEW_SECONDS = 1
+# The pause before a listener's process is started again. It doubles while the process keeps dying.
+_FIRST_RESTART_SECONDS = 1
+_LONGEST_RESTART_SECONDS = 300
 
 
 class Hosted:
@@ -41,6 +49,8 @@ class Hosted:
         self._child_fingerprint: object = None
         self._asked_in: dict[str, Child] = {}
         self._last_used = anyio.current_time()
+        self._unsent_notices: set[anyio.Event] = set()
+        self._keeps_listening = False
 
     async def ask(self, prompt: Prompt) -> Answer | None:
         while True:
@@ -51,12 +61,73 @@ class Hosted:
                 raise TransportError(problem)
             child = self._asked_in[prompt.id] = self._child_for(settings)
             with suppress(StuckError):
-                return await child.ask(prompt)
+                return await child.ask(self._as_allowed(prompt))
 
     async def settled(self, prompt: Prompt, outcome: Outcome) -> None:
         self._last_used = anyio.current_time()
         if child := self._asked_in.pop(prompt.id, None):
-            await child.settled(prompt, outcome)
+            await child.settled(self._as_allowed(prompt), outcome)
+
+    async def notify(self, notice: Notice) -> None:
+        """Send `notice`, and wait until it has gone. Raises TransportError."""
+        settings = self._config.current()
+        if problem := settings.transport(self._name).problem:
+            raise TransportError(problem)
+        self._last_used = anyio.current_time()
+        with anyio.move_on_after(NOTICE_SECONDS + 30):
+            return await self._child_for(settings).notify(notice)
+        raise TransportError("Its `notify` did not return.")
+
+    def start_notifying(self, notice: Notice) -> None:
+        """Send `notice` in the background. A fault goes to the log."""
+        self._unsent_notices.add(done := anyio.Event())
+
+        async def send() -> None:
+            try:
+                await self.notify(notice)
+            except TransportError as error:
+                log.warning("%s did not send a notice: %s", self._name, error)
+            finally:
+                self._unsent_notices.remove(done)
+                done.set()
+
+        self._tasks.start_soon(send)
+
+    async def finish_notices(self) -> None:
+        """Wait for the notices that are on their way."""
+        for done in list(self._unsent_notices):
+            await done.wait()
+
+    def keep_listening(self) -> None:
+        """Keep a process running while replies are on, and start a new one if it dies."""
+        if not self._keeps_listening:
+            self._keeps_listening = True
+            self._tasks.start_soon(self._keep_listening)
+
+    async def _keep_listening(self) -> None:
+        pause = _FIRST_RESTART_SECONDS
+        with suppress(TransportError):  # a bad setting, which the next prompt reports
+            while self._takes_replies(settings := self._config.current()):
+                child, started = self._child_for(settings), anyio.current_time()
+                await child.gone.wait()
+                if not child.may_listen:
+                    break
+                if anyio.current_time() - started > _LONGEST_RESTART_SECONDS:
+                    pause = _FIRST_RESTART_SECONDS
+                await anyio.sleep(pause)
+                pause = min(pause * 2, _LONGEST_RESTART_SECONDS)
+        self._keeps_listening = False
+
+    def _gets_notices(self, settings: Settings) -> bool:
+        return self._is_on(settings) and self._name in settings.notifications.transports
+
+    def _takes_replies(self, settings: Settings) -> bool:
+        is_usable = not settings.transport(self._name).problem
+        return is_usable and settings.notifications.replies and self._gets_notices(settings)
+
+    def _as_allowed(self, prompt: Prompt) -> Prompt:
+        """The person's own words go only to a plugin that they chose for notices."""
+        return prompt if self._gets_notices(self._config.current()) else replace(prompt, task="")
 
     def _is_on(self, settings: Settings) -> bool:
         return self._name in settings.transports and settings.transport(self._name).enabled
@@ -66,13 +137,15 @@ class Hosted:
         code = b""
         with suppress(OSError):
             code = (self._home.plugins_dir / f"{self._name}.py").read_bytes()
-        return settings.transport(self._name).options, code
+        options = settings.transport(self._name).options
+        return options, code, self._gets_notices(settings), self._takes_replies(settings)
 
     def _child_for(self, settings: Settings) -> Child:
         options, fingerprint = settings.transport(self._name).options, self._fingerprint(settings)
         if self._child is None or self._child.stopped or self._child_fingerprint != fingerprint:
             config_dir, state_dir = map(str, self._home)
-            start = Start(self._name, options, config_dir, state_dir, self._max_outage)
+            away = self._gets_notices(settings), self._takes_replies(settings)
+            start = Start(self._name, options, config_dir, state_dir, self._max_outage, *away)
             self._child = Child(start, transport_masker(options, settings.secret_variables))
             self._child_fingerprint = fingerprint
             self._tasks.start_soon(self._child.run, self._supervisor)
@@ -98,7 +171,8 @@ class Hosted:
         settings = self._config.current()
         is_current = self._is_on(settings) and self._fingerprint(settings) == self._child_fingerprint
         in_use = bool(self._asked_in) or anyio.current_time() < self._last_used + _IDLE_SECONDS
-        return is_current and in_use and child is self._child
+        listens = self._keeps_listening and child.may_listen and self._takes_replies(settings)
+        return is_current and (in_use or listens) and child is self._child
 
 
 async def _wait_until(condition: Callable[[], bool]) -> None:

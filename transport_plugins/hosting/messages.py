@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from core.prompts import Answer, Outcome, Prompt
+from core.prompts import Answer, Notice, Outcome, Prompt
 
 
 class Start(Struct):
@@ -16,6 +16,9 @@ class Start(Struct):
     state_dir: str
     # The longest outage to sit through, if there is a limit besides the deadline.
     max_outage: float | None
+    # Whether it is in `notifications.transports`, and whether `notifications.replies` is on for it.
+    gets_notices: bool = False
+    takes_replies: bool = False
 
 
 class Ask(Struct, tag=True):
@@ -35,7 +38,12 @@ class StopListening(Struct, tag=True):
     pass
 
 
-Order = Ask | Withdraw | Settle | StopListening
+class Notify(Struct, tag=True):
+    number: int
+    notice: Notice
+
+
+Order = Ask | Withdraw | Settle | StopListening | Notify
 
 
 class Began(Struct, tag=True):
@@ -60,4 +68,13 @@ class Unusable(Struct, tag=True):
     error: str
 
 
-Report = Began | Ended | Settled | Unusable
+class Notified(Struct, tag=True):
+    number: int
+    error: str = ""
+
+
+class NeverListens(Struct, tag=True):
+    """The plugin has no `listen`, so its process need not stay for replies."""
+
+
+Report = Began | Ended | Settled | Unusable | Notified | NeverListens

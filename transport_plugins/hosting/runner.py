@@ -19,7 +19,7 @@ import msgspec
 
 from core.config.home import Home
 from core.errors import SaysoError
-from core.prompts import Answer, Outcome, Prompt
+from core.prompts import Answer, Notice, Outcome, Prompt
 from core.store.state import State
 from transport_plugins import discovery
 from transport_plugins.api import TransportError
@@ -80,6 +80,8 @@ async def _serve(
     threading.Thread(target=read, daemon=True).start()
     async with asyncio.TaskGroup() as tasks:
         runner = _Runner(transport, start, tasks, report)
+        if not hasattr(transport, "listen"):
+            report(messages.NeverListens())
         runner.listen()
         while True:
             runner.obey(await queue.get())
@@ -107,6 +109,8 @@ class _Runner:
                 self._withdraw(prompt_id)
             case messages.Settle(prompt, outcome):
                 self._tasks.create_task(self._settle(prompt, outcome))
+            case messages.Notify(number, notice):
+                self._tasks.create_task(self._notify(number, notice))
             case messages.StopListening() if self._listening:
                 self._listening.cancel()
 
@@ -143,6 +147,14 @@ class _Runner:
         except Exception as error:
             ended = messages.Ended(prompt.id, error=_explain(error))
         self._report(ended)
+
+    async def _notify(self, number: int, notice: Notice) -> None:
+        try:
+            if hasattr(self._transport, "notify"):
+                await _call(self._transport.notify, notice)
+            self._report(messages.Notified(number))
+        except Exception as error:
+            self._report(messages.Notified(number, _explain(error)))
 
     async def _settle(self, prompt: Prompt, outcome: Outcome) -> None:
         try:
