@@ -29,6 +29,7 @@ def policy_context(
         user_home=str(Path.home()),
         protected=tuple(dict.fromkeys(os.path.realpath(path) for path in own_paths)),
         resolve=os.path.realpath,
+        search_path=tuple(os.get_exec_path()),
         additional_dirs=tuple(additional_dirs),
         grants=frozenset(session_grants) | {stored.grant for stored in state.grants.all()},
         mode=mode,

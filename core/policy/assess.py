@@ -10,9 +10,10 @@ from core.policy.actions import Action, Command, Edit, Fetch, McpCall, Read, Unk
 from core.policy.commands import assess_command
 from core.policy.deny import denies_statement
 from core.policy.findings import Assessment, Cover, Finding, finding_for, most_severe, read_only, secret_read
-from core.policy.rules import dangerous, hardline
+from core.policy.repositories import Repository
+from core.policy.rules import dangerous, hardline, places
 from core.policy.shell.calls import Arg
-from core.policy.shell.disk import Disk
+from core.policy.shell.disk import Disk, is_within
 from core.policy.verdicts import PolicyContext
 from core.text import code_span
 
@@ -37,7 +38,10 @@ def assess(action: Action, context: PolicyContext) -> Assessment:
             )
             return Assessment([_edit(path, context, disk) for path in paths] or [unnamed])
         case Fetch(url):
-            return Assessment([Finding(url, "unrecognised", "fetch", "It fetches a web page.", cover="none")])
+            grant = grants.for_fetch(url)
+            cover: Cover = "grant" if grant else "none"
+            reason = "It fetches a web page."
+            return Assessment([Finding(url, "unrecognised", "fetch", reason, cover=cover, grant=grant)])
         case McpCall():
             return _mcp_call(action, context, disk)
         case Unknown(title, suspects=suspects):
@@ -58,8 +62,22 @@ def _edit(path: str, context: PolicyContext, disk: Disk) -> Finding:
         return Finding(path, "unrecognised", "edit-git", "It changes git's own files.", cover="none")
     grant = grants.for_file(target, posixpath.relpath(target, disk.resolve(context.cwd)))
     cover: Cover = "grant" if grant else "none"
+    if context.mode == "auto" and _is_auto_run(paths, context, disk):
+        reason = "It changes a file that makes an editor, an agent or a shell run something."
+        return Finding(path, "unrecognised", "edit-auto-run", reason, cover="none")
     return Finding(
         path, "unrecognised", "edit", "It changes a file.", cover=cover, grant=grant, is_plain_edit=True
+    )
+
+
+def _is_auto_run(paths: list[str], context: PolicyContext, disk: Disk) -> bool:
+    roots = (context.cwd, *disk.workspace)
+    hooks = [each for each in Repository(context.cwd, disk).hooks_folders() if each not in roots]
+    return any(is_within(path, folder) for path in paths for folder in hooks) or any(
+        places.is_auto_run(posixpath.relpath(path, root))
+        for path in paths
+        for root in roots
+        if is_within(path, root)
     )
 
 

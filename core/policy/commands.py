@@ -12,9 +12,9 @@ from core.policy.findings import Assessment, Finding, finding_for, most_severe, 
 from core.policy.patterns import matching_rules
 from core.policy.read_only import READERS, as_reading
 from core.policy.rules import hardline, places
-from core.policy.rules.variables import is_harmless_to_export, is_harmless_to_set
-from core.policy.shell.calls import Access, Arg, Call
-from core.policy.shell.disk import Disk, is_within, normalise
+from core.policy.rules.variables import is_harmless_to_set
+from core.policy.shell.calls import Access, Arg, Call, significant_variables
+from core.policy.shell.disk import Disk, normalise
 from core.policy.shell.limits import LimitError
 from core.policy.shell.streams import prints_secrets
 from core.policy.shell.walker import analyse
@@ -52,6 +52,7 @@ def assess_command(command: Command, context: PolicyContext, disk: Disk) -> Asse
         findings or [read_only(summary)],
         f"cd {shlex.quote(folder)} && {command.text}" if is_elsewhere else command.text,
         denying_glob(globs, analysis) if globs else None,
+        analysis,
     )
 
 
@@ -78,12 +79,12 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
     reading = as_reading(call, disk)
     if reading and reading.secret:
         finding = secret_read(text, code_span(reading.secret.text))
-    elif reading and not _significant_variables(call) and not _has_runner(call):
+    elif reading and not significant_variables(call) and not _has_runner(call):
         return read_only(text)
     else:
         rules = [] if reading else [*matching_rules(call), *effects.rules_for_call(call, disk)]
         changed = (path for arg in effects.changed_paths(call) for path in disk.paths(arg, call.folders))
-        writes_outside = not all(_is_workspace_or_temp(path, disk) for path in changed)
+        writes_outside = not all(disk.is_scratch(path) and ".git" not in path.split("/") for path in changed)
         finding = most_severe(text, rules, is_remote=call.remote) or _ordinary(
             call, text, disk, writes_outside=writes_outside
         )
@@ -119,7 +120,7 @@ def _ordinary(call: Call, text: str, disk: Disk, *, writes_outside: bool) -> Fin
     finding = Finding(text, "unrecognised", "unrecognised", "It is not known to be read-only.")
     # Allowing `sort -o a` or `cp a b` is not meant to allow `sort --compress-program` or `cp a ~/b`.
     is_unusual = call.program in (*READERS, "find", "printf", "test", "[", "[[") or _has_output_flag(call)
-    if is_unusual or writes_outside or _significant_variables(call):
+    if is_unusual or writes_outside or significant_variables(call):
         return finding
     grant = grants.for_call(call)
     return replace(finding, cover="grant", grant=grant) if grant else finding
@@ -130,15 +131,6 @@ def _has_output_flag(call: Call) -> bool:
     scope = grants.scope_of(call) or []
     reader = READERS.get(" ".join(scope))
     return call.program == "git" and reader is not None and reader.shows == "contents"
-
-
-def _is_workspace_or_temp(path: str, disk: Disk) -> bool:
-    if ".git" in path.split("/"):
-        return False
-    is_temp = any(is_within(path, folder) for folder in places.TEMP_FOLDERS)
-    return (
-        disk.in_workspace(path) or path in places.NULL_DEVICES or (is_temp and not is_within(path, disk.home))
-    )
 
 
 def _assess_assignment(call: Call) -> Finding | None:
@@ -168,16 +160,6 @@ def _assess_access(access: Access, disk: Disk) -> Finding | None:
     return finding if path.known else replace(finding, cover="none")
 
 
-def _significant_variables(call: Call) -> dict[str, Arg]:
-    """The variables set for a call that may change what it does."""
-    return {
-        name: value
-        for name, value in call.variables.items()
-        if not (value.known and is_harmless_to_export(name, value.text))
-        and (name, call.program) != ("IFS", "read")
-    }
-
-
 def _has_runner(call: Call) -> bool:
     return call.wrapper is not None and (call.wrapper.role == "runner" or _has_runner(call.wrapper))
 
@@ -199,7 +181,7 @@ def _spellings(call: Call) -> tuple[str, ...]:
     layer: Call | None = call
     while layer:
         if not _has_runner(layer):
-            significant = _significant_variables(layer)
+            significant = significant_variables(layer)
             program, *args = layer.args
             written = [arg.word.raw if arg.word else arg.text for arg in args]
             for variables in (significant, layer.variables):

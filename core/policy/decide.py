@@ -17,7 +17,9 @@ def decide(action: Action, context: PolicyContext) -> Decision:
     """Whether `action` may go ahead. The first step that applies gives the verdict."""
     # The rules and the shell analysis load on the first decision, not when Sayso starts.
     from core.policy.assess import assess
+    from core.policy.auto import Placement
     from core.policy.grant_matcher import GrantMatcher
+    from core.policy.grants import ALL_EDITS
 
     approvals = context.settings.approvals
     assessment = assess(action, context)
@@ -37,16 +39,29 @@ def decide(action: Action, context: PolicyContext) -> Decision:
         return decision(verdict="user-deny", rule=f"approvals.deny: {glob}", reason=reason)
     if context.mode == "plan" and risk != "read-only":
         return decision(verdict="plan-deny", rule="plan", reason="Plan mode allows only reading.")
+
+    is_auto = context.mode == "auto"
+    placement = Placement(action, assessment, context) if is_auto and isinstance(action, Command) else None
+    if placement:
+        decision = partial(decision, confinement=placement.confinement)
+        if placement.is_plain:
+            return decision(verdict="allow", rule="sandbox", reason="It runs confined.")
     if context.yolo or approvals.mode == "off":
         rule = "yolo" if context.yolo else "approvals.mode"
         return decision(verdict="allow", rule=rule, reason="Approvals are turned off.")
-    if not uncovered:
+    objection = placement.objection if placement else None
+    if not uncovered and not objection:
         if source := sources[worst]:
             return decision(verdict="allow", rule=source, reason=_why_covered(source))
         return decision(verdict="allow", rule=worst.rule, reason=worst.reason)
 
+    rule, reason = worst.rule, worst.reason
+    if objection:
+        is_grave = worst.risk == "dangerous" or worst.rule == "secret"
+        rule, reason = (rule, f"{reason} {objection[1]}") if is_grave else objection
     reviewable = (
         isinstance(action, Command)
+        and (placement is None or placement.is_reviewable)
         and not any(finding.needs_person for finding in uncovered)
         and (worst.risk != "dangerous" or bool(approvals.smart_policy.strip()))
     )
@@ -55,15 +70,16 @@ def decide(action: Action, context: PolicyContext) -> Decision:
         mode, rule = getattr(approvals, key), f"approvals.{key}"
         if mode == "approve":
             return decision(verdict="allow", rule=rule, reason=f"Nobody is present, and {rule} approves.")
-        reason = f"{worst.reason} Nobody is present to approve it."
+        reason = f"{reason} Nobody is present to approve it."
         reviewable &= mode == "smart"
         return decision(verdict="unattended-deny", rule=rule, reason=reason, reviewable=reviewable)
     return decision(
         verdict="ask-approval",
-        rule=worst.rule,
-        reason=worst.reason,
-        grants=matcher.offer(uncovered),
+        rule=rule,
+        reason=f"{reason} {placement.notice}" if placement else reason,
+        grants=() if objection else matcher.offer(uncovered),
         reviewable=reviewable and approvals.mode == "smart",
+        all_edits=ALL_EDITS if uncovered and all(each.is_plain_edit for each in uncovered) else None,
     )
 
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from core.policy.patterns import DANGEROUS, HARDLINE
 from core.policy.rules import hardline, remote
 from core.policy.rules.rule import Rule
+from core.policy.shell.calls import Analysis
 from core.policy.verdicts import Grant, Risk
 
 _LOCAL_BLOCKS = {hardline.WIPE, hardline.FORMAT_DISK, hardline.SHUTDOWN}
@@ -44,6 +45,8 @@ class Assessment(Struct, frozen=True):
     exact_text: str = ""
     # The entry of `approvals.deny` that matches.
     denied_by: str | None = None
+    # What a command would run.
+    analysis: Analysis | None = None
 
 
 def read_only(text: str) -> Finding:

@@ -24,8 +24,10 @@ class GrantMatcher:
 
     def source(self, finding: Finding) -> str | None:
         """What covers this finding: `accept_edits`, `grant`, or `command_allowlist: ENTRY`."""
-        if finding.is_plain_edit and self._context.mode == "accept_edits":
+        if finding.is_plain_edit and self._context.mode in ("accept_edits", "auto"):
             return "accept_edits"
+        if finding.is_plain_edit and grants.ALL_EDITS.key in self._keys:
+            return "grant"
         if finding.risk == "read-only" or finding.cover == "none" or finding.is_hardline:
             return None
         for entry in self._context.settings.command_allowlist:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+from core.policy.hosts import host_of
 from core.policy.rules.programs import (
     OPEN_ENDED,
     OPEN_ENDED_SUBCOMMANDS,
@@ -19,6 +20,9 @@ _MAX_SCOPE_LENGTH = 60
 # Switches that are common before a subcommand. Any other flag there may take the next word as its value.
 _QUIET_FLAGS = ("--no-pager", "-q", "--quiet", "-s", "--silent")
 
+# For a session only. It covers what `accept_edits` does.
+ALL_EDITS = Grant("edits:workspace", "all edits in the workspace")
+
 
 def for_exact_text(text: str) -> Grant:
     digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
@@ -28,6 +32,12 @@ def for_exact_text(text: str) -> Grant:
 
 def for_file(path: str, name: str) -> Grant | None:
     return _plain(Grant(f"edit:{path}", f"edits to {one_line(visible(name), _MAX_SCOPE_LENGTH)}"))
+
+
+def for_fetch(url: str) -> Grant | None:
+    host = host_of(url)
+    is_legible = host and len(host) <= _MAX_SCOPE_LENGTH
+    return _plain(Grant(f"fetch:{host}", f"fetches from {host}")) if is_legible else None
 
 
 def for_tool(server: str, tool: str) -> Grant | None:
@@ -75,7 +85,7 @@ def scope_of(call: Call) -> list[str] | None:
 
 
 def scope_of_grant(grant: Grant) -> tuple[str, str]:
-    """Its kind (`command`, `exact`, `edit` or `mcp`), and what it covers."""
+    """Its kind (`command`, `exact`, `edit`, `fetch` or `mcp`), and what it covers."""
     kind, _, scope = grant.key.partition(":")
     return kind, scope.partition(":")[2] if kind == "exact" else scope
 

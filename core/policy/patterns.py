@@ -68,13 +68,30 @@ def matching_rules(call: Call) -> list[Rule]:
     return [rule for rule, conditions in patterns if _satisfies(conditions, summary)]
 
 
+def matches(call: Call, patterns: str) -> bool:
+    """Whether the call matches one of the lines of `patterns`."""
+    candidates = _by_program(patterns).get(call.program)
+    if not candidates:
+        return False
+    summary = ArgumentSummary(call)
+    return any(_satisfies(conditions, summary) for conditions in candidates)
+
+
+@cache
+def _by_program(patterns: str) -> dict[str, list[list[str]]]:
+    index: dict[str, list[list[str]]] = {}
+    for programs, *conditions in map(str.split, patterns.strip().splitlines()):
+        for program in programs.split("|"):
+            index.setdefault(program, []).append(conditions)
+    return index
+
+
 @cache
 def _patterns_by_program() -> dict[str, list[tuple[Rule, list[str]]]]:
     index: dict[str, list[tuple[Rule, list[str]]]] = {}
     for rule in (*HARDLINE, *DANGEROUS):
-        for programs, *conditions in map(str.split, rule.patterns.strip().splitlines()):
-            for program in programs.split("|"):
-                index.setdefault(program, []).append((rule, conditions))
+        for program, lines in _by_program(rule.patterns).items():
+            index.setdefault(program, []).extend((rule, conditions) for conditions in lines)
     return index
 
 

@@ -39,7 +39,7 @@ def as_reading(call: Call, disk: Disk) -> Reading | None:
         search = find.parse(args)
         is_plain = not (search.unlisted or search.deletes) and _is_fixed(args, call.folders, disk)
         return Reading(_secret_folder(search.roots, call.folders, disk)) if is_plain else None
-    if _asks_version(call):
+    if asks_version(call):
         return Reading()
     folders = call.folders
     if program == "git":
@@ -58,7 +58,7 @@ def as_reading(call: Call, disk: Disk) -> Reading | None:
     return None
 
 
-def _asks_version(call: Call) -> bool:
+def asks_version(call: Call) -> bool:
     if len(call.args) > 3 or not all(arg.known for arg in call.args):
         return False
     program, texts = call.program, [arg.text for arg in call.args[1:]]

@@ -1,7 +1,8 @@
 """What the policy is given, and what it gives back."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -24,6 +25,14 @@ class Grant(Struct, frozen=True, order=True):
     folder: str = ""
 
 
+def _read_small_file(path: str) -> str:
+    # Opening a named pipe would wait for ever.
+    if not Path(path).is_file():
+        return ""
+    with Path(path).open(encoding="utf-8", errors="replace") as file:
+        return file.read(1 << 20)
+
+
 class PolicyContext(Struct, frozen=True, kw_only=True):
     """Everything besides the action that a decision depends on."""
 
@@ -32,10 +41,15 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     user_home: str
     # Sayso's own folders, which no agent may change.
     protected: tuple[str, ...]
-    # Follows the symlinks in an absolute path. With `list_folder`, the policy's only window on the disk.
+    # Follows the symlinks in an absolute path. The policy sees the disk only through these four functions.
     resolve: Callable[[str], str]
     # The names in a folder, for seeing what a glob matches. It may raise OSError.
     list_folder: Callable[[str], list[str]] = os.listdir
+    # For git's config, and for finding nested repositories, when a rule would let git out of the sandbox.
+    read_file: Callable[[str], str] = _read_small_file
+    walk: Callable[[str], Iterable[tuple[str, list[str], list[str]]]] = os.walk
+    # The folders of the PATH that commands get.
+    search_path: tuple[str, ...] = ()
     # Folders besides the cwd that belong to the workspace.
     additional_dirs: tuple[str, ...] = ()
     grants: frozenset[Grant] = frozenset()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from core.config.settings import ApprovalSettings, Settings
+from core.config.settings import ApprovalSettings, SandboxSettings, Settings
 from core.policy.actions import Command
 from core.policy.decide import decide
 from core.policy.selfcheck import EXAMPLE_CONTEXT
@@ -17,10 +17,12 @@ def cases(name):
     return [line.replace("⏎", "\n").replace("⇥", "\t") for line in lines]
 
 
-def judge(action, *, allowlist=(), approvals=None, deny=(), grants=(), **context):
+def judge(action, *, allowlist=(), approvals=None, deny=(), grants=(), writable=(), **context):
     """Decide in /home/user/project on an empty disk, unless `context` says otherwise."""
     settings = Settings(
-        approvals=ApprovalSettings(deny=tuple(deny), **approvals or {}), command_allowlist=tuple(allowlist)
+        approvals=ApprovalSettings(deny=tuple(deny), **approvals or {}),
+        command_allowlist=tuple(allowlist),
+        sandbox=SandboxSettings(writable=writable),
     )
     return decide(
         Command(action) if isinstance(action, str) else action,

@@ -8,6 +8,7 @@ import msgspec
 
 from acp_server.cli.output import print_json, print_table, warn
 from core.config.file import ConfigFile
+from core.confinement import Confinement
 from core.errors import SaysoError
 from core.gate.describe import presentable
 from core.gate.policy_context import policy_context
@@ -19,7 +20,7 @@ from core.redaction import redact
 from core.store.state import State
 from core.text import one_line
 
-_EXIT_CODES = {"allow": 0, "ask-approval": 2, "hardline-deny": 3, "user-deny": 3}
+_EXIT_CODES = {"allow": 0, "ask-approval": 2, "hardline-deny": 3, "user-deny": 3, "plan-deny": 3}
 _WIDEST_PART = 200
 
 
@@ -29,22 +30,38 @@ def context_here(state: State) -> PolicyContext:
     settings = config.current()
     warn(*config.take_notices())
     try:
-        return policy_context(state, settings, str(Path.cwd()))
+        cwd = str(Path.cwd())
     except FileNotFoundError:
         raise SaysoError("The current folder no longer exists. Change to one that does.") from None
+    return policy_context(state, settings.for_folder(cwd), cwd)
 
 
 def test(state: State, arguments: argparse.Namespace) -> int:
     command = _command([*arguments.words, *arguments.rest])
     context = context_here(state)
+    mode = arguments.mode or context.settings.agent.default_mode
+    context = msgspec.structs.replace(context, mode=mode)
     decision = _redacted(decide(Command(command), context))
     if arguments.json:
         scopes = [grant.label for grant in decision.grants]
-        print_json({"command": redact(command)} | msgspec.to_builtins(decision) | {"grants": scopes})
+        additions = {"grants": scopes, "mode": mode, "confined": decision.confinement is not None}
+        print_json({"command": redact(command)} | msgspec.to_builtins(decision) | additions)
     else:
         settings = context.settings
         _explain(decision, has_reviewer=bool((settings.reviewer.model or settings.model).name))
+        if mode == "auto" and decision.verdict in ("allow", "ask-approval"):
+            print(f"\n{_where(decision.confinement)}")
     return _EXIT_CODES[decision.verdict]
+
+
+def _where(confinement: Confinement | None) -> str:
+    if confinement is None:
+        return "It would run outside the sandbox."
+    network = "with" if confinement.network else "without"
+    secrets = (
+        f" It could read {presentable(', '.join(confinement.readable))}." if confinement.readable else ""
+    )
+    return f"It would run confined, {network} the network.{secrets}"
 
 
 def _command(words: list[str]) -> str:

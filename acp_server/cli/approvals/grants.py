@@ -84,5 +84,10 @@ def _named(name: str, held: list[Grant]) -> list[Grant]:
 
 def _covers(grant: Grant) -> str:
     kind, scope = scope_of_grant(grant)
-    wording = {"command": "{}, with any ordinary arguments", "exact": "exactly: {}", "edit": "edits to {}"}
+    wording = {
+        "command": "{}, with any ordinary arguments",
+        "exact": "exactly: {}",
+        "edit": "edits to {}",
+        "fetch": "fetches from {}",
+    }
     return wording.get(kind, "the MCP tool {}").format(scope)

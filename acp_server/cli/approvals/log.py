@@ -41,7 +41,7 @@ def log(state: State, arguments: argparse.Namespace) -> int:
         for record in records:
             print_json(_as_json(record))
     elif rows := list(map(_as_row, records)):
-        print_table([("WHEN", "OUTCOME", "DECIDED BY", "WAITED", "RAN", "PROJECT", "AGENT", "WHAT"), *rows])
+        print_table([("WHEN", "OUTCOME", "DECIDED BY", "PROJECT", "AGENT", "WAITED", "RAN", "WHAT"), *rows])
         if len(rows) < (count := state.ledger.count(wanted)):
             print(f"\nThe newest {len(rows)} of {count}. Use --limit for more.")
     else:
@@ -79,9 +79,9 @@ def _as_row(record: Record) -> tuple[str, ...]:
         f"{local_time(record.created_at):%Y-%m-%d %H:%M:%S}",
         (record.outcome or "pending") + scope,
         record.decided_by or "-",
-        format_countdown(_waited(record)) if record.prompt else "-",
-        "-" if record.action == "question" else ran,
         Path(record.project or record.cwd).name,
         record.agent or "-",
+        format_countdown(_waited(record)) if record.prompt else "-",
+        "-" if record.action == "question" else ran,
         record.title,
     )

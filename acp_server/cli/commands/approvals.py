@@ -19,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     exits = "Exits 0 if it is allowed, 2 if it is asked about and 3 if it is blocked."
     test = add("test", "dry_run.test", "show the verdict on a command; nothing runs or is stored", exits)
     test.add_argument("words", nargs="*", metavar="-- COMMAND", help="quote it, to keep it from your shell")
+    modes = ("default", "accept_edits", "auto", "plan")
+    test.add_argument("--mode", choices=modes, help="the session's mode (default: agent.default_mode)")
     test.add_argument("--json", action="store_true", help="print one JSON object")
 
     add("check", "dry_run.check", "check the rules' examples, your approvals.expect and your globs")

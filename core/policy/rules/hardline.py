@@ -71,8 +71,21 @@ OWN_COMMANDS = Rule(
     sayso|sayso-acp|acp_server approvals revoke|$*|…
     sayso|sayso-acp|acp_server --yolo
     """,
-    matches=("sayso approve 1f3a", "uv run sayso config set approvals.mode off", "python -m acp_server web"),
-    not_matches=("sayso approvals log", "sayso config get approvals.mode", "grep 'sayso approve' README.md"),
+    matches=(
+        "sayso approve 1f3a",
+        "uv run sayso config set approvals.mode off",
+        "python -m acp_server web",
+        "sayso send 1f3a /retry",
+        "sayso stop 1f3a",
+        "sayso prune",
+        "sayso hook claude",
+    ),
+    not_matches=(
+        "sayso status",
+        "sayso approvals log",
+        "sayso config get approvals.mode",
+        "grep 'sayso approve' README.md",
+    ),
 )
 
 RULES = (WIPE, FORMAT_DISK, FORK_BOMB, SHUTDOWN, OWN_FILES, OWN_COMMANDS)

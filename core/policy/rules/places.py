@@ -32,6 +32,23 @@ HOME_SECRET_STORES = (".ssh", ".config/gh", ".docker/config.json", ".local/share
 USUAL_OWN_FOLDERS = (".config/sayso", ".local/state/sayso", "Library/Application Support/sayso")
 OWN_ENTRIES = names("config.yaml plugins state.db state.db-wal state.db-shm locks logs")
 
+# An editor, an agent or a shell runs what is in these, or what they name, without being asked to.
+_AUTO_RUN = (
+    ".vscode/tasks.json .vscode/settings.json .vscode/launch.json .vscode/mcp.json .zed .idea .devcontainer "
+    ".devcontainer.json .nvim.lua .nvimrc .exrc .lazy.lua .dir-locals.el .helix .claude .codex .gemini "
+    ".cursor .windsurf .continue .opencode opencode.json opencode.jsonc .aider.conf.yml .mcp.json .envrc "
+    "mise.toml .mise.toml mise.local.toml .mise.local.toml .husky .githooks .git-hooks .hooks .git/hooks "
+    ".pre-commit-config.yaml lefthook.yml lefthook.yaml .lefthook.yml .lefthook.yaml lefthook-local.yml "
+    ".lefthook .github/hooks"
+)
+_AUTO_RUN_PARTS = tuple(f"/{name}/" for name in _AUTO_RUN.split())
+
+
+def is_auto_run(relative_path: str) -> bool:
+    """Whether a file of the workspace makes an editor, an agent or a shell run something."""
+    path = f"/{relative_path.lower()}/"
+    return path.endswith(".code-workspace/") or any(part in path for part in _AUTO_RUN_PARTS)
+
 
 def is_disk(path: str) -> bool:
     pattern = r"/dev/(?:[shv]d[a-z*?]|xvd|nvme|mmcblk|r?disk|md[0-9]|dm-|mapper/)"

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from core.policy.rules.variables import is_harmless_to_export
 from core.policy.shell.tokens import Token, Word
 
 # Where text came from, if that makes it unsafe to run or to send.
@@ -112,3 +113,13 @@ def program_name(path: str) -> str:
     if name.startswith(("python", "pypy", "pip", "perl", "ruby", "php", "lua")):
         return re.sub(r"(?<=[a-z])[0-9][0-9.]{0,8}\Z", "", name)
     return name
+
+
+def significant_variables(call: Call) -> dict[str, Arg]:
+    """The variables set for a call that may change what it does."""
+    return {
+        name: value
+        for name, value in call.variables.items()
+        if not (value.known and is_harmless_to_export(name, value.text))
+        and (name, call.program) != ("IFS", "read")
+    }

@@ -41,7 +41,7 @@ class Disk:
         self.home = context.user_home
         self.sayso_home = next(iter(context.protected), "")
         self._homes = {normalise(self.home), self.resolve(self.home)}
-        self._workspace = [self.resolve(folder) for folder in (context.cwd, *context.additional_dirs)]
+        self.workspace = [self.resolve(folder) for folder in (context.cwd, *context.additional_dirs)]
         self._own = list(dict.fromkeys(self._own_paths()))
         # Some file systems ignore case.
         self._own_folders = _as_folders(map(str.lower, self._own))
@@ -56,7 +56,7 @@ class Disk:
     def _own_paths(self) -> Iterator[str]:
         usual = (f"{home}/{folder}" for home in self._homes for folder in places.USUAL_OWN_FOLDERS)
         for path in (*self._context.protected, *usual):
-            if any(is_within(folder, path) for folder in (self._workspace[0], *self._homes)):
+            if any(is_within(folder, path) for folder in (self.workspace[0], *self._homes)):
                 # Someone works or lives in Sayso's folder. Their files are not Sayso's.
                 yield from (f"{path}/{name}" for name in places.OWN_ENTRIES)
                 if path.endswith("/plugins"):
@@ -111,13 +111,13 @@ class Disk:
     def _matching(self, folder: str, pattern: str) -> list[str]:
         if self.gave_up:
             return []
-        names = self._names(folder)
+        names = self.names(folder)
         self._names_left -= len(names)
         # fnmatch has no classes such as `[[:alpha:]]`, so those match anything.
         widened = pattern.partition("[")[0] + "*" if "[:" in pattern else pattern.replace("[^", "[!")
         return [n for n in names if (pattern[0] == "." or n[0] != ".") and fnmatchcase(n, widened)]
 
-    def _names(self, folder: str) -> list[str]:
+    def names(self, folder: str) -> list[str]:
         if folder not in self._listed:
             try:
                 self._listed[folder] = sorted(self._context.list_folder(folder))
@@ -125,13 +125,23 @@ class Disk:
                 self._listed[folder] = []
         return self._listed[folder]
 
+    def read(self, path: str) -> str:
+        """The text of a small file, such as git's config. Empty if there is none."""
+        try:
+            return self._context.read_file(path) if self.exists(path) else ""
+        except (OSError, ValueError):
+            return ""
+
+    def walk(self, folder: str) -> Iterable[tuple[str, list[str], list[str]]]:
+        return self._context.walk(folder) if self.names(folder) else ()
+
     def exists(self, path: str) -> bool:
         folder, name = posixpath.split(normalise(path))
-        return name in self._names(folder)
+        return name in self.names(folder)
 
     def repository(self, folder: str) -> str | None:
         """The top of the git repository that `folder` is in."""
-        while ".git" not in self._names(folder):
+        while ".git" not in self.names(folder):
             if folder == posixpath.dirname(folder):
                 return None
             folder = posixpath.dirname(folder)
@@ -165,7 +175,7 @@ class Disk:
 
     def _holds_secrets(self, folder: str) -> bool:
         """Whether searching all of a folder goes through the usual places for secrets."""
-        if folder == self._workspace[0] and folder != "/":
+        if folder == self.workspace[0] and folder != "/":
             return False
         stores = [f"{home}/{name}" for home in self._homes for name in places.HOME_SECRET_STORES]
         return any(is_within(store, folder) for store in (*stores, *places.SECRET_STORES))
@@ -193,7 +203,13 @@ class Disk:
         )
 
     def in_workspace(self, path: str) -> bool:
-        return any(is_within(path, folder) for folder in self._workspace)
+        return any(is_within(path, folder) for folder in self.workspace)
+
+    def is_scratch(self, path: str) -> bool:
+        """Whether `path` is in the workspace or a temporary folder, or keeps nothing that is written."""
+        is_temp = any(is_within(path, folder) for folder in places.TEMP_FOLDERS)
+        is_home = any(is_within(path, home) for home in self._homes)
+        return self.in_workspace(path) or path in places.NULL_DEVICES or (is_temp and not is_home)
 
     def is_system(self, path: str) -> bool:
         folder = path + "/"
@@ -202,7 +218,7 @@ class Disk:
     @cached_property
     def _users_folders(self) -> tuple[str, ...]:
         """A project in `/opt/app` or `/var/www` is not the system's, and nor is a home folder."""
-        projects = [path for path in self._workspace if path.count("/") > 1 and not is_within(path, "/etc")]
+        projects = [path for path in self.workspace if path.count("/") > 1 and not is_within(path, "/etc")]
         return _as_folders([*projects, *self._homes - {"/"}, *places.TEMP_FOLDERS])
 
     def is_startup(self, path: str) -> bool:

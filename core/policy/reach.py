@@ -1,0 +1,199 @@
+"""What a command needs beyond the sandbox of `auto`, and what would leave the sandbox with it."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from core.policy import effects, hosts
+from core.policy.patterns import matches
+from core.policy.read_only import as_reading, asks_version
+from core.policy.repositories import Repository
+from core.policy.rules import places, reach
+from core.policy.rules.programs import DELETERS, GIT_FLAGS
+from core.policy.rules.variables import sounds_secret
+from core.policy.shell.calls import Access, Analysis, Arg, Call, significant_variables
+from core.policy.shell.disk import Disk, embedded_paths, is_within
+from core.policy.shell.options import parse_options
+from core.policy.verdicts import PolicyContext
+from core.text import code_span
+
+Need = Literal["", "network", "outside"]
+
+# These say that a value is not known until the command runs. Any other doubt means that it did not parse.
+_RUN_TIME_DOUBTS = (
+    r"variable|descriptors|not known beforehand|defines a function|globs match|can run code|array"
+)
+
+
+class Reach(Struct, frozen=True):
+    """How a command stands to the sandbox."""
+
+    need: Need = ""
+    # The resolved paths of the secrets that it names.
+    secrets: tuple[str, ...] = ()
+    names_secret_variable: bool = False
+    parses: bool = True
+
+
+class Reacher:
+    """Works out the `Reach` of one analysed command."""
+
+    def __init__(self, analysis: Analysis, context: PolicyContext, disk: Disk) -> None:
+        self._analysis = analysis
+        self._context = context
+        self._disk = disk
+        self._writable = [
+            path
+            for folder in context.settings.sandbox.writable
+            for path in disk.paths(Arg(folder), [context.cwd])
+        ]
+        self._calls = {call: self._need_of(call) for call in analysis.calls if call.args and not call.remote}
+        self._accesses = [access for access in analysis.accesses if not access.remote]
+
+    def reach(self) -> Reach:
+        needs = {*self._calls.values(), *map(self._need_of_access, self._accesses)}
+        return Reach(
+            "outside" if "outside" in needs else "network" if "network" in needs else "",
+            tuple(dict.fromkeys(self._secrets())),
+            any(map(_names_secret_variable, self._analysis.calls)),
+            all(re.search(_RUN_TIME_DOUBTS, doubt) for doubt in self._analysis.doubts),
+        )
+
+    def passenger(self, need: Need) -> str:
+        """What the agent could have written that would get `need` along with the command, if anything."""
+        found = (self._passenger_of(call, need) for call in self._analysis.calls if not call.remote)
+        links = (
+            f"the link {code_span(path.text)}"
+            for path, folders in self._written()
+            if self._is_link_out(path, folders)
+        )
+        return next(filter(None, found), "") or next(links, "")
+
+    def _need_of(self, call: Call) -> Need:
+        if call.role == "wrapper" or asks_version(call):
+            return ""
+        if as_reading(call, self._disk):
+            return "outside" if matches(call, reach.OUTSIDE_READERS) else ""
+        removes_links = call.program in (*DELETERS, "mv", "ln")
+        changed = effects.changed_paths(call)
+        if matches(call, reach.OUTSIDE) or any(
+            self._is_outside(path, call.folders, follows_links=not removes_links) for path in changed
+        ):
+            return "outside"
+        return "network" if matches(call, reach.NETWORK) or hosts.asks_another_host(call) else ""
+
+    def _need_of_access(self, access: Access) -> Need:
+        if places.is_socket(access.path.text):
+            return "" if hosts.is_loopback(access.path.text.split("/")[3]) else "network"
+        return "outside" if access.writes and self._is_outside(access.path, access.folders) else ""
+
+    def _is_outside(self, path: Arg, folders: tuple[str, ...], *, follows_links: bool = True) -> bool:
+        """Whether a confined command is known to be unable to write there."""
+        disk = self._disk
+        if not path.known or (path.text.startswith("/dev/") and not places.is_disk(path.text)):
+            return False
+        if follows_links:
+            targets = list(map(disk.resolve, disk.spellings(path, folders[:1])))
+        else:
+            targets = disk.entries(path, folders[0])
+        return any(
+            ".git" in target.split("/")
+            or not (disk.is_scratch(target) or any(is_within(target, each) for each in self._writable))
+            for target in targets
+        )
+
+    def _written(self) -> Iterator[tuple[Arg, tuple[str, ...]]]:
+        yield from ((access.path, access.folders) for access in self._accesses if access.writes)
+        yield from ((path, call.folders) for call in self._calls for path in effects.changed_paths(call))
+
+    def _is_link_out(self, path: Arg, folders: tuple[str, ...]) -> bool:
+        written = self._disk.paths(path, folders[:1])[0]
+        is_in_project = self._disk.in_workspace(written) or is_within(written, self._context.cwd)
+        return is_in_project and ".git" not in written.split("/") and self._is_outside(path, folders)
+
+    def _secrets(self) -> Iterator[str]:
+        disk = self._disk
+        named = [(access.path, access.folders) for access in self._accesses]
+        for call in self._calls:
+            reading = as_reading(call, disk)
+            if call.role not in ("wrapper", "runner") and (reading is None or reading.secret):
+                named += [(path, call.folders) for arg in call.args[1:] for path in embedded_paths(arg)]
+        for arg, folders in named:
+            for spelling in disk.spellings(arg, folders):
+                is_pattern = arg.glob and not disk.exists(spelling)
+                if not is_pattern and any(map(disk.is_private, disk.paths(Arg(spelling), ()))):
+                    yield disk.resolve(spelling)
+
+    def _passenger_of(self, call: Call, need: Need) -> str:
+        if not call.args:
+            # `PATH=. ; git push` changes what the next part runs.
+            harmless = all(name.islower() and not name.endswith("_proxy") for name in call.variables)
+            return "" if harmless else "the variables that it sets"
+        program, name = call.program, code_span(call.args[0].text)
+        own_need, only_reads = self._calls[call], as_reading(call, self._disk) is not None
+        if need == "network":
+            # An install runs the project's own scripts by its nature, and it stays confined.
+            is_inert = only_reads or (program in reach.FILE_TOOLS and call.is_standard)
+            is_launcher = call.role in ("wrapper", "runner") or (call.role and _runs_module(call))
+            return "" if own_need or is_inert or is_launcher else name
+        if not call.is_standard or self._may_come_from_workspace(call):
+            return f"{name}, which may come from the workspace"
+        if significant_variables(call):
+            return f"the variables that it sets for {name}"
+        if call.role == "wrapper":
+            return ""
+        if program in ("git", "gh", "glab", "hub", "gt", "jj") and (own_need or only_reads):
+            if found := self._with_git(call, only_reads=only_reads):
+                return found
+        elif only_reads:
+            return "" if own_need or program in reach.PLAIN_FILTERS else name
+        elif own_need != "outside" or not (matches(call, reach.OUTSIDE) or program in reach.FILE_TOOLS):
+            return name
+        if not only_reads and matches(call, reach.RUNS_PROJECT_FILES):
+            return f"the project's files that {name} acts on"
+        return ""
+
+    def _with_git(self, call: Call, *, only_reads: bool) -> str:
+        folders, subcommand = call.folders, "" if only_reads else "any"
+        if call.program == "git":
+            options = parse_options(call.args[1:], GIT_FLAGS, leading=True)
+            if call.role or any(flag not in ("-C", "-P", "--no-pager") for flag, _ in options.flags):
+                return "the config or the command that git is given"
+            for folder in options.values("-C"):
+                folders = tuple(self._disk.spellings(folder, folders))
+            subcommand = options.operands[0].text if options.operands else ""
+        elif [arg.text for arg in call.args[1:3]] not in (["pr", "checkout"], ["pr", "merge"]):
+            # Most of gh only asks git for the remote. `gh pr create` may push.
+            subcommand = "push" if not only_reads and call.program == "gh" else subcommand
+        found = (
+            Repository(folder, self._disk).what_else_runs(subcommand, only_reads=only_reads)
+            for folder in folders
+        )
+        return next(filter(None, found), "")
+
+    def _may_come_from_workspace(self, call: Call) -> bool:
+        """Whether the PATH leads to a file that the agent can write, as an activated `.venv` does."""
+        disk, name = self._disk, call.args[0].text
+        for entry in [""] if "/" in name else self._context.search_path:
+            for path in (posixpath.join(folder, entry, name) for folder in call.folders):
+                if disk.exists(path):
+                    forms = [disk.resolve(posixpath.dirname(path)), disk.resolve(path)]
+                    open_folders = (*disk.workspace, *self._writable)
+                    if any(is_within(form, folder) for form in forms for folder in open_folders):
+                        return True
+                    if entry.startswith("/"):
+                        return False
+        return False
+
+
+def _runs_module(call: Call) -> bool:
+    return call.program == "python" and call.code is None
+
+
+def _names_secret_variable(call: Call) -> bool:
+    tainted = (arg for arg in (*call.args, *call.variables.values()) if "environment" in arg.taints)
+    texts = (arg.word.raw if arg.word else arg.text for arg in tainted)
+    return any(sounds_secret(name) for text in texts for name in re.findall(r"\$\{?(\w+)", text))
