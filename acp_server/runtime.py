@@ -10,6 +10,8 @@ import anyio
 
 from acp_server.wire.peer import Peer
 from acp_server.wire.stdio import Stdio
+from core.away.board import Board, open_board
+from core.away.reporter import Notifier
 from core.config.file import ConfigFile
 from core.config.home import Home
 from core.config.settings import Settings, Surface
@@ -25,7 +27,7 @@ from core.processes.supervisor import Supervisor
 from core.store.database import StoreError
 from core.store.state import State
 from core.tasks import task_group
-from transport_plugins.registry import open_transports
+from transport_plugins.registry import Transports, open_transports
 
 _HANDSHAKE_SECONDS = 0.5
 
@@ -40,20 +42,21 @@ class Runtime:
     supervisor: Supervisor
     models: Models
     services: GateServices
+    board: Board
+    notifier: Notifier
 
 
 @asynccontextmanager
 async def open_services(
     state: State, config: ConfigFile, supervisor: Supervisor, models: Models
-) -> AsyncIterator[GateServices]:
+) -> AsyncIterator[tuple[GateServices, Transports]]:
     """Open the gate and its transports. This needs no editor, and leaves stdio alone."""
+
+    def settings(cwd: str) -> Settings:
+        return config.current().for_folder(cwd)
+
     async with open_transports(state, config, supervisor) as transports, open_gate(state) as gate:
-        yield GateServices(
-            gate,
-            lambda cwd: config.current().for_folder(cwd),
-            transports.routes,
-            partial(reviewer_clears, models),
-        )
+        yield GateServices(gate, settings, transports.routes, partial(reviewer_clears, models)), transports
 
 
 @asynccontextmanager
@@ -68,9 +71,13 @@ async def open_runtime(surface: Surface, *, yolo: bool) -> AsyncIterator[Runtime
         async with task_group() as background:
             background.start_soon(_on_stop_signal, editor.close)
             background.start_soon(_warm_up, state)
-            async with Models() as models, open_services(state, config, supervisor, models) as services:
+            async with (
+                Models() as models,
+                open_services(state, config, supervisor, models) as (services, transports),
+                open_board(state) as board,
+            ):
                 services = replace(services, surface=surface, yolo=yolo)
-                yield Runtime(editor, config, state, supervisor, models, services)
+                yield Runtime(editor, config, state, supervisor, models, services, board, transports)
             background.cancel_scope.cancel()
 
 

@@ -173,6 +173,8 @@ class Outcome(Struct, frozen=True, kw_only=True):
     def summary(self) -> str:
         """The outcome in a few words, for a person."""
         match self.status:
+            case "expired" if not self.was_asked:
+                return f"Expired at once: {self.reason}"
             case "expired":
                 return f"Expired: no answer within {format_duration(self.timeout_seconds)}"
             case "cancelled":

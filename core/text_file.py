@@ -45,6 +45,14 @@ class TextFile(NamedTuple):
     def is_utf8(self) -> bool:
         return self.encoding == "utf-8" and not self.escaped
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether it has a NUL character, or a NUL byte that is not part of UTF-16 or UTF-32 text."""
+        is_unmarked = self.encoding != "utf-8" and not self.bom
+        return "\0" in self.text or (
+            is_unmarked and (self.is_damaged or not re.match(r"[\t-\r -~]", self.text))
+        )
+
     def encode(self, text: str) -> bytes:
         """The file's bytes with `text` in place of its own. Raises SaysoError if they cannot be known."""
         if self.is_damaged:
@@ -62,7 +70,7 @@ class TextFile(NamedTuple):
         """Give each stretch that is not ASCII the bytes that it had. It must be one that was there."""
         start = _common_length(self.text, text)
         end = _common_length(self.text[start:][::-1], text[start:][::-1])
-        replaced = iter(_NOT_ASCII.findall(self.escaped, start, len(self.text) - end))
+        replaced = (old[0] for old in _NOT_ASCII.finditer(self.escaped, start, len(self.text) - end))
 
         def original(stretch: re.Match[str]) -> str:
             for old in replaced:

@@ -152,9 +152,9 @@ class Cards:
         if outcome.status == "expired":
             self.updates.alert(verdict, f"{outcome.summary}. Send /retry to be asked again.")
             waited = format_duration(outcome.timeout_seconds)
+            how = f"with no answer within {waited}" if outcome.was_asked else f"at once, as {outcome.reason}"
             self.updates.note(
-                f"**Expired** with no answer within {waited}. {consequence(title, outcome)} "
-                "Send `/retry` to be asked again."
+                f"**Expired** {how}. {consequence(title, outcome)} Send `/retry` to be asked again."
             )
         elif not (outcome.status == "denied" and outcome.decided_by == "editor"):
             self.updates.note(sentence)

@@ -27,15 +27,19 @@ class Quirks(NamedTuple):
     draws_any_form: bool = True
     # It keeps a terminal's arguments apart, and does not join them into a shell line.
     quotes_arguments: bool = True
+    # It shows a turn that it did not start, as it happens.
+    shows_other_turns: bool = False
 
 
 # By `clientInfo.name`. Sayso's own clients count down by themselves, from `_meta.sayso`.
 _QUIRKS = {
-    "zed": Quirks(shows_content=True, redraws_content=True, garbles_titles=True, clips_code=True),
+    "zed": Quirks(
+        shows_content=True, redraws_content=True, garbles_titles=True, clips_code=True, shows_other_turns=True
+    ),
     "vscode-acp-client": Quirks(holds_two_prompts=False, quotes_arguments=False),
     "codecompanion.nvim": Quirks(tells_options_apart=False),
-    "sayso-chat": Quirks(shows_content=True, draws_any_form=False),
-    "sayso-vscode": Quirks(shows_content=True),
+    "sayso-chat": Quirks(shows_content=True, draws_any_form=False, shows_other_turns=True),
+    "sayso-vscode": Quirks(shows_content=True, shows_other_turns=True),
 }
 
 

@@ -1,46 +1,103 @@
 """What a session has in the editor, for the built-in agent and a wrapped one alike."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import anyio
 
 from acp_server.editor.cards import Cards
 from acp_server.editor.transport import EditorTransport
-from acp_server.editor.updates import SessionUpdates
+from acp_server.editor.updates import SessionUpdates, new_message_id
 from acp_server.runtime import Runtime
-from acp_server.wire.acp import StopReason
+from acp_server.wire.acp import StopReason, TextBlock
 from acp_server.wire.agent_methods import PromptResult
+from acp_server.wire.session_updates import UserChunk
+from core.away.reporter import Reporter, TurnResult
+from core.away.sessions import COMMAND_LINE
+from core.errors import SaysoError
 from core.gate.context import SessionContext
+from core.gate.describe import presentable
 from core.gate.session import SessionGate
+from core.store.live import Message
+from core.text import code_span
+
+_ABOUT_AUTO = " In `auto` mode, work in a sandbox goes on without asking."
 
 
 class EditorSession:
     """A session's updates and cards, and the gate that asks through them."""
 
-    def __init__(self, runtime: Runtime, updates: SessionUpdates, context: SessionContext) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        updates: SessionUpdates,
+        context: SessionContext,
+        deliver: Callable[[Message], None],
+    ) -> None:
+        """`deliver` gets the messages from elsewhere that the session takes."""
         self.updates = updates
         self.cards = Cards(updates)
         self.transport = EditorTransport(self.cards, lambda: self.gate.cwd)
-        queue = updates.client.prompt_queue
-        self.gate = SessionGate(runtime.services, context, self.cards, self.transport, queue)
+        queue, self._board = updates.client.prompt_queue, runtime.board
+        self.gate = SessionGate(
+            runtime.services, context, self.cards, self.transport, queue, self._board.refresh
+        )
+        # How the current turn is going. Whoever runs it adds what only they know.
+        self.result = TurnResult()
+        self._reporter = Reporter(self.gate, self._board, runtime.notifier, deliver)
         self._config = runtime.config
 
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Open a turn. When it ends, no card is left spinning, and the person knows why it stopped."""
-        self.gate.begin_turn()
+    def open(self) -> None:
+        """List the session as live, so that it can be seen and reached from elsewhere."""
+        self._board.add(self.gate.id, self._reporter)
+
+    async def close(self) -> None:
+        self._board.remove(self.gate.id)
+
+    @asynccontextmanager
+    async def turn(self, text: str, message: Message | None = None) -> AsyncIterator[None]:
+        """Open a turn for `text`, which came in `message` if the editor did not send it.
+
+        When it ends, no card is left spinning, and the person knows how it went, wherever they are.
+        """
+        self.gate.begin_turn(text)
         self.cards.refusals.clear()
-        with self.updates.turn():
+        if message:
+            self.updates.send(UserChunk(TextBlock(text), new_message_id()))
+        with self._reporter.turn(message) as self.result, self.updates.turn():
+            if message:
+                self.updates.note(f"*Sent through {_origin(message)}.* Send `/stop` to stop this turn.")
             self._show_config_notices()
             try:
                 yield
+            except SaysoError as error:
+                self.result.failure = str(error)
+                raise
+            except anyio.get_cancelled_exc_class():
+                self.result.was_stopped = True
+                raise
             finally:
-                self.cards.close_all()
-                self._show_config_notices()
-                if self.gate.tripped:
-                    self.updates.note(
-                        f"**Stopped:** {self.gate.breaker.refusals} prompts in a row were refused or "
-                        "went unanswered (`approvals.denial_breaker_threshold`). Send a message to go on."
-                    )
+                await self._end_turn(text, message)
+
+    async def _end_turn(self, text: str, message: Message | None) -> None:
+        result = self.result
+        result.last_words, result.changed = self.updates.last_words(), tuple(self.gate.edited)
+        self.cards.close_all()
+        self._show_config_notices()
+        if self.gate.tripped:
+            advice = "" if self.gate.mode == "auto" else _ABOUT_AUTO
+            self.updates.note(
+                f"**Stopped:** {self.gate.breaker.refusals} prompts in a row were refused or "
+                f"went unanswered (`approvals.denial_breaker_threshold`). Send a message to go on.{advice}"
+            )
+        if not message:
+            return
+        # There is no request of the editor's to carry these.
+        if result.failure or result.was_stopped:
+            self.updates.note(f"**Error:** {result.failure}" if result.failure else "**Stopped.**")
+        if not self.updates.client.quirks.shows_other_turns:
+            asked = f"Meanwhile, {code_span(presentable(text), 400)} was sent through {_origin(message)}."
+            self.updates.note_at_next_turn(f"{asked}\n\n{result.failure or result.last_words}".strip())
 
     def reply(self, stop_reason: StopReason, *, failed: bool = False) -> PromptResult:
         """The result of `session/prompt`. Its `_meta` tells a script how the turn went."""
@@ -51,3 +108,7 @@ class EditorSession:
         self._config.current()
         for notice in self._config.take_notices():
             self.cards.warn(notice)
+
+
+def _origin(message: Message) -> str:
+    return "`sayso send`" if message.route == COMMAND_LINE else code_span(message.route)

@@ -1,6 +1,5 @@
 """Slash commands: how they are written and listed, and those that work with any agent."""
 
-import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import NamedTuple
 
@@ -21,12 +20,6 @@ class SlashCommand(NamedTuple):
     hint: str = ""
 
 
-def split_command(text: str) -> tuple[str, str]:
-    """Split `/run ls` into `run` and `ls`. The name is empty for other text, such as a path."""
-    found = re.match(r"\s*/([a-z]+)(?:\s+|$)", text)
-    return (found[1], text[found.end() :].rstrip()) if found else ("", text)
-
-
 def advertised(commands: Mapping[str, SlashCommand]) -> list[AvailableCommand]:
     return [
         AvailableCommand(name, command.description, CommandInput(command.hint) if command.hint else None)
@@ -41,4 +34,12 @@ def common_commands(editor: EditorSession) -> dict[str, SlashCommand]:
         editor.updates.note(approvals_report(editor.gate))
         return "finished"
 
-    return {"approvals": SlashCommand("Show Sayso's settings in force and recent decisions", approvals)}
+    async def stop(_: str) -> Ending:
+        """A running turn was stopped when this came, before it could queue behind that turn."""
+        editor.updates.note("Nothing is running now.")
+        return "finished"
+
+    return {
+        "stop": SlashCommand("Stop a turn that was started from elsewhere", stop),
+        "approvals": SlashCommand("Show Sayso's settings in force and recent decisions", approvals),
+    }

@@ -1,6 +1,7 @@
 """One session's stream of updates and requests to the editor."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,7 @@ from msgspec import Raw
 
 from acp_server.editor.client import Client
 from acp_server.wire.acp import InSession, TextBlock
+from acp_server.wire.relayed import text_of_chunk
 from acp_server.wire.session_updates import (
     MessageChunk,
     Notice,
@@ -21,6 +23,7 @@ from core.errors import SaysoError
 from core.text import valid_unicode
 
 ANSWER_SECONDS = 30
+_LAST_PIECES = 1000
 
 
 def new_message_id() -> str:
@@ -43,6 +46,8 @@ class SessionUpdates:
         self._mid_paragraph = False
         # The message that the agent is in the middle of.
         self._message_id: str | None = None
+        # The end of what the agent has said since its last tool call. A wrapped agent's is not yet decoded.
+        self._last_pieces: deque[str | Raw] = deque(maxlen=_LAST_PIECES)
 
     @property
     def is_backed_up(self) -> bool:
@@ -52,7 +57,8 @@ class SessionUpdates:
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Send the notes that were held, and send further ones at once until the block ends."""
-        self._mid_paragraph, self._message_id = False, None
+        self._mid_paragraph = False
+        self.agent_called_tool()
         with self.immediate_notes():
             held, self._held_notes = self._held_notes, []
             for markdown in held:
@@ -70,12 +76,12 @@ class SessionUpdates:
 
     def send(self, update: Update) -> None:
         if isinstance(update, ToolCall):
-            self._message_id = None
+            self.agent_called_tool()
         if self.session_id:  # a wrapped agent's form may belong to no session
             self.client.peer.notify("session/update", SessionNotification(self.session_id, update))
 
     async def say(self, text: str) -> None:
-        self.agent_spoke()
+        self.agent_spoke(text)
         self._message_id = self._message_id or new_message_id()
         self.send(MessageChunk(TextBlock(text), self._message_id))
         await self.client.peer.outbox.drain()
@@ -85,9 +91,22 @@ class SessionUpdates:
         self.send(ThoughtChunk(TextBlock(text), f"{self._message_id}_thought"))
         await self.client.peer.outbox.drain()
 
-    def agent_spoke(self) -> None:
-        """Record that the agent's words were sent, so that the next note starts a new paragraph."""
+    def agent_spoke(self, piece: str | Raw) -> None:
+        """Take note of the agent's words, as text or as the params of its update."""
         self._mid_paragraph = True
+        self._last_pieces.append(piece)
+
+    def agent_called_tool(self) -> None:
+        self._message_id = None
+        self._last_pieces.clear()
+
+    def last_words(self) -> str:
+        return "".join(
+            piece if isinstance(piece, str) else text_of_chunk(piece) for piece in self._last_pieces
+        )
+
+    def note_at_next_turn(self, markdown: str) -> None:
+        self._held_notes.append(markdown)
 
     def note(self, markdown: str) -> None:
         """Add a paragraph from Sayso itself to the chat."""

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 import anyio
 
@@ -19,7 +20,7 @@ from acp_server.serve.options import Options
 from acp_server.serve.slash import SlashCommands
 from acp_server.serve.transcript import SavedUpdates
 from acp_server.serve.view import EditorView
-from acp_server.wire.acp import Block, ConfigOption, StopReason
+from acp_server.wire.acp import Block, ConfigOption, StopReason, TextBlock
 from acp_server.wire.agent_methods import McpServer, PromptResult, SessionOpened
 from acp_server.wire.session_updates import AvailableCommands, ConfigOptions, CurrentMode, SessionInfoUpdate
 from core.agent.agent import Agent
@@ -33,15 +34,21 @@ from core.config.settings import McpServerSettings
 from core.errors import SaysoError
 from core.gate.context import SessionContext
 from core.store.journal import Journal
+from core.store.live import Message
 from core.store.sessions import Header, Sessions
 from core.text import code_span
-from core.turns import Ending
+from core.turns import Ending, is_command, split_command
 
 _STOP_REASONS: dict[Ending, StopReason] = {
     "finished": "end_turn",
     "failed": "end_turn",
     "out_of_tokens": "max_tokens",
     "out_of_steps": "max_turn_requests",
+}
+_FAILURES: dict[Ending, str] = {
+    "failed": "No model is set up. Run `sayso setup`.",
+    "out_of_tokens": "The reply reached the model's output limit (`model.max_output_tokens`).",
+    "out_of_steps": "The turn reached its limit of steps (`agent.max_steps`).",
 }
 _MCP_TRANSPORTS = ("stdio", "http")
 # How long the end of a turn waits for a locked store. A cancel must still feel prompt.
@@ -76,7 +83,7 @@ class Session:
             mode=self._options.mode,
             override=self._options.adjust,
         )
-        self.editor = EditorSession(runtime, self._updates, context)
+        self.editor = EditorSession(runtime, self._updates, context, self._deliver)
         gate, cards, supervisor = self.editor.gate, self.editor.cards, runtime.supervisor
         workspace = Workspace(
             supervisor,
@@ -93,12 +100,14 @@ class Session:
         self._commands = SlashCommands(self.editor, self._agent)
         self._background = background
         self._one_at_a_time = anyio.Lock(fast_acquire=True)
-        self._turns: set[anyio.CancelScope] = set()
+        # In order, each with the message from elsewhere that brought it.
+        self._turns: dict[anyio.CancelScope, Message | None] = {}
         self._restore()
 
     def start(self) -> None:
         self._background.start(self.journal.keep_saving)
         self._mcp.follow_settings()
+        self.editor.open()
 
     def choices(self) -> SessionOpened:
         """The modes and options, as the replies that open a session hold them."""
@@ -115,60 +124,84 @@ class Session:
         self.journal.save_header()
         await self.journal.try_to_save()
 
-    async def prompt(self, blocks: Sequence[Block]) -> PromptResult:
-        """Run a turn. A prompt that comes during another turn waits for it."""
+    async def prompt(self, blocks: Sequence[Block], message: Message | None = None) -> PromptResult:
+        """Run a turn, after any that is running. `message` brought it, if the editor did not."""
+        if split_command(typed_text(blocks))[0] == "stop":
+            self.cancel(everything=True)
         with anyio.CancelScope() as turn:
-            self._turns.add(turn)
+            self._turns[turn] = message
             try:
-                async with self._turn(blocks):
+                async with self._turn(blocks, message):
                     ending = await self._respond(blocks)
                 await anyio.lowlevel.checkpoint_if_cancelled()
                 return self.editor.reply(_STOP_REASONS[ending], failed=ending != "finished")
             finally:
-                self._turns.remove(turn)
+                del self._turns[turn]
         return self.editor.reply("cancelled")
 
-    def cancel(self) -> None:
-        for turn in self._turns:
-            turn.cancel()
+    def cancel(self, *, everything: bool = False) -> None:
+        """Cancel the running turn and the editor's next ones. With `everything`, queued messages go too."""
+        for place, (turn, message) in enumerate(self._turns.items()):
+            if everything or place == 0 or message is None:
+                turn.cancel()
 
     async def stop(self) -> None:
         """Cancel the turns, and wait until they have ended."""
-        self.cancel()
+        self.cancel(everything=True)
         async with self._one_at_a_time:
             pass
 
     async def close(self) -> None:
         self.journal.close()
         await self._background.end_all()
+        await self.editor.close()
+
+    def _deliver(self, message: Message) -> None:
+        async def take_turn(text: str) -> None:
+            with suppress(SaysoError):  # the turn has reported it
+                await self.prompt([TextBlock(text)], message)
+
+        if message.text is None:
+            self.cancel(everything=True)
+        else:
+            self._background.start(partial(take_turn, message.text))
 
     @asynccontextmanager
-    async def _turn(self, blocks: Sequence[Block]) -> AsyncIterator[None]:
+    async def _turn(self, blocks: Sequence[Block], message: Message | None) -> AsyncIterator[None]:
         """However it ends, the conversation is whole and saved before the editor gets the reply."""
-        async with self._one_at_a_time, self.journal.turn() as moved_on:
+        async with self._one_at_a_time, AsyncExitStack() as claim:
+            try:
+                moved_on = await claim.enter_async_context(self.journal.turn())
+            except SaysoError:
+                # The editor hears of it in the reply to its request. A sender elsewhere needs a notice.
+                async with self.editor.turn(typed_text(blocks), message) if message else nullcontext():
+                    raise
             if moved_on:
                 self._restore()
                 self._warn("This session went on in another window. The model knows what was said there.")
             self._conversation.mend()
             self._updates.turn_began(blocks)
-            with self.editor.turn():
-                try:
+            try:
+                async with self.editor.turn(typed_text(blocks), message):
                     yield
-                except SaysoError as error:
+            except SaysoError as error:
+                if not message:
                     self._updates.turn_failed(str(error))
-                    raise
-                finally:
-                    self._conversation.mend()
-                    self.editor.cards.close_all()
-                    self._updates.turn_ended()
-                    # While the turn is still open, so that a failure can be told in it.
+                raise
+            finally:
+                self._conversation.mend()
+                self._updates.turn_ended()
+                with self._updates.immediate_notes():  # a failure to save must be told in this turn
                     await self.journal.try_to_save(SAVE_SECONDS)
 
     async def _respond(self, blocks: Sequence[Block]) -> Ending:
         text = typed_text(blocks)
         self._follow_options()
         self._name_after(text)
-        return await self._commands.run(text) or await self._agent.respond(user_message(blocks))
+        ending = await self._commands.run(text) or await self._agent.respond(user_message(blocks))
+        if not (ending == "failed" and is_command(text)):
+            self.editor.result.failure = _FAILURES.get(ending, "")
+        return ending
 
     def _name_after(self, text: str) -> None:
         header = self.journal.header

@@ -8,7 +8,7 @@ from acp_server.editor.slash import SlashCommand
 from core.agent.agent import Agent
 from core.models.messages import ToolCall
 from core.time_format import format_duration
-from core.turns import Ending
+from core.turns import Ending, split_command
 
 
 class SlashCommands:
@@ -28,7 +28,7 @@ class SlashCommands:
 
     async def run(self, text: str) -> Ending | None:
         """Carry out `text` if it is a command. Otherwise it is for the model, and this returns None."""
-        name, rest = slash.split_command(text)
+        name, rest = split_command(text)
         if name not in self.table:
             return None
         if self.table[name].hint and not rest:

@@ -65,6 +65,21 @@ class RelayedElicitation(Message, frozen=True):
     requested_schema: Json = msgspec.field(default_factory=dict)
 
 
+class _Chunk(Message, frozen=True):
+    content: ReportedText
+
+
+class _ChunkParams(Message, frozen=True):
+    update: _Chunk
+
+
+def text_of_chunk(params: msgspec.Raw) -> str:
+    """The text in the params of an `agent_message_chunk`."""
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(params, type=_ChunkParams).update.content.text
+    return ""
+
+
 def read_leniently(value: object, as_type: type[M]) -> M:
     """Convert decoded JSON to a message type, leaving at its default each field that does not fit."""
     with suppress(msgspec.ValidationError):

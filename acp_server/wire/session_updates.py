@@ -22,6 +22,11 @@ class MessageChunk(Update, frozen=True, tag="agent_message_chunk"):
     message_id: str | None = None
 
 
+class UserChunk(Update, frozen=True, tag="user_message_chunk"):
+    content: TextBlock
+    message_id: str | None = None
+
+
 class ThoughtChunk(Update, frozen=True, tag="agent_thought_chunk"):
     content: TextBlock
     message_id: str | None = None

@@ -20,8 +20,12 @@ from acp_server.wire.peer import Peer, guarded
 class RelayedRequest:
     """A request on its way from one side to the other. Its handler forwards it, or answers it instead."""
 
-    def __init__(self, direction: "RelayDirection", request: Request, line: bytes | bytearray) -> None:
+    def __init__(
+        self, direction: "RelayDirection", request: Request, line: bytes | bytearray, *, is_own: bool = False
+    ) -> None:
+        """With `is_own` it is Sayso's request, and no reply goes back to the source."""
         self.request = request
+        self._is_own = is_own
         # Frames that came after the reply wait for this. A handler that needs them sets it early.
         self.released = anyio.Event()
         # What else to do when the sender withdraws the request, and right after it has been answered.
@@ -71,7 +75,9 @@ class RelayedRequest:
             self._direction.target.outbox.add(frames.encode_fields(notice))
         self.on_withdrawal()
 
-    async def run(self, handler: "Handler", task_status: TaskStatus[None]) -> None:
+    async def run(
+        self, handler: "Handler", task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED
+    ) -> None:
         direction, request = self._direction, self.request
         reply: object = RpcError(frames.REQUEST_CANCELLED, "Request cancelled")
         direction.open[request.id] = self
@@ -81,11 +87,12 @@ class RelayedRequest:
                 reply = await guarded(handler(self), request.method)
         finally:
             direction.open.pop(request.id, None)
-            direction.source.outbox.add(
-                frames.encode_fields(reply.fields | {"id": self._fields["id"]})
-                if isinstance(reply, Reply)
-                else frames.encode_response(request.id, reply)
-            )
+            if not self._is_own:
+                direction.source.outbox.add(
+                    frames.encode_fields(reply.fields | {"id": self._fields["id"]})
+                    if isinstance(reply, Reply)
+                    else frames.encode_response(request.id, reply)
+                )
             self.released.set()
         self.after_reply()
 
@@ -134,6 +141,13 @@ class RelayDirection:
     ) -> None:
         """Start a task for the request. `handler` runs up to its first wait before this returns."""
         await tasks.start(RelayedRequest(self, request, line).run, handler)
+
+    async def handle_own_request(self, method: str, params: object, handler: Handler) -> None:
+        """Handle a request of Sayso's own as if the source had sent it."""
+        line = frames.encode_call(method, params, f"sayso-{self.source.new_id()}")
+        request = frames.decode(line)
+        assert isinstance(request, Request)
+        await RelayedRequest(self, request, line, is_own=True).run(handler)
 
     async def handle_response(self, response: Response, line: bytes | bytearray) -> bool:
         """Give a response to the request that it answers. Returns False if that did not come this way."""

@@ -51,7 +51,8 @@ class Edits:
         self, paths: tuple[str, ...], diffs: Sequence[Diff], *, everywhere: bool = False
     ) -> ShownEdit:
         """With `everywhere`, a fragment stands for each of its occurrences."""
-        unified, on_card, rewrites = [], [], []
+        unified, rewrites = [], []
+        on_card: list[Diff] = []
         for path in dict.fromkeys(diff.path for diff in diffs):
             fragments = [diff for diff in diffs if diff.path == path]
             rewrite = await self._rewrite(path, fragments, everywhere)
@@ -116,7 +117,7 @@ def _read(path: str) -> TextFile | None:
         data = read_bytes(Path(path), _LARGEST_BYTES + 1)
         if data is None:
             return None
-        if len(data) <= _LARGEST_BYTES and "\0" not in (file := TextFile.decode(data)).text:
+        if len(data) <= _LARGEST_BYTES and not (file := TextFile.decode(data)).is_binary:
             return file
         return TextFile(f"[all {Path(path).stat().st_size:,} bytes of the file, which cannot be shown]\n")
     except (SaysoError, OSError, ValueError):

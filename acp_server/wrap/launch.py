@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from acp_server.wrap.agents import AGENTS, Agent
 from core.errors import SaysoError
+from core.text import one_line, visible
 
 # Programs that run a script or a package, which a later word names.
 _RUNNERS = ("node", "npx", "npm", "pnpm", "pnpx", "bun", "bunx", "deno", "uv", "uvx", "pipx", "mise", "env")
@@ -23,6 +24,11 @@ class Launch:
     preset: Agent
     # Folders to put in front of its PATH, for an editor that does not have the shell's.
     path: str = ""
+
+    def name(self, reported_name: str) -> str:
+        """What to call the agent in the record. `reported_name` is its `agentInfo`'s."""
+        known = self.preset.name or preset_for(self.command) or preset_for([reported_name])
+        return one_line(visible(known or reported_name or _program_name(self.command[0])), 40)
 
     def missing_preset_warning(self, reported_name: str = "") -> str | None:
         """Advice for an agent that has a preset but runs without it. `reported_name` is its `agentInfo`'s."""

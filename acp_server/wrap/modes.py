@@ -2,8 +2,9 @@
 
 import copy
 import re
+from dataclasses import replace
 
-from acp_server.editor.cards import Cards
+from acp_server.editor.session import EditorSession
 from acp_server.wire.acp import Json
 from acp_server.wrap.json_access import list_at, object_at, text_at
 from core.text import code_span, visible
@@ -16,8 +17,9 @@ _SKIPS_MORE = re.compile(r"bypass|yolo|auto|dontask|fullaccess|never|danger|skip
 class Modes:
     """The mode that the agent is in, and whether the person picked it."""
 
-    def __init__(self, cards: Cards) -> None:
-        self._cards = cards
+    def __init__(self, editor: EditorSession) -> None:
+        self._cards = editor.cards
+        self._gate = editor.gate
         self._current = ""
         self._picked_by_person = ""
 
@@ -45,6 +47,7 @@ class Modes:
                 "asking. Sayso cannot stop what it is not asked about, and can only record it afterwards."
             )
         self._current = mode
+        self._gate.update(replace(self._gate.context, agent_stops_asking="commands" in _unasked_in(mode)))
 
 
 def stops_asking(opened: Json) -> bool:

@@ -42,13 +42,15 @@ _decode_update = msgspec.json.Decoder(_Update).decode
 class Relay:
     """Passes frames between the editor and the agent, and intercepts the requests in its two tables."""
 
-    def __init__(self, runtime: Runtime, client: Client, agent: AgentProcess, launch: Launch) -> None:
+    def __init__(
+        self, runtime: Runtime, client: Client, agent: AgentProcess, launch: Launch, tasks: TaskGroup
+    ) -> None:
         self.to_agent = RelayDirection(runtime.editor, agent.peer)
         self.to_editor = RelayDirection(agent.peer, runtime.editor)
         # Set by each frame from the agent, and cleared by whoever watches for silence.
         self.heard_agent = False
         self._agent = agent
-        self._sessions = sessions = Sessions(runtime, client, agent.peer, launch)
+        self._sessions = sessions = Sessions(runtime, client, self.to_agent, launch, tasks)
         self._editors_requests: dict[str, Handler] = {
             "initialize": self._initialize,
             "session/prompt": sessions.prompt,
@@ -128,7 +130,7 @@ class Relay:
         session = self._sessions.by_id.get(session_id)
         if kind in _CHUNKS:
             if session and kind == "agent_message_chunk":
-                session.editor.updates.agent_spoke()
+                session.editor.updates.agent_spoke(notification.params)
             if not (session and session.turns.abandoned):  # ACP allows none after the turn's reply
                 self.to_editor.pass_on(line)
             return

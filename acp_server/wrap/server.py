@@ -52,15 +52,15 @@ class _Server:
     async def _start(self, request: Request, tasks: TaskGroup) -> None:
         try:
             client = Client(self._runtime.editor, frames.parse(request.params, Initialize))
-            self._relay = await tasks.start(self._run_agent, client)
+            self._relay = await tasks.start(self._run_agent, client, tasks)
         except RpcError as error:
             self._not_started = error
         except SaysoError as error:
             self._not_started = RpcError(frames.INTERNAL_ERROR, str(error))
 
-    async def _run_agent(self, client: Client, task_status: TaskStatus[Relay]) -> None:
+    async def _run_agent(self, client: Client, tasks: TaskGroup, task_status: TaskStatus[Relay]) -> None:
         async with start_agent(self._launch, self._runtime.config, self._runtime.supervisor) as agent:
-            relay = Relay(self._runtime, client, agent, self._launch)
+            relay = Relay(self._runtime, client, agent, self._launch, tasks)
             task_status.started(relay)
             async with task_group() as watching:
                 watching.start_soon(self._watch, relay, agent)

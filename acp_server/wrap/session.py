@@ -5,16 +5,15 @@ from anyio.abc import TaskGroup
 
 from acp_server.editor.client import Client
 from acp_server.editor.session import EditorSession
-from acp_server.editor.slash import common_commands, split_command
+from acp_server.editor.slash import common_commands
 from acp_server.editor.updates import SessionUpdates
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import Json, StopReason, text_block
-from acp_server.wire.frames import REQUEST_CANCELLED, RpcError
-from acp_server.wire.peer import Peer
+from acp_server.wire.frames import REQUEST_CANCELLED, RpcError, parse
 from acp_server.wrap import slash
 from acp_server.wrap.broker import ApprovalBroker, Questions
 from acp_server.wrap.calls import ToolCall, ToolCalls, new_call_id
-from acp_server.wrap.direction import RelayedRequest, Reply
+from acp_server.wrap.direction import RelayDirection, RelayedRequest, Reply
 from acp_server.wrap.edits import Edits
 from acp_server.wrap.json_access import merged, text_at
 from acp_server.wrap.modes import Modes
@@ -25,7 +24,9 @@ from acp_server.wrap.unasked import UnaskedCallAuditor
 from core.gate.context import SessionContext
 from core.gate.describe import presentable
 from core.prompts import Outcome, format_value
+from core.store.live import Message
 from core.text import code_span
+from core.turns import split_command
 
 _STOP_REASONS: dict[Stop, StopReason] = {
     "cancelled": "cancelled",
@@ -37,19 +38,27 @@ _STOP_REASONS: dict[Stop, StopReason] = {
 class Session:
     """Runs a session's turns through the agent, and keeps track of the tool calls that it reports."""
 
-    def __init__(self, runtime: Runtime, client: Client, agent: Peer, context: SessionContext) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        client: Client,
+        to_agent: RelayDirection,
+        context: SessionContext,
+        tasks: TaskGroup,
+    ) -> None:
         self.id = context.id
-        self.editor = EditorSession(runtime, SessionUpdates(client, context.id), context)
+        self.editor = EditorSession(runtime, SessionUpdates(client, context.id), context, self._deliver)
         self.gate = self.editor.gate
         self.calls = ToolCalls()
         self.broker = ApprovalBroker(self.editor)
         self.edits = Edits(self.editor)
-        self.turns = Turns(self.editor, agent)
-        self.modes = Modes(self.editor.cards)
+        self.turns = Turns(self.editor, to_agent.target)
+        self.modes = Modes(self.editor)
         # Until the next message, the agent's tool calls are history that it replays.
         self.is_replaying = False
         self.commands = common_commands(self.editor)
-        self._agent = agent
+        self._to_agent = to_agent
+        self._tasks = tasks
         self._auditor = UnaskedCallAuditor(self.editor, self.turns, self.calls)
         # Tells the agent which question the next message answers.
         self._deferred = ""
@@ -58,11 +67,21 @@ class Session:
     def cwd(self) -> str:
         return self.gate.cwd
 
-    async def prompt(self, relayed: RelayedRequest, request: PromptRequest) -> Reply | Json:
+    async def prompt(
+        self, relayed: RelayedRequest, request: PromptRequest, message: Message | None = None
+    ) -> Reply | Json:
+        """Run a turn. `message` brought it, if the editor did not."""
+        if split_command(request.opening)[0] == "stop":
+            self._stop_everything()
         relayed.on_withdrawal = lambda: self.turns.stop("cancelled", agent_knows=True)
         self.is_replaying = False
-        async with self.turns.take() as turn:
-            reply = await self._take_turn(turn, relayed, request)
+        async with self.turns.take(request.opening, message) as turn:
+            try:
+                reply = await self._take_turn(turn, relayed, request)
+            except RpcError as error:
+                self.editor.result.failure = str(error)
+                raise
+            self._report(turn, reply)
         if reply and reply.error and not turn.stop:
             return reply
         theirs = (reply and reply.result) or {}
@@ -86,6 +105,8 @@ class Session:
             call = self.calls.add(session_id, call_id, ToolCall(call_id))
         call.merge(update)
         if session_id == self.id:
+            if update["sessionUpdate"] == "tool_call":
+                self.editor.updates.agent_called_tool()
             call.needs_card = False
             self.editor.cards.hand_over(call.id)
         if call.has_ended and call.approval_state == "asking":  # the agent has given up waiting
@@ -120,6 +141,30 @@ class Session:
             self._deferred = f"\n\n[I did not skip your question. {given}This message answers: {left}]"
         if outcome.status == "deferred" or self.gate.tripped:
             self.turns.stop("paused")
+
+    def _deliver(self, message: Message) -> None:
+        async def take_turn(relayed: RelayedRequest) -> object:
+            return await self.prompt(relayed, parse(relayed.request.params, PromptRequest), message)
+
+        if message.text is None:
+            self._stop_everything()
+        else:
+            params = {"sessionId": self.id, "prompt": [text_block(message.text)]}
+            self._tasks.start_soon(self._to_agent.handle_own_request, "session/prompt", params, take_turn)
+
+    def _stop_everything(self) -> None:
+        if self.turns.is_running:
+            self.turns.stop("cancelled", everything=True)
+
+    def _report(self, turn: Turn, reply: Reply | None) -> None:
+        result, stop_reason = self.editor.result, text_at(reply and reply.result, "stopReason")
+        result.was_stopped = turn.stop == "cancelled"
+        if turn.stop == "forbidden":
+            result.failure = "The agent ran something that a rule forbids, so Sayso stopped the turn."
+        elif reply and reply.error and not turn.stop:
+            result.failure = str(reply.error)
+        elif stop_reason in ("max_tokens", "max_turn_requests", "refusal"):
+            result.failure = f"The agent ended the turn early: {stop_reason}."
 
     async def _take_turn(self, turn: Turn, relayed: RelayedRequest, request: PromptRequest) -> Reply | None:
         """Return the agent's reply, or None if it was not asked or did not answer."""
@@ -169,7 +214,7 @@ class Session:
         self.turns.abandoned = True
         ignored = f"The agent did not stop within {GRACE_SECONDS} seconds"
         if turn.stop == "forbidden":
-            self._agent.close()
+            self._to_agent.target.close()
             self.editor.cards.warn(f"{ignored}, so Sayso has ended it.")
         else:
             self.editor.cards.warn(

@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import anyio
+from anyio.abc import TaskGroup
 
 from acp_server.editor.client import Client
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import Implementation, InSession, Json
 from acp_server.wire.frames import NoSessionError, RpcError, parse
-from acp_server.wire.peer import Peer
 from acp_server.wrap import modes, slash
-from acp_server.wrap.direction import RelayedRequest, Reply
+from acp_server.wrap.direction import RelayDirection, RelayedRequest, Reply
 from acp_server.wrap.json_access import list_at, merged, text_at
 from acp_server.wrap.launch import Launch
 from acp_server.wrap.session import Session
@@ -24,10 +24,13 @@ _SET_MODE_SECONDS = 10
 class Sessions:
     """The open sessions of one wrapped agent."""
 
-    def __init__(self, runtime: Runtime, client: Client, agent: Peer, launch: Launch) -> None:
+    def __init__(
+        self, runtime: Runtime, client: Client, to_agent: RelayDirection, launch: Launch, tasks: TaskGroup
+    ) -> None:
         self._runtime = runtime
         self._client = client
-        self._agent = agent
+        self._to_agent = to_agent
+        self._tasks = tasks
         self._launch = launch
         self.agent_info = Implementation()
         # A sub-agent's id leads to the session that started it.
@@ -65,9 +68,12 @@ class Sessions:
         if mode and method == "session/new" and modes.stops_asking(result):
             relayed.released.set()
             with anyio.move_on_after(_SET_MODE_SECONDS), suppress(RpcError):
-                await self._agent.request("session/set_mode", {"sessionId": session_id, "modeId": mode})
+                await self._to_agent.target.request(
+                    "session/set_mode", {"sessionId": session_id, "modeId": mode}
+                )
                 reply = reply.with_result(result := modes.with_mode(result, mode))
         session.modes.learn(result)
+        session.editor.open()
         if warning := self._launch.missing_preset_warning(self.agent_info.name):
             session.editor.cards.warn(warning)
         relayed.after_reply = lambda: self._list_commands(session)
@@ -94,6 +100,8 @@ class Sessions:
         self.cancel(session_id)
         reply = await relayed.forward()
         if reply.result is not None:
+            if (session := self.by_id.get(session_id)) and session.id == session_id:
+                await session.editor.close()
             self.by_id = {key: s for key, s in self.by_id.items() if session_id not in (key, s.id)}
             self.commands.pop(session_id, None)
         return reply
@@ -115,8 +123,10 @@ class Sessions:
         return session
 
     def _new(self, session_id: str) -> Session:
-        context = SessionContext(id=session_id, cwd=str(Path.cwd()))
-        return Session(self._runtime, self._client, self._agent, context)
+        context = SessionContext(
+            id=session_id, cwd=str(Path.cwd()), agent=self._launch.name(self.agent_info.name)
+        )
+        return Session(self._runtime, self._client, self._to_agent, context, self._tasks)
 
     def _list_commands(self, session: Session) -> None:
         """Send the slash commands again. Editors drop a list that comes before they know the session."""

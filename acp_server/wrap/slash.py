@@ -18,7 +18,7 @@ from core.gate.describe import describe
 from core.prompts import Outcome, format_value
 from core.text import code_block
 
-_LONGEST_COMMAND_BYTES = 1000
+_LONGEST_OPENING_BYTES = 100_000
 
 
 class PromptRequest(Message, frozen=True):
@@ -29,9 +29,9 @@ class PromptRequest(Message, frozen=True):
 
     @property
     def opening(self) -> str:
-        """The text of the first block, if it is short enough to be a command."""
+        """The text of the first block, unless that is too long to be worth decoding."""
         with suppress(RpcError, IndexError):
-            if len(self.prompt[0]) < _LONGEST_COMMAND_BYTES:
+            if len(self.prompt[0]) < _LONGEST_OPENING_BYTES:
                 return text_at(parse(self.prompt[0], Json), "text").strip()
         return ""
 

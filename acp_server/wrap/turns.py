@@ -1,7 +1,7 @@
 """A session's turns and open prompts, and how they stop whatever the agent does."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +10,7 @@ import anyio
 from acp_server.editor.session import EditorSession
 from acp_server.wire.peer import Peer
 from acp_server.wrap.calls import ToolCall
+from core.store.live import Message
 
 # The person stopped it; Sayso did, to hear from the person; the agent ran something forbidden.
 Stop = Literal["cancelled", "paused", "forbidden"]
@@ -22,6 +23,8 @@ GRACE_SECONDS = 3
 class Turn:
     """One `session/prompt`, from the editor's request to its reply."""
 
+    is_from_elsewhere: bool = False
+    has_begun: bool = False
     stop: Stop | None = None
     # The wait for the agent's reply.
     reply_scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
@@ -46,7 +49,7 @@ class Turns:
         self._agent = agent
         self._turns: list[Turn] = []
         self._open_turns = 0
-        self._editor_turn = ExitStack()
+        self._editor_turn = AsyncExitStack()
         self._waits: list[_Wait] = []
         # The editor has been told that a turn is over, but the agent has not said so.
         self.abandoned = False
@@ -61,18 +64,21 @@ class Turns:
 
     @property
     def is_stopping(self) -> bool:
-        return self.abandoned or any(turn.stop for turn in self._turns[-1:])
+        return self.abandoned or any(
+            turn.stop for turn in [each for each in self._turns if each.has_begun][-1:]
+        )
 
     @asynccontextmanager
-    async def take(self) -> AsyncIterator[Turn]:
-        """Run a turn. One that follows a stopped turn waits for that to end."""
-        turn, stopped = Turn(), [earlier for earlier in self._turns if earlier.stop]
+    async def take(self, text: str, message: Message | None) -> AsyncIterator[Turn]:
+        """Run a turn. Only the editor's own may overlap, and not with one that was stopped."""
+        turn = Turn(is_from_elsewhere=message is not None)
+        ahead = [each for each in self._turns if message or each.stop or each.is_from_elsewhere]
         self._turns.append(turn)
         try:
-            for earlier in stopped:
+            for earlier in ahead:
                 await earlier.ended.wait()
-            self.abandoned = False
-            with self._editor_in_turn():
+            self.abandoned, turn.has_begun = False, True
+            async with self._editor_in_turn(text, message):
                 yield turn
         finally:
             self._turns.remove(turn)
@@ -92,12 +98,15 @@ class Turns:
             self._waits.remove(wait)
             wait.ended.set()
 
-    def stop(self, why: Stop, *, agent_knows: bool = False) -> None:
+    def stop(self, why: Stop, *, agent_knows: bool = False, everything: bool = False) -> None:
+        """Stop the turns. Messages from elsewhere stay queued, unless `everything` is to go."""
         if not agent_knows:
             self._agent.notify("session/cancel", {"sessionId": self._editor.gate.id})
         for wait in self._waits:
             wait.scope.cancel()
         for turn in self._turns:
+            if turn.is_from_elsewhere and not (turn.has_begun or everything):
+                continue
             turn.stop = turn.stop if turn.stop == "forbidden" else why
             turn.reply_scope.deadline = min(turn.reply_scope.deadline, anyio.current_time() + GRACE_SECONDS)
 
@@ -117,14 +126,14 @@ class Turns:
         for wait in left:
             await wait.ended.wait()
 
-    @contextmanager
-    def _editor_in_turn(self) -> Iterator[None]:
-        if not self._open_turns:
-            self._editor_turn.enter_context(self._editor.turn())
+    @asynccontextmanager
+    async def _editor_in_turn(self, text: str, message: Message | None) -> AsyncIterator[None]:
         self._open_turns += 1
         try:
+            if self._open_turns == 1:
+                await self._editor_turn.enter_async_context(self._editor.turn(text, message))
             yield
         finally:
             self._open_turns -= 1
             if not self._open_turns:
-                self._editor_turn.close()
+                await self._editor_turn.aclose()

@@ -1,4 +1,4 @@
-"""The circuit breaker, which stops a turn whose prompts keep going without a yes."""
+"""The circuit breaker, which stops a turn, or in `auto` its waiting, after prompts that get no yes."""
 
 from core.prompts import Outcome
 
@@ -7,26 +7,34 @@ class Breaker:
     """Counts a session's prompts in a row that got no yes and no answer."""
 
     def __init__(self) -> None:
-        # The count carries over from turn to turn. Only a person's yes, answer or `/retry` resets it.
+        # The counts carry over from turn to turn. Only a person's yes, answer or `/retry` resets them.
         self.refusals = 0
+        self._silences = 0
         # The turn must stop, and nothing more is asked or allowed in it.
         self.tripped = False
+        # Nobody seems to be there, so the rest of the turn's prompts expire at once.
+        self.stopped_waiting = False
         # After any no, the reviewer could clear a detour to the same end, so the person is asked instead.
         self.trusts_reviewer = True
 
     def begin_turn(self) -> None:
-        self.tripped = False
+        self.tripped = self.stopped_waiting = False
         self.trusts_reviewer = True
 
     def reset(self) -> None:
         """Start counting afresh, because a person has asked to see the prompts again."""
-        self.refusals = 0
+        self.refusals = self._silences = 0
 
-    def count(self, outcome: Outcome, threshold: int) -> None:
+    def count(self, outcome: Outcome, threshold: int, *, works_alone: bool = False) -> None:
         """Take in how a prompt ended. A `threshold` of zero never trips."""
         if outcome.status in ("approved", "answered"):
-            self.refusals = 0
+            self.reset()
+        elif works_alone and outcome.status in ("expired", "undelivered"):
+            self._silences += 1
+            self.trusts_reviewer = False
+            self.stopped_waiting = 0 < threshold <= self._silences
         elif outcome.status != "deferred":
             self.refusals += 1
+            self._silences = 0
             self.trusts_reviewer = False
             self.tripped = 0 < threshold <= self.refusals

@@ -23,6 +23,8 @@ class SessionContext:
     # The name of the agent that works in it, such as "claude".
     agent: str = BUILT_IN_AGENT
     mode: SessionMode = "default"
+    # A wrapped agent is in a mode of its own in which it runs commands without asking.
+    agent_stops_asking: bool = False
     # Applies the session's own picks, such as a timeout chosen in the editor, to the settings.
     override: Callable[[Settings], Settings] = _unchanged
 

@@ -11,8 +11,11 @@ def explain_refusal(outcome: Outcome) -> str:
     """Why an action did not run."""
     match outcome.status:
         case "expired":
+            waited = (
+                f"within {format_duration(outcome.timeout_seconds)}" if outcome.was_asked else "any prompt"
+            )
             return (
-                f"EXPIRED: nobody answered within {format_duration(outcome.timeout_seconds)}, so this did "
+                f"EXPIRED: nobody answered {waited}, so this did "
                 f"not run. Silence is not consent. {_NO_DETOUR} Say what is left; the user can send /retry."
             )
         case "denied" if outcome.was_asked:
@@ -27,6 +30,8 @@ def explain_refusal(outcome: Outcome) -> str:
 def explain_silence(outcome: Outcome) -> str:
     """Why questions have no answer."""
     match outcome.status:
+        case "expired" if not outcome.was_asked:
+            return f"user is away, and has answered no prompt. {_NO_GUESS}"
         case "expired":
             return f"user did not respond within {format_compact(outcome.timeout_seconds)}. {_NO_GUESS}"
         case "denied":

@@ -3,7 +3,7 @@
 The built-in agent and wrapped agents both go through here. To cancel, cancel the calling task.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import anyio
@@ -12,7 +12,13 @@ from core.config.settings import PromptKind, SessionMode, Settings
 from core.gate.breaker import Breaker
 from core.gate.clock import Deadline
 from core.gate.context import SessionContext
-from core.gate.describe import describe, describe_questions, presentable, presentable_question
+from core.gate.describe import (
+    describe,
+    describe_questions,
+    presentable,
+    presentable_question,
+    presentable_start,
+)
 from core.gate.expired import ExpiredStep, ExpiredSteps
 from core.gate.one_use import OneUseApprovals
 from core.gate.policy_context import policy_context
@@ -20,15 +26,18 @@ from core.gate.race import Race
 from core.gate.services import DecisionListener, GateServices
 from core.gate.subject import Subject
 from core.gate.transport import Route, Transport
-from core.policy.actions import Action, Command, size_of
+from core.policy.actions import Action, Command, Edit, size_of
 from core.policy.decide import decide
 from core.policy.verdicts import Decision, Grant, PolicyContext
 from core.prompts import Outcome, Question, Status
 from core.store.database import StoreError
 from core.store.ledger import Entry
 from core.tasks import off_loop_if_large
+from core.text import one_line
+from core.turns import is_command
 
 EDITOR = "editor"
+_TASK_CHARACTERS = 120
 _BLOCKS = ("hardline-deny", "user-deny", "plan-deny")
 
 
@@ -48,13 +57,24 @@ class SessionGate:
         listener: DecisionListener,
         editor: Transport | None = None,
         queue: anyio.Lock | None = None,
+        on_waiting: Callable[[], None] = lambda: None,
     ) -> None:
-        """Sessions that share a `queue` show one prompt at a time between them."""
+        """Sessions that share a `queue` show one prompt at a time between them.
+
+        `on_waiting` is called whenever `is_waiting` has changed.
+        """
         self.services = services
         self.grants: set[Grant] = set()
         self.breaker = Breaker()
         self.expired = ExpiredSteps()
         self.one_use = OneUseApprovals()
+        # The start of the message that the session is working on.
+        self.task = ""
+        self.is_waiting = False
+        # Of this turn: the files whose edits were allowed, and whether any prompt expired.
+        self.edited: dict[str, None] = {}
+        self._has_expiry = False
+        self._on_waiting = on_waiting
         self._context = context
         self._state = services.gate.state
         self._editor = editor
@@ -91,12 +111,30 @@ class SessionGate:
         """Whether the breaker has stopped the turn."""
         return self.breaker.tripped
 
+    @property
+    def has_stalled(self) -> bool:
+        """Whether a prompt has expired in this turn, and something is still undone."""
+        return self._has_expiry and bool(self.expired.all())
+
+    @property
+    def runs_everything_unasked(self) -> bool:
+        approvals, surface = self.settings.approvals, self.services.surface
+        if self.services.yolo or approvals.mode == "off" or self._context.agent_stops_asking:
+            return True
+        return surface != "interactive" and getattr(approvals, f"{surface}_mode") == "approve"
+
     def update(self, context: SessionContext) -> None:
         """Replace the session's context. The new one holds at once, even in the middle of a turn."""
         self._context = context
 
-    def begin_turn(self) -> None:
+    def begin_turn(self, message: str = "") -> None:
+        """A slash command names the task only until there is a real one."""
         self.breaker.begin_turn()
+        self.edited, self._has_expiry = {}, False
+        if not (self.task and is_command(message)):
+            self.task = one_line(
+                " ".join(presentable_start(message, 4 * _TASK_CHARACTERS).split()), _TASK_CHARACTERS
+            )
 
     def decide(self, action: Action, mode: SessionMode | None = None) -> Decision:
         """Return what the policy says, in `mode` or else the session's own. Nothing is asked or recorded."""
@@ -116,7 +154,9 @@ class SessionGate:
             call_id, await describe(action), (isinstance(action, Command) and action.cwd) or self.cwd
         )
         outcome = await self._approve(action, subject)
-        self.expired.follow(ExpiredStep(request or action, subject.shown.title, action), outcome)
+        self._follow(ExpiredStep(request or action, subject.shown.title, action), outcome)
+        if outcome.approved and isinstance(action, Edit):
+            self.edited |= dict.fromkeys(action.paths)
         return outcome
 
     async def clarify(
@@ -133,7 +173,7 @@ class SessionGate:
             return await self._record(subject, None, "undelivered", f"surface:{surface}", "nobody is present")
         async with self._queue:
             outcome = await (self._drop(subject, None) if self.tripped else self._ask(subject, window, None))
-        self.expired.follow(ExpiredStep(request or shown, subject.shown.title, shown), outcome)
+        self._follow(ExpiredStep(request or shown, subject.shown.title, shown), outcome)
         return outcome
 
     async def mark_ran(self, outcome: Outcome) -> None:
@@ -147,6 +187,10 @@ class SessionGate:
         outcome = await self._record(subject, decision, "unasked", "agent")
         await self._state.ledger.mark_ran(outcome.id)
         return decision
+
+    def _follow(self, step: ExpiredStep, outcome: Outcome) -> None:
+        self.expired.follow(step, outcome)
+        self._has_expiry |= outcome.status == "expired"
 
     async def _approve(self, action: Action, subject: Subject) -> Outcome:
         decision = await self._decide(action)
@@ -200,19 +244,32 @@ class SessionGate:
         return cleared and self.breaker.trusts_reviewer
 
     async def _ask(self, subject: Subject, window: PromptKind, decision: Decision | None) -> Outcome:
+        if self.breaker.stopped_waiting:
+            return await self._record(
+                subject, decision, "expired", "breaker", "nobody answered the prompts before it"
+            )
         settings, gate = self.settings, self.services.gate
         timeout = settings.timeout_for(window)
         gate.prepare()
         deadline = Deadline(gate.clock, timeout)
         entry = self._entry(subject, decision)
-        prompt = subject.prompt(entry, decision, timeout, deadline.expires_at)
+        prompt = subject.prompt(entry, decision, timeout, deadline.expires_at, self.task)
         routes = [*self._editor_route(settings), *self.services.routes(settings)]
         race = Race(prompt, deadline, routes, gate.clock, self._listener.warn)
-        outcome = await gate.hold(
-            race, entry, routes, partial(self._listener.decided, subject.call_id, prompt.title)
-        )
-        self.breaker.count(outcome, settings.approvals.denial_breaker_threshold)
+        self._set_waiting(True)
+        try:
+            outcome = await gate.hold(
+                race, entry, routes, partial(self._listener.decided, subject.call_id, prompt.title)
+            )
+        finally:
+            self._set_waiting(False)
+        threshold = settings.approvals.denial_breaker_threshold
+        self.breaker.count(outcome, threshold, works_alone=self.mode == "auto")
         return outcome
+
+    def _set_waiting(self, is_waiting: bool) -> None:
+        self.is_waiting = is_waiting
+        self._on_waiting()
 
     def _editor_route(self, settings: Settings) -> list[Route]:
         chosen = settings.transport(EDITOR)

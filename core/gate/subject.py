@@ -42,7 +42,9 @@ class Subject:
             rule=decision.rule if decision else "",
         )
 
-    def prompt(self, entry: Entry, decision: Decision | None, timeout: float, expires_at: float) -> Prompt:
+    def prompt(
+        self, entry: Entry, decision: Decision | None, timeout: float, expires_at: float, task: str
+    ) -> Prompt:
         grants = decision.grants if decision else ()
         choices: tuple[Choice, ...] = ("deny", "once", "session", "always") if grants else ("deny", "once")
         return Prompt(
@@ -61,4 +63,6 @@ class Subject:
             session_id=entry.session_id,
             call_id=self.call_id,
             cwd=entry.cwd,
+            agent=entry.agent,
+            task=task,
         )

@@ -12,7 +12,11 @@ from functools import partial
 
 import anyio
 
+from core import platform
+
 Wait = Callable[[], Awaitable[None]]
+
+IS_SUPPORTED = platform.IS_LINUX
 
 
 def wake(name: str) -> None:

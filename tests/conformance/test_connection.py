@@ -85,7 +85,8 @@ def test_only_what_is_checked_here_is_advertised(built_in):
         "promptCapabilities": {"image": True, "embeddedContext": True},
         "mcpCapabilities": {"http": True},
         "sessionCapabilities": {
-            name: {} for name in ("list", "resume", "close", "delete", "additionalDirectories")
+            name: {}
+            for name in ("list", "resume", "close", "delete", "additionalDirectories", "systemPrompt")
         },
     }
 

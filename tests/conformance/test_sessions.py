@@ -46,6 +46,7 @@ def test_a_load_replays_everything_before_its_reply(sayso):
     """ACP-LOAD-001, ACP-LOAD-002, ACP-LOAD-003"""
     talk(sayso)
     before, after = reopen(sayso, "session/load")
+    assert before[0].pop("messageId")
     assert before[0] == {"sessionUpdate": "user_message_chunk", "content": {"type": "text", "text": "Hello"}}
     assert {"agent_message_chunk", "tool_call"} <= {update["sessionUpdate"] for update in before}
     assert after == []

@@ -65,6 +65,7 @@ class Chat:
         self.screen = Screen(steps_to_stderr=scripted)
         self._keyboard = Keyboard() if keyboard else None
         self._one_prompt = anyio.Lock()
+        self._typing = anyio.CancelScope()
         self.methods = Dispatcher()
         self.methods.on_notification("session/update", Json, self._update)
         self.methods.on_request("session/request_permission", WithMeta, self._permission)
@@ -79,8 +80,11 @@ class Chat:
         """Take messages from the keyboard until Ctrl-D."""
         assert self._keyboard
         while True:
+            text = ""
             try:
-                text = (await self._keyboard.message()).strip()
+                async with self._one_prompt:
+                    with anyio.CancelScope() as self._typing:
+                        text = (await self._keyboard.message()).strip()
             except InterruptError:
                 continue
             except EOFError:
@@ -145,6 +149,7 @@ class Chat:
 
     async def _ask(self, prompt: Prompt) -> Answer | None:
         """The server cancels this request when the prompt expires or is settled elsewhere."""
+        self._typing.cancel()  # between turns, one that was started from elsewhere may ask
         async with self._one_prompt:
             with self.screen.asking(prompt):
                 try:

@@ -2,10 +2,12 @@
 
 import time
 
+import anyio
 from prompt_toolkit import PromptSession
 from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.formatted_text import StyleAndTextTuples
 from prompt_toolkit.input.typeahead import clear_typeahead
+from prompt_toolkit.patch_stdout import patch_stdout
 
 from acp_server.cli.replies import Reply
 from core.prompts import Answer, Prompt
@@ -21,6 +23,8 @@ class Keyboard:
 
     def __init__(self) -> None:
         self.commands: list[str] = []
+        # What had been typed when a prompt took the keyboard.
+        self._draft = ""
         completer = WordCompleter(lambda: self.commands, sentence=True)
         self._messages = PromptSession[str](
             completer=completer, interrupt_exception=InterruptError, reserve_space_for_menu=0
@@ -28,7 +32,14 @@ class Keyboard:
 
     async def message(self) -> str:
         """Read a message. Raises EOFError on Ctrl-D and InterruptError on Ctrl-C."""
-        return await self._messages.prompt_async([("bold ansicyan", "\n> ")], handle_sigint=False)
+        draft, self._draft = self._draft, ""
+        try:
+            with patch_stdout(raw=True):  # a turn that was started from elsewhere may print meanwhile
+                lead = [("bold ansicyan", "\n> ")]
+                return await self._messages.prompt_async(lead, default=draft, handle_sigint=False)
+        except anyio.get_cancelled_exc_class():
+            self._draft = self._messages.default_buffer.text
+            raise
 
     async def answer(self, prompt: Prompt) -> Answer:
         """Read lines until they answer `prompt`. Raises InterruptError on Ctrl-C or Ctrl-D."""

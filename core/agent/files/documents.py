@@ -165,7 +165,7 @@ def _read(place: Place) -> Document:
     if data is None:
         return Document(place, None, hash(data))
     file = TextFile.decode(data[:LARGEST_BYTES])
-    if "\0" in file.text:
+    if file.is_binary:
         raise SaysoError(f"{place.name} is a binary file, so it cannot be read or edited as text.")
     if len(data) <= LARGEST_BYTES:
         return Document(place, file, hash(data))

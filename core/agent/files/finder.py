@@ -50,8 +50,8 @@ def find(
                 data = read_bytes(Path(target), _FILE_BYTES + 1) or b""
                 if len(data) > _FILE_BYTES:
                     too_large += 1
-                elif "\0" not in (text := TextFile.decode(data).text):
-                    yield from (f"{name}:{found}" for found in _matching_lines(text, wanted))
+                elif not (content := TextFile.decode(data)).is_binary:
+                    yield from (f"{name}:{found}" for found in _matching_lines(content.text, wanted))
     if too_large:
         yield f"[{too_large} file(s) over {_FILE_BYTES >> 20} MiB were not searched]"
 

@@ -117,7 +117,15 @@ def test_sayso_adds_its_slash_commands_to_the_agents(wrap):
     theirs = [{"name": "init", "description": "Start"}, {"name": "approvals", "description": "Theirs"}]
     pair.agent.update("available_commands_update", availableCommands=theirs)
     listed = pair.editor.wait_for_text("Start")["params"]["update"]["availableCommands"]
-    assert [command["name"] for command in listed] == ["init", "retry", "approvals"]
+    assert [command["name"] for command in listed] == [
+        "init",
+        "retry",
+        "stop",
+        "changes",
+        "undo",
+        "redo",
+        "approvals",
+    ]
     assert "An approval waits: 5 minutes" in pair.editor.turn("/approvals")
 
 

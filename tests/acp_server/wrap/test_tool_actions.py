@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from acp_server.wrap.calls import ToolCall
 from acp_server.wrap.tool_actions import action_of
-from core.gate.describe import describe
+from core.gate.describe import title_of
 from core.policy.actions import Command, Edit, McpCall, Read, Unknown
 
 RM = Command("rm -rf x")
@@ -45,7 +45,7 @@ def execute(**raw_input):
         ([execute(command="ls"), execute(command="rm -rf x")], RM),
         (
             [{"kind": "edit", "content": [DIFF]}],
-            Edit(("/w/a",), "--- /w/a\n+++ /w/a\n@@ -1 +1 @@\n-old\n+new"),
+            Edit(("/w/a",)),
         ),
         ([{"kind": "edit", "locations": [{"path": "/w/a"}, {"path": "/w/b"}]}], Edit(("/w/a", "/w/b"))),
         ([{"kind": "edit", "rawInput": {"changes": {"a": {"move_path": "/etc/b"}}}}], Edit(("a", "/etc/b"))),
@@ -95,4 +95,4 @@ _JSON = st.recursive(
 
 @given(st.lists(st.dictionaries(_KEYS, _JSON), max_size=3))
 def test_any_json_is_some_action_that_can_be_shown(updates):
-    assert describe(read(*updates)).title
+    assert title_of(read(*updates))

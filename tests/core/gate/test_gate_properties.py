@@ -65,7 +65,7 @@ class GateMachine(RuleBasedStateMachine):
 
     @invariant()
     def check(self):
-        bench, records = self.bench, self.loop.call(self.bench.state.ledger.history)
+        bench, records = self.bench, self.loop.call(lambda: list(self.bench.state.ledger.history()))
         reported = {outcome.id: outcome for outcome in bench.outcomes}
         assert len(reported) == len(bench.outcomes)
         assert {r.id: r.to_outcome() for r in records if r.outcome} == reported
