@@ -32,6 +32,10 @@ class Receiver(BaseHTTPRequestHandler):
             self.reply(401)
             return
         data = event["data"]
+        if event["type"] == "turn.ended":
+            print(f"\n{data['title']}\n{data['detail']}\nin {data['cwd']}", flush=True)
+            self.reply(204)
+            return
         if event["type"] == "prompt.settled":
             answers.pop(data["id"], None)
             print(f"\n{data['summary']}", flush=True)

@@ -10,6 +10,8 @@ class TestPager(TransportContract):
     @pytest.fixture
     def person(self, service):       # a Person
         return PagerOwner(service)
+
+`transport_plugins.away_contract` has more, for a transport that sends notices or takes replies.
 """
 
 import asyncio
@@ -74,23 +76,23 @@ class Sayso:
     def __init__(self, name: str, portal: BlockingPortal, trial: Trial, person: Person) -> None:
         self.warnings: list[str] = []
         self._name = name
-        self._portal = portal
-        self._trial = trial
+        self.portal = portal
+        self.trial = trial
         self._person = person
         self._endings: list[Future[Outcome]] = []
 
     def send(self, prompt: Prompt, *others: Route) -> Asked:
         async def hold() -> Outcome:
-            route = Route(self._name, self._trial.transports.plugin(self._name))
-            return await self._trial.hold(prompt, [route, *others], self.warnings.append)
+            route = Route(self._name, self.trial.transports.plugin(self._name))
+            return await self.trial.hold(prompt, [route, *others], self.warnings.append)
 
-        self._endings.append(self._portal.start_task_soon(hold))
+        self._endings.append(self.portal.start_task_soon(hold))
         return Asked(prompt, self._endings[-1])
 
     def cancel_all(self) -> None:
         for ending in self._endings:
             ending.cancel()
-        self._portal.call(anyio.wait_all_tasks_blocked)
+        self.portal.call(anyio.wait_all_tasks_blocked)
 
     def show(self, prompt: Prompt, *others: Route) -> Asked:
         """Send a prompt, and wait for the person to see it."""
@@ -121,11 +123,15 @@ class WithSayso:
     name: ClassVar[str]
     plugin_file: ClassVar[Path | None] = None
 
+    def other_config(self) -> dict[str, Any]:
+        """The config's other sections."""
+        return {}
+
     @pytest.fixture
     def sayso(self, tmp_path: Path, settings: Mapping[str, Any], person: Person) -> Iterator[Sayso]:
         folder = make_private_dir(tmp_path / f"sayso-{os.urandom(4).hex()}")
         home = Home(folder, folder)
-        home.config_file.write_text(escape(json.dumps({"transports": {self.name: settings}})))
+        home.config_file.write_text(escape(json.dumps({"transports": {self.name: settings}} | self.other_config())))
         if self.plugin_file:
             shutil.copy(self.plugin_file, make_private_dir(home.plugins_dir) / f"{self.name}.py")
         with start_blocking_portal() as portal, portal.wrap_async_context_manager(open_trial(home)) as trial:

@@ -38,8 +38,7 @@ class Service:
                 status = response.status_code
                 if status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or status >= 500:
                     await response.aread()
-                    message = f"{self.host} answered {status} {response.reason_phrase}".strip()
-                    raise UnavailableError(f"{message}.", self.retry_after(response))
+                    raise self.fault(response)
                 yield response
         except httpx2.TimeoutException:
             raise UnavailableError(f"{self.host} took too long to answer.") from None
@@ -50,6 +49,11 @@ class Service:
             raise UnavailableError(f"Cannot reach {self.host} ({error}). {fix}") from None
         except httpx2.HTTPError:
             raise UnavailableError(f"The connection to {self.host} broke off.") from None
+
+    def fault(self, response: httpx2.Response) -> TransportError:
+        """The error for a 408, 429 or 5xx. Override it where trying again would not help."""
+        message = f"{self.host} answered {response.status_code} {response.reason_phrase}".strip()
+        return UnavailableError(f"{message}.", self.retry_after(response))
 
     def retry_after(self, response: httpx2.Response) -> float:
         """The seconds that a refusal asks for. Override it where the service says so in the body."""

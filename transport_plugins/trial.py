@@ -28,13 +28,14 @@ async def open_trial(home: Home, *, max_outage: float | None = None) -> AsyncIte
             open_transports(state, config, supervisor, max_outage=max_outage) as transports,
             open_gate(state) as gate,
         ):
-            yield Trial(gate, transports)
+            yield Trial(gate, transports, state)
 
 
 class Trial:
     """The real gate and transports, for prompts that no agent waits for."""
 
-    def __init__(self, gate: Gate, transports: Transports) -> None:
+    def __init__(self, gate: Gate, transports: Transports, state: State) -> None:
+        self.state = state
         self._gate = gate
         self.transports = transports
 
@@ -44,7 +45,7 @@ class Trial:
         entry = Entry(
             id=prompt.id,
             created_at=time.time(),
-            session_id="",
+            session_id=prompt.session_id,
             cwd=prompt.cwd,
             surface="interactive",
             action="question" if prompt.questions else "unknown",

@@ -58,14 +58,14 @@ def _state(settings: Settings, name: str) -> str:
     return f"on, after {format_duration(chosen.after)}" if chosen.after else "on"
 
 
-async def send_test(home: Home, name: str, as_question: bool) -> None:
+async def send_test(home: Home, name: str, as_question: bool, *, timeout: float | None = None) -> None:
     """Send a test prompt through one transport. Raises SaysoError unless an answer comes back."""
     settings = ConfigFile(home.config_file).current()
     _require_usable(home, settings, name)
     # The plugin's retries and prints are shown as they come; the gate's verdict only once, at the end.
     logging.basicConfig(format="  %(message)s")
     logging.getLogger("core.gate.race").disabled = True
-    timeout = settings.timeout_for("clarify" if as_question else "approval")
+    timeout = timeout or settings.timeout_for("clarify" if as_question else "approval")
     if as_question:
         prompt = sample_questions(
             [Question("This is a test of Sayso. Did it arrive?", ("Yes", "No"))], timeout

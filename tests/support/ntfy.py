@@ -11,6 +11,7 @@ import httpx2
 from tests.support.observe import eventually
 from tests.support.programs import require_program
 from tests.support.telegram import LABELS
+from transport_plugins.away_contract import Seen
 from transport_plugins.contract import Shown
 
 
@@ -49,11 +50,24 @@ class Phone:
         self._login = {"authorization": f"Bearer {token}"} if token else {}
         self._http = httpx2.Client(verify=False, limits=httpx2.Limits(max_keepalive_connections=0))
 
+    def messages(self):
+        feed = self._http.get(f"{self._topic}/json?poll=1", headers=self._login).raise_for_status()
+        return [json.loads(line) for line in feed.content.splitlines()]
+
     def versions(self, prompt):
         """Every notification about the prompt. Each replaces the one before."""
-        feed = self._http.get(f"{self._topic}/json?poll=1", headers=self._login).raise_for_status()
-        messages = [json.loads(line) for line in feed.content.splitlines()]
-        return [message for message in messages if message.get("sequence_id") == prompt.id]
+        return [message for message in self.messages() if message.get("sequence_id") == prompt.id]
+
+    def reads(self, words):
+        shown = {m["sequence_id"]: m for m in self.messages() if "sequence_id" in m}
+        found = [Seen(m["message"], list(buttons(m)), m) for m in shown.values() if words in m["message"]]
+        return found[-1] if found else None
+
+    def taps(self, seen, label):
+        self.tap(buttons(seen.source)[label])
+
+    def replies(self, seen, text):
+        self.publish(f"{re.findall(r'topic: (.+) your message', seen.text)[-1]} {text}")
 
     def sees(self, prompt):
         for message in self.versions(prompt)[-1:]:
@@ -67,8 +81,8 @@ class Phone:
             action.get("method", "POST"), action["url"], content=action["body"]
         ).raise_for_status()
 
-    def publish(self, text):
-        self._http.post(self._topic, content=text, headers=self._login).raise_for_status()
+    def publish(self, text, suffix="", **headers):
+        self._http.post(self._topic + suffix, content=text, headers=self._login | headers).raise_for_status()
 
     def picks(self, prompt, choice):
         self.tap(next(a for label, a in buttons(self.versions(prompt)[0]).items() if LABELS[label] == choice))

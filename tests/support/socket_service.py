@@ -10,6 +10,7 @@ from aiohttp import web
 from anyio.from_thread import start_blocking_portal
 
 from tests.support.observe import eventually
+from transport_plugins.away_contract import Seen
 from transport_plugins.contract import Shown
 
 CHOICES = {"Deny": "deny", "Allow once": "once", "Allow for session": "session", "Always allow": "always"}
@@ -106,6 +107,17 @@ class ButtonUser:
 
     def picks(self, prompt, choice):
         return self.press(self.original(prompt), next(label for label, c in CHOICES.items() if c == choice))
+
+    def reads(self, words):
+        shown = [Seen(self.text(m), list(self.buttons(m)), m) for m in list(self.service.messages.values())]
+        shown = [*map(Seen, list(self.service.notices.values())), *shown]
+        return next((seen for seen in reversed(shown) if words in seen.text), None)
+
+    def taps(self, seen, label):
+        self.press(seen.source, label)
+
+    def replies(self, seen, text):
+        self.submit(seen.source, self.form(seen.source), text)
 
     def notice(self, click):
         return eventually(lambda: self.service.notices.get(click))

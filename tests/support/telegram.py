@@ -4,9 +4,11 @@ import copy
 import itertools
 import json
 import threading
+import time
 
 from tests.support.observe import eventually
 from tests.support.service import ScriptedService
+from transport_plugins.away_contract import Seen
 from transport_plugins.contract import Shown
 
 TOKEN = "123456:not-a-real-token_0"
@@ -68,6 +70,9 @@ class ScriptedTelegram(ScriptedService):
             self.conflicts += 1
             return refusal(409, "Conflict: terminated by other getUpdates request")
         return due()
+
+    def _getme(self):
+        return {"id": 123456, "is_bot": True, "username": "example_bot"}
 
     def _sendmessage(self, chat_id, **content):
         if int(chat_id) not in (OWNER, STRANGER):
@@ -142,8 +147,20 @@ class TelegramUser:
     def picks(self, prompt, choice):
         return self.press(self.original(prompt), next(label for label, c in LABELS.items() if c == choice))
 
-    def writes(self, text, reply_to=None):
-        message = {"message_id": 0, "from": self._from, "chat": self._from, "text": text}
+    def reads(self, words):
+        shown = [Seen(m["text"], [k["text"] for k in keys_of(m)], m) for m in list(self._service.messages.values())]
+        shown = [*map(Seen, list(self._service.notices.values())), *shown]
+        return next((seen for seen in reversed(shown) if words in seen.text), None)
+
+    def taps(self, seen, label):
+        self.press(seen.source, label)
+
+    def replies(self, seen, text):
+        self.writes(text, seen.source)
+
+    def writes(self, text, reply_to=None, **fields):
+        message = {"message_id": next(self._service._ids), "date": int(time.time()), "text": text}
+        message |= {"from": self._from, "chat": self._from, **fields}
         self._service.push(message=message | ({"reply_to_message": reply_to} if reply_to else {}))
 
     def step(self, prompt, label=None, text=None):

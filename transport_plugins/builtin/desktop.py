@@ -1,4 +1,4 @@
-"""A notification on this machine that a prompt is waiting. It takes no answer."""
+"""A notification on this machine that a prompt is waiting, or that a turn has ended. It takes no answer."""
 
 import asyncio
 import html
@@ -18,11 +18,13 @@ import anyio
 from msgspec import Struct
 
 from core import platform
-from transport_plugins import Outcome, Prompt, TransportError
+from core.text import one_line
+from transport_plugins import Notice, Outcome, Prompt, Transport, TransportError
 from transport_plugins.options import read_options
 from transport_plugins.retry import deliver
 
 _TIMEOUT_SECONDS = 5
+_DETAIL_CHARACTERS = 400
 
 
 class Options(Struct):
@@ -42,7 +44,7 @@ def create(settings: Mapping[str, Any]) -> "Desktop":
     return Desktop(read_options("desktop", settings, Options), notifiers.get(platform.NAME, _Freedesktop()))
 
 
-class Desktop:
+class Desktop(Transport):
     def __init__(self, options: Options, notifier: Notifier) -> None:
         self._options = options
         self._notifier = notifier
@@ -68,11 +70,26 @@ class Desktop:
             title = "Nothing ran" if prompt.kind == "approval" else "Question not answered"
             await self._notifier.show(*self._words(prompt, title, f"{outcome.summary}."))
 
+    async def notify(self, notice: Notice) -> None:
+        title, body = f"Turn {notice.kind}", ""
+        if self._options.show_text:
+            cut = "…" if len(notice.detail) > _DETAIL_CHARACTERS else ""
+            title = _placed(title, notice.cwd)
+            body = (
+                f"{notice.agent} · {one_line(notice.title, 100)}\n{cut}{notice.detail[-_DETAIL_CHARACTERS:]}"
+            )
+        await self._notifier.show(title, body)
+
     def _words(self, prompt: Prompt, title: str, news: str) -> tuple[str, str]:
         if not self._options.show_text:
             return title, news
-        folder = PurePath(prompt.cwd).name
-        return f"{title} in {folder}" if folder else title, f"{news}\n{prompt.title}"
+        asker = " · ".join(filter(None, (prompt.agent, one_line(prompt.task, 60))))
+        return _placed(title, prompt.cwd), "\n".join(filter(None, (news, asker, prompt.title)))
+
+
+def _placed(title: str, cwd: str) -> str:
+    folder = PurePath(cwd).name
+    return f"{title} in {folder}" if folder else title
 
 
 class _Freedesktop:

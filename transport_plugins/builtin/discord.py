@@ -12,9 +12,11 @@ import aiohttp
 import hikari
 from hikari import ButtonStyle, ComponentInteraction, ModalInteraction
 from hikari.impl import MessageActionRowBuilder, ModalActionRowBuilder
+from hikari.internal import net
 from msgspec import Struct
 
 from transport_plugins import Host, TransportError, UnavailableError
+from transport_plugins.aiohttp_proxy import CONNECTION_ERRORS, Proxy
 from transport_plugins.chat import Card, ChatTransport, Limits, utf16_length
 from transport_plugins.chat.forms import Form, buttons_with_form, form_to_open
 from transport_plugins.options import read_options, web_address
@@ -36,7 +38,6 @@ _NETWORK: dict[str, Any] = {
     "max_retries": 0,
     "max_rate_limit": 3,
     "http_settings": hikari.impl.HTTPSettings(timeouts=hikari.impl.HTTPTimeoutSettings(total=10)),
-    "proxy_settings": hikari.impl.ProxySettings(trust_env=True),
 }
 _CHECK_TOKEN = "Check `transports.discord.token`."
 _FIXES = {
@@ -72,22 +73,37 @@ async def create(settings: Mapping[str, Any]) -> "Discord":
         raise TransportError("`transports.discord.channel` takes a numeric channel id, not a name.")
     options.url = web_address("transports.discord.url", options.url).rstrip("/")
     # This client lasts as long as the process. Only the elected listener also opens the gateway.
-    app = hikari.RESTApp(url=options.url, **_NETWORK)
+    proxy = Proxy.to(options.url)
+    if proxy.socks:
+        _connect_through(proxy)
+    app = hikari.RESTApp(
+        url=options.url, proxy_settings=hikari.impl.ProxySettings(url=proxy.http), **_NETWORK
+    )
     await app.start()
     rest = app.acquire(options.token, hikari.TokenType.BOT)
     rest.start()
-    return Discord(options, rest)
+    return Discord(options, rest, proxy)
+
+
+def _connect_through(proxy: Proxy) -> None:
+    """hikari takes no connector, so its factory is replaced. This process runs no other plugin."""
+
+    def connector(http_settings: Any, *, dns_cache: bool | int = True) -> aiohttp.TCPConnector:
+        return proxy.connector(ssl=http_settings.ssl, force_close=http_settings.force_close_transports)
+
+    net.create_tcp_connector = connector
 
 
 class Discord(ChatTransport[_Message]):
-    def __init__(self, options: Options, rest: hikari.api.RESTClient) -> None:
+    def __init__(self, options: Options, rest: hikari.api.RESTClient, proxy: Proxy) -> None:
         super().__init__(options.allowed_users, _LIMITS)
         self._options = options
         self._rest = rest
+        self._proxy = proxy
         self._channel = int(options.channel or 0)
 
     async def post(self, card: Card) -> _Message:
-        with _explained():
+        with _explained(self._proxy):
             if not self._channel:
                 self._channel = (await self._rest.create_dm_channel(int(self._options.allowed_users[0]))).id
             # With the nonce, a retry after a lost reply does not post twice.
@@ -95,7 +111,7 @@ class Discord(ChatTransport[_Message]):
         return _Message(sent.channel_id, sent.id)
 
     async def edit(self, message: _Message, card: Card) -> None:
-        with _explained():
+        with _explained(self._proxy):
             await self._rest.edit_message(message.channel, message.id, **_content(card))
 
     async def listen(self, host: Host) -> None:
@@ -112,6 +128,7 @@ class Discord(ChatTransport[_Message]):
             banner=None,
             logs=None,
             suppress_optimization_warning=True,
+            proxy_settings=hikari.impl.ProxySettings(url=self._proxy.http),
             **_NETWORK,
         )
 
@@ -120,7 +137,7 @@ class Discord(ChatTransport[_Message]):
             await self._handle(host, event.interaction)
 
         try:
-            with _explained():
+            with _explained(self._proxy):
                 await bot.start(check_for_updates=False, shard_count=1)
                 while True:
                     await _await_new_session(bot)
@@ -130,7 +147,7 @@ class Discord(ChatTransport[_Message]):
             await bot.close()
 
     async def _check_sessions_left(self) -> None:
-        with _explained():
+        with _explained(self._proxy):
             limit = (await self._rest.fetch_gateway_bot_info()).session_start_limit
         if limit.remaining < _SPARE_SESSIONS:
             raise TransportError(
@@ -153,23 +170,23 @@ class Discord(ChatTransport[_Message]):
         field = ModalActionRowBuilder().add_text_input(
             "words", form.label, style=hikari.TextInputStyle.PARAGRAPH, placeholder=form.card.body[:50]
         )
-        with _explained():
+        with _explained(self._proxy):
             await self._rest.create_modal_response(
                 click, click.token, title=form.title, custom_id=click.custom_id, component=field
             )
 
     async def _move(self, host: Host, move: ComponentInteraction | ModalInteraction, text: str = "") -> None:
         # Discord wants a reply within 3 seconds, and takes none for a click that is replayed after a gap.
-        with suppress(TransportError), _explained():
+        with suppress(TransportError), _explained(self._proxy):
             deferred = hikari.ResponseType.DEFERRED_MESSAGE_UPDATE
             await self._rest.create_interaction_response(move, move.token, deferred)
-        reaction = await self.react(host, str(move.user.id), move.custom_id, text)
+        reaction = await self.react(host, str(move.user.id), move.custom_id, text, key=str(move.id))
         if reaction.card and move.message:
             await self.update(_Message(move.message.channel_id, move.message.id), reaction.card)
         if not reaction.counted:
             # The form has closed, so the words that were not used come back with the notice.
             notice = "\n".join(filter(None, (_escaped(reaction.notice), _code_block(text[:750]))))
-            with _explained():
+            with _explained(self._proxy):
                 await self._rest.execute_webhook(
                     move.application_id, move.token, notice, flags=hikari.MessageFlag.EPHEMERAL
                 )
@@ -190,7 +207,7 @@ async def _await_new_session(bot: hikari.GatewayBot) -> None:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(proxy: Proxy) -> Iterator[None]:
     try:
         yield
     except hikari.RateLimitTooLongError as error:
@@ -204,8 +221,10 @@ def _explained() -> Iterator[None]:
     except hikari.GatewayServerClosedConnectionError as error:
         fix = _CHECK_TOKEN if error.code == hikari.ShardCloseCode.AUTHENTICATION_FAILED else ""
         raise TransportError(f"Discord closed its gateway with code {error.code}. {fix}".strip()) from None
-    except (hikari.HTTPError, hikari.GatewayError, aiohttp.ClientError, TimeoutError) as error:
-        raise UnavailableError(f"Discord cannot be reached ({str(error) or 'no reply in time'}).") from None
+    except (hikari.HTTPError, hikari.GatewayError) as error:
+        raise proxy.unreachable("Discord", error.__cause__ or error) from None
+    except CONNECTION_ERRORS as error:
+        raise proxy.unreachable("Discord", error) from None
 
 
 def _content(card: Card) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """Phone notifications with buttons, through an ntfy server."""
 
+import asyncio
 import hmac
 import logging
 import re
 import time
+from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 import msgspec
@@ -16,6 +19,8 @@ from msgspec.structs import replace
 
 from transport_plugins import Host, TransportError, UnavailableError
 from transport_plugins.chat import Button, Card, ChatTransport, Limits
+from transport_plugins.chat.session_actions import LAPSED, is_running
+from transport_plugins.chat.session_cards import CODE_LENGTH, Offer, handle_of
 from transport_plugins.http import Service
 from transport_plugins.options import read_options, web_address
 from transport_plugins.retry import retry
@@ -29,7 +34,12 @@ _PUSHED_BYTES = 900
 # The server sends a keepalive every 45 seconds.
 _SILENCE_SECONDS = 100
 _CODE_LENGTH = 8
-_QUIET, _URGENT = 2, 4
+_PRIORITIES = {"outcome": 2, "news": 3, "prompt": 4, "alert": 4}
+_DAILY_QUOTA = 42908
+# A message from a gap in the connection still counts if it is no older than this.
+_GAP_SECONDS = 5
+_REPLY_HINT = "To continue, publish to this topic: @{code} your message"
+_ADDRESSED = re.compile(rf"@([0-9a-f]{{{CODE_LENGTH}}})(?:\s+|$)(.*)", re.DOTALL | re.IGNORECASE)
 
 
 class Options(Struct):
@@ -42,9 +52,32 @@ class Options(Struct):
 class _Event(Struct):
     event: str
     time: int
+    id: str = ""
+    topic: str = ""
     message: str = ""
-    # Sayso's own messages have one.
+    # Sayso's own messages have both. An old server drops the second.
+    title: str = ""
     sequence_id: str = ""
+    attachment: dict[str, Any] | None = None
+
+
+class _Timing(NamedTuple):
+    # By this machine's clock.
+    sent_at: float
+    # The seconds that a message lay at the server before the connection opened.
+    waited: float
+    is_first_connection: bool
+
+
+class _Server(Service):
+    def fault(self, response: httpx2.Response) -> TransportError:
+        with suppress(ValueError):
+            if msgspec.json.decode(response.content, type=dict[str, Any]).get("code") == _DAILY_QUOTA:
+                return TransportError(
+                    f"The daily message quota of {self.host} is used up, so nothing more can be sent today. "
+                    "Set `transports.ntfy.after` to send fewer, or use a paid plan or a server of your own."
+                )
+        return super().fault(response)
 
 
 def create(settings: Mapping[str, Any]) -> "Ntfy":
@@ -65,11 +98,19 @@ class Ntfy(ChatTransport[str]):
 
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._server = Service(
+        self._server = _Server(
             options.url, {"authorization": f"Bearer {options.token}"} if options.token else {}
         )
         room = _PUSHED_BYTES if self._server.host == _PUBLIC_SERVER else _MESSAGE_BYTES
-        super().__init__((), Limits(lambda card: _size(self._text(card)) <= room, label=32, buttons=3))
+        super().__init__(
+            (), Limits(lambda card: _size(self._text(card)) <= room, 32, 3, reply_hint=_REPLY_HINT)
+        )
+        # The iOS app shows each update as a new banner, and only the newest banner's buttons work.
+        self._in_order = asyncio.Lock()
+        self._last_sent: object = None
+        # When the feed last showed a sign of life, and the latest messages that it brought.
+        self._heard_at: float | None = None
+        self._seen: deque[str] = deque(maxlen=1000)
 
     async def post(self, card: Card) -> str:
         await self.edit(card.prompt_id, card)
@@ -81,10 +122,13 @@ class Ntfy(ChatTransport[str]):
             "sequence_id": message,
             "title": "Sayso",
             "message": self._text(card),
-            "priority": _URGENT if card.buttons else _QUIET,
+            "priority": _PRIORITIES[card.kind],
             "actions": [self._action(button) for button in card.buttons],
         }
-        self._check(await self._server.request("POST", "/", json=notification))
+        async with self._in_order:
+            if notification != self._last_sent:  # a repeat would only use up the daily quota
+                self._check(await self._server.request("POST", "/", json=notification))
+                self._last_sent = notification
 
     async def listen(self, host: Host) -> None:
         while True:
@@ -92,10 +136,11 @@ class Ntfy(ChatTransport[str]):
 
     async def _follow(self, host: Host) -> None:
         """Take replies until the connection ends, starting with those sent while nobody was listening."""
-        asked_at = (prompt.expires_at - prompt.timeout_seconds for prompt in await host.pending())
-        since = f"{max(0, time.time() - min(asked_at, default=time.time())) + 5:.0f}s"
+        asked_at = [prompt.expires_at - prompt.timeout_seconds for prompt in await host.pending()]
+        is_first = self._heard_at is None
+        since = f"{max(0, time.time() - min([*asked_at, self._heard_at or time.time()])) + _GAP_SECONDS:.0f}s"
         path = f"/{self._options.reply_topic},{self._options.topic}/json"
-        began, opened_at = time.monotonic(), 0
+        began, opened_at, clock_offset = time.monotonic(), 0, 0.0
         try:
             async with self._server.stream(
                 "GET", path, params={"since": since}, timeout=_SILENCE_SECONDS
@@ -103,29 +148,68 @@ class Ntfy(ChatTransport[str]):
                 self._check(feed)
                 async for line in feed.aiter_lines():
                     event = self._decode(line)
+                    self._heard_at = time.time()
                     if event.event == "open":
-                        opened_at = event.time
-                    elif event.event == "message" and not event.sequence_id:
-                        await self._take(host, event.message, is_replay=event.time < opened_at)
+                        opened_at, clock_offset = event.time, time.time() - event.time
+                    elif event.event == "message" and not event.sequence_id and event.id not in self._seen:
+                        self._seen.append(event.id)
+                        timing = _Timing(event.time + clock_offset, opened_at - event.time, is_first)
+                        if not await self._answer(host, event.message, is_replay=timing.waited > 0):
+                            await self._take_up(host, event, timing)
             raise UnavailableError(f"{self._server.host} closed the connection.")
         except UnavailableError:
             # A connection that lasted is no reason to back off.
             if not opened_at or time.monotonic() - began < 10:
                 raise
 
-    async def _take(self, host: Host, reply: str, *, is_replay: bool) -> None:
-        proof, _, rest = reply.strip().partition(" ")
-        if hmac.compare_digest(proof.encode(), self._token(rest).encode()):
-            reaction = await self.move(host, rest)
-        elif payload := await self._typing_payload(host, proof):
+    async def _answer(self, host: Host, reply: str, *, is_replay: bool) -> bool:
+        """Act on a prompt's button or a typed answer. False if `reply` is neither."""
+        first_word, _, rest = reply.strip().partition(" ")
+        if (payload := self._payload(reply)) and not Offer.parse(payload):
+            reaction = await self.move(host, payload)
+        elif payload := await self._typing_payload(host, first_word):
             reaction = await self.move(host, payload, rest)
         else:
-            return
+            return False
         if reaction.card and (reaction.counted or not is_replay):
             try:
                 await self.update(reaction.card.prompt_id, self._with_notice(reaction.card, reaction.notice))
             except TransportError as error:
                 log.warning("could not update a notification: %s", error)
+        return True
+
+    async def _take_up(self, host: Host, event: _Event, timing: _Timing) -> None:
+        """Act on Ask again, Stop or a message for a session, and say so if nothing was done."""
+        offer, text = Offer.parse(self._payload(event.message)), ""
+        # Repeated taps share one notification.
+        refusal_id = f"r{offer.id if offer else event.id}"
+        if not offer:
+            if not (host.takes_replies and self._is_typed(event)):
+                return
+            offer, text = await _addressee(host, event.message.strip())
+        is_inherited = timing.is_first_connection and timing.waited > 0
+        if timing.waited > _GAP_SECONDS:
+            refusal = LAPSED
+        elif not offer:
+            refusal = text
+        elif is_inherited and not await _is_unchanged(host, offer, since=timing.sent_at):
+            return
+        else:
+            reaction = await self.take_up(host, offer, text, key=event.id, sent_at=timing.sent_at)
+            refusal = "" if reaction.counted else reaction.notice
+        if refusal and not is_inherited:  # an earlier listener may have dealt with it
+            await self.announce(Card(refusal_id, refusal, "", "", kind="news"))
+
+    def _is_typed(self, event: _Event) -> bool:
+        """Anyone may write to the reply topic. Sayso's own posts, like most programs', have a title."""
+        is_private = event.topic == self._options.topic != self._options.reply_topic
+        is_button = re.match(r"[0-9a-f]{32} \w+:\d+:", event.message)
+        return is_private and not (event.title or event.attachment or is_button)
+
+    def _payload(self, reply: str) -> str:
+        """The payload of the button that sent `reply`. Empty unless its token is right."""
+        proof, _, payload = reply.strip().partition(" ")
+        return payload if hmac.compare_digest(proof.encode(), self._token(payload).encode()) else ""
 
     async def _typing_payload(self, host: Host, code: str) -> str:
         for prompt in await host.pending():
@@ -139,7 +223,7 @@ class Ntfy(ChatTransport[str]):
         return ""
 
     def _with_notice(self, card: Card, notice: str) -> Card:
-        heading = f"{notice}\n{card.heading}" if card.buttons else notice
+        heading = f"{notice}\n{card.heading}" if card.kind == "prompt" else notice
         told = replace(card, heading=heading.strip() or card.heading)
         return told if self.limits.fits(told) else card
 
@@ -151,7 +235,7 @@ class Ntfy(ChatTransport[str]):
         """What a typed answer starts with. An approval has only its buttons."""
         return (
             self._token(card.typing_payload)[:_CODE_LENGTH]
-            if card.typing_payload and not card.is_code
+            if card.typing_payload and card.kind == "prompt" and not card.is_code
             else ""
         )
 
@@ -187,6 +271,26 @@ class Ntfy(ChatTransport[str]):
         raise TransportError(
             f"{self._server.host} answered {response.status_code} {response.reason_phrase}. {fix}"
         )
+
+
+async def _addressee(host: Host, text: str) -> tuple[Offer | None, str]:
+    """The session that typed text is for, and the message. With no session, the text says why."""
+    if addressed := _ADDRESSED.fullmatch(text):
+        return Offer(addressed[1].lower(), 0, "say"), addressed[2]
+    if re.match(rf"[0-9a-f]{{{_CODE_LENGTH}}} ", text):
+        return None, "No open question has the code that this starts with, so nothing was done."
+    sessions, session_id = await host.sessions(), await host.latest_session_id()
+    candidates = [each for each in sessions if is_running(each)] if text == "/stop" else sessions
+    if len(candidates) == 1 and (text == "/stop" or not session_id):
+        session_id = candidates[0].session_id
+    if not session_id:
+        return None, "No session has sent a notice yet, so nothing was done."
+    return Offer(handle_of(session_id), 0, "say"), text
+
+
+async def _is_unchanged(host: Host, offer: Offer, *, since: float) -> bool:
+    """Whether the offer's session was open at that time, and has neither begun nor ended a turn since."""
+    return any(offer.is_for(each.session_id) and each.updated_at <= since for each in await host.sessions())
 
 
 def _size(text: str) -> int:

@@ -21,6 +21,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from transport_plugins import Host, TransportError, UnavailableError
+from transport_plugins.aiohttp_proxy import CONNECTION_ERRORS, Proxy
 from transport_plugins.chat import Button, Card, ChatTransport, Limits, Reaction
 from transport_plugins.chat.forms import Form, buttons_with_form, form_to_open
 from transport_plugins.options import read_options, web_address
@@ -76,26 +77,32 @@ class Slack(ChatTransport[_Message]):
         super().__init__(options.allowed_users, _LIMITS)
         url = web_address("transports.slack.url", options.url).rstrip("/") + "/"
         self._web = AsyncWebClient(options.bot_token, url, _TIMEOUT_SECONDS, retry_handlers=[])
+        self._proxy = Proxy.to(url)
+        self._web.proxy = self._proxy.http  # the SDK's own choice ignores $NO_PROXY and loopback
+        if self._proxy.socks:
+            timeout = aiohttp.ClientTimeout(total=_TIMEOUT_SECONDS)
+            self._web.session = aiohttp.ClientSession(connector=self._proxy.connector(), timeout=timeout)
         self._app_token = options.app_token
         # A member's id stands for their direct messages with the app.
         self._channel = options.channel or options.allowed_users[0]
 
     async def post(self, card: Card) -> _Message:
         plain = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-        sent = await _call(self._web.chat_postMessage, channel=self._channel, **_content(card), **plain)
+        sent = await self._call(self._web.chat_postMessage, channel=self._channel, **_content(card), **plain)
         return _Message(sent["channel"], sent["ts"])
 
     async def edit(self, message: _Message, card: Card) -> None:
-        await _call(self._web.chat_update, channel=message.channel, ts=message.ts, **_content(card))
+        await self._call(self._web.chat_update, channel=message.channel, ts=message.ts, **_content(card))
 
     async def listen(self, host: Host) -> None:
         while True:
             await retry(partial(self._serve_socket, host))
 
     async def _serve_socket(self, host: Host) -> None:
-        opened = await _call(self._web.apps_connections_open, app_token=self._app_token)
+        opened = await self._call(self._web.apps_connections_open, app_token=self._app_token)
         socket = _Socket(self._app_token, self._web, opened["url"])
         socket.socket_mode_request_listeners.append(partial(self._handle, host))
+        await socket.use(Proxy.to(opened["url"]))
         steady_at = time.monotonic() + _STEADY_SECONDS
         try:
             with suppress(TimeoutError):
@@ -128,19 +135,19 @@ class Slack(ChatTransport[_Message]):
         user, payload = click["user"]["id"], click["actions"][0]["action_id"]
         message = _Message(click["container"]["channel_id"], click["container"]["message_ts"])
         if form := await form_to_open(self, host, user, payload):
-            await _call(self._web.views_open, trigger_id=click["trigger_id"], view=_view(form, message))
+            await self._call(self._web.views_open, trigger_id=click["trigger_id"], view=_view(form, message))
             return
         reaction = await self.react(host, user, payload)
         await self._refresh(message, reaction)
         if not reaction.counted:
             notice = _escaped(reaction.notice)
-            await _call(self._web.chat_postEphemeral, channel=message.channel, user=user, text=notice)
+            await self._call(self._web.chat_postEphemeral, channel=message.channel, user=user, text=notice)
 
     async def _typed(self, host: Host, submission: Json, acknowledge: Callable[..., Awaitable[None]]) -> None:
         view = submission["view"]
         payload, message = msgspec.json.decode(view["private_metadata"], type=tuple[str, _Message])
         text = view["state"]["values"]["words"]["words"]["value"] or ""
-        reaction = await self.react(host, submission["user"]["id"], payload, text)
+        reaction = await self.react(host, submission["user"]["id"], payload, text, key=view.get("id", ""))
         if reaction.counted:
             await acknowledge()
         else:  # the form stays open, with the words still in it
@@ -151,6 +158,17 @@ class Slack(ChatTransport[_Message]):
         if reaction.card:
             await self.update(message, reaction.card)
 
+    async def _call(
+        self, method: Callable[..., Awaitable[AsyncSlackResponse]], **arguments: Any
+    ) -> AsyncSlackResponse:
+        try:
+            return await method(**arguments)
+        except CONNECTION_ERRORS as error:
+            raise self._proxy.unreachable("Slack", error) from None
+        except SlackApiError as error:
+            token = "app_token" if "app_token" in arguments else "bot_token"
+            raise _fault(error.response, token) from None
+
 
 class _Socket(SocketModeClient):
     """One connection. Left to reconnect by itself, the SDK would retry a revoked token for ever, unseen."""
@@ -160,18 +178,13 @@ class _Socket(SocketModeClient):
         self.wss_uri = url
         self.lost = asyncio.Event()
 
+    async def use(self, proxy: Proxy) -> None:
+        await self.aiohttp_client_session.close()
+        self.proxy = proxy.http
+        self.aiohttp_client_session = aiohttp.ClientSession(connector=proxy.connector())
+
     async def connect_to_new_endpoint(self, force: bool = False) -> None:
         self.lost.set()
-
-
-async def _call(method: Callable[..., Awaitable[AsyncSlackResponse]], **arguments: Any) -> AsyncSlackResponse:
-    try:
-        return await method(**arguments)
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise UnavailableError(f"Slack cannot be reached ({str(error) or 'no reply in time'}).") from None
-    except SlackApiError as error:
-        token = "app_token" if "app_token" in arguments else "bot_token"
-        raise _fault(error.response, token) from None
 
 
 def _fault(response: object, token: str) -> TransportError:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
@@ -23,6 +24,7 @@ from transport_plugins.chat import (
     typing_payload_beside,
     utf16_length,
 )
+from transport_plugins.chat.session_cards import Offer
 from transport_plugins.http import Service
 from transport_plugins.options import read_options, web_address
 from transport_plugins.retry import retry
@@ -35,7 +37,10 @@ _LIMITS = Limits(
     label=64,
     buttons=100,
     typing_hint="To answer in your own words, reply to this message.",
+    reply_hint="To continue session {code}, reply to this message.",
 )
+# Sayso writes a message's last line, so no text of the agent's can name another session.
+_REPLY_HINT = re.compile(r"\nTo continue session ([0-9a-f]+), reply to this message\.\Z")
 _DENIAL = re.compile(r"(?:no|deny)\b[\s,.:;!-]*(.*)", re.IGNORECASE | re.DOTALL)
 _LINK_LIKE = re.compile(r"(?<!\S)\S*(?:[@/#$]|\.\w)\S*")
 _FIXES = {
@@ -70,6 +75,7 @@ class _Message(Struct):
     message_id: int
     chat: _Id
     sender: _Id | None = field(name="from", default=None)
+    date: int | None = None
     text: str = ""
     reply_markup: _Keyboard | None = None
     reply_to_message: "_Message | None" = None
@@ -105,7 +111,8 @@ class Telegram(ChatTransport[_Message]):
     def __init__(self, options: Options) -> None:
         super().__init__(options.allowed_users, _LIMITS)
         url = web_address("transports.telegram.url", options.url).rstrip("/")
-        self._api = _BotApi(f"{url}/bot{options.token}")
+        self._api = BotApi(f"{url}/bot{options.token}")
+        self._bot_id = int(options.token.partition(":")[0])
         # A user's private chat with the bot has the user's own id.
         self._chat_id = options.chat_id or options.allowed_users[0]
 
@@ -119,27 +126,30 @@ class Telegram(ChatTransport[_Message]):
         )
 
     async def listen(self, host: Host) -> None:
-        offset = 0
+        offset, heard_at = 0, 0.0
         async with asyncio.TaskGroup() as handlers:
             while True:
-                updates = await retry(partial(self._api.updates, offset))
+                # Telegram keeps input for a day. The first poll does not wait, so it brings only that.
+                updates = await retry(partial(self._api.updates, offset, _POLL_SECONDS if heard_at else 0))
                 for update in updates:
                     offset = update["update_id"] + 1
-                    handlers.create_task(self._handle(host, update))
-                await asyncio.sleep(0 if updates else 0.1)  # in case a proxy cuts long polls short
+                    handlers.create_task(self._handle(host, update, heard_at))
+                await asyncio.sleep(0 if updates or not heard_at else 0.1)  # a proxy may cut long polls short
+                heard_at = time.time()
 
-    async def _handle(self, host: Host, raw: object) -> None:
+    async def _handle(self, host: Host, raw: object, heard_at: float) -> None:
+        """The update was sent after `heard_at`, the end of the previous poll."""
         try:
             update = msgspec.convert(raw, _Update)
             if update.callback_query:
-                await self._clicked(host, update.callback_query)
+                await self._clicked(host, update.callback_query, heard_at)
             elif update.message and update.message.sender and update.message.text:
-                await self._written(host, update.message, str(update.message.sender.id))
+                await self._written(host, update.message, str(update.message.sender.id), heard_at)
         except (TransportError, msgspec.ValidationError) as error:
             log.warning("could not reply to an update: %s", error)
 
-    async def _clicked(self, host: Host, click: _Click) -> None:
-        reaction = await self.react(host, str(click.sender.id), click.data)
+    async def _clicked(self, host: Host, click: _Click, heard_at: float) -> None:
+        reaction = await self.react(host, str(click.sender.id), click.data, sent_at=heard_at)
         with suppress(TransportError):  # Telegram takes no reply to a click that waited for long
             await self._api.call(
                 "answerCallbackQuery",
@@ -150,9 +160,13 @@ class Telegram(ChatTransport[_Message]):
         if reaction.card and click.message:
             await self.update(click.message, reaction.card)
 
-    async def _written(self, host: Host, message: _Message, user: str) -> None:
+    async def _written(self, host: Host, message: _Message, user: str, heard_at: float) -> None:
         original = message.reply_to_message
-        if original and original.payloads:
+        if original and user in self.allowed_users and (offer := self._session_offer(original)):
+            key = f"{self._bot_id}:{message.chat.id}:{message.message_id}:{message.text}"
+            sent_at = (message.date or heard_at) if heard_at else 0  # a backlog was sent to nobody
+            reaction = await self.take_up(host, offer, message.text, by=user, key=key, sent_at=sent_at)
+        elif original and original.payloads and not Offer.parse(original.payloads[0]):
             reaction = await self._reply(host, user, original.payloads[0], message.text)
             if reaction.card:
                 await self.update(original, reaction.card)
@@ -163,9 +177,22 @@ class Telegram(ChatTransport[_Message]):
         elif message.text.startswith("/start"):
             reaction = Reaction("You can answer Sayso's prompts through this bot.")
         else:
-            reaction = Reaction("That changed nothing. To answer, reply to a message that still has buttons.")
+            more = " To continue a session, reply to one of its notices." if host.takes_replies else ""
+            reaction = Reaction(
+                f"That changed nothing. To answer, reply to a message that still has buttons.{more}"
+            )
         if reaction.notice and not reaction.counted:
             await self._api.call("sendMessage", chat_id=message.chat.id, text=reaction.notice)
+
+    def _session_offer(self, original: _Message) -> Offer | None:
+        """The session that a reply to `original` is for. None for an open prompt or another's message."""
+        if original.sender and original.sender.id != self._bot_id:
+            return None
+        if original.payloads:
+            offer = Offer.parse(original.payloads[0])
+            return Offer(offer.handle, 0, "say") if offer else None
+        hint = _REPLY_HINT.search(original.text)
+        return Offer(hint[1], 0, "say") if hint else None
 
     async def _reply(self, host: Host, user: str, button: str, text: str) -> Reaction:
         prompt = await host.prompt(prompt_id_of(button))
@@ -200,11 +227,13 @@ def _verbatim_spans(card: Card) -> Iterator[dict[str, Any]]:
             yield span("code", start + word.start(), word[0])
 
 
-class _BotApi(Service):
-    async def updates(self, offset: int) -> Any:
+class BotApi(Service):
+    """The Bot API of one bot, whose token is in the address."""
+
+    async def updates(self, offset: int, seconds: int) -> Any:
         # `allowed_updates` persists from whoever used the bot last, so it is always sent.
         wanted = ["message", "callback_query"]
-        return await self.call("getUpdates", offset=offset, timeout=_POLL_SECONDS, allowed_updates=wanted)
+        return await self.call("getUpdates", offset=offset, timeout=seconds, allowed_updates=wanted)
 
     async def call(self, method: str, **parameters: Any) -> Any:
         timeout = parameters.get("timeout", 0) + 10

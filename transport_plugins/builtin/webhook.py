@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,11 +15,11 @@ import msgspec
 from msgspec import Meta, Struct
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
-from transport_plugins import Answer, Choice, Outcome, Prompt, TransportError, Value
+from transport_plugins import Answer, Choice, Notice, Outcome, Prompt, Transport, TransportError, Value
 from transport_plugins.http import Service
 from transport_plugins.options import read_options, web_address
 from transport_plugins.plain import outcome_as_json, prompt_as_json
-from transport_plugins.retry import last_chance, retry
+from transport_plugins.retry import NOTICE_SECONDS, last_chance, retry
 
 # How long a receiver may keep a request open while it waits for a person.
 _HOLD_SECONDS = 60
@@ -65,7 +66,7 @@ def _key(secret: str) -> bytes:
     )
 
 
-class WebhookTransport:
+class WebhookTransport(Transport):
     def __init__(self, receiver: Service, signer: Webhook, poll_seconds: float) -> None:
         self._receiver = receiver
         self._signer = signer
@@ -75,7 +76,7 @@ class WebhookTransport:
         until = last_chance(prompt)
         while True:
             # Each poll is the whole prompt again, so a receiver that has restarted has lost nothing.
-            response = await self._send("prompt.asked", prompt, prompt_as_json(prompt), until)
+            response = await self._send("prompt.asked", prompt.id, prompt_as_json(prompt), until)
             if response.status_code != HTTPStatus.ACCEPTED and response.content.strip():
                 return self._read(prompt, response)
             until = prompt.expires_at + 1  # it was delivered, so from here on silence is an expiry
@@ -83,10 +84,13 @@ class WebhookTransport:
 
     async def settled(self, prompt: Prompt, outcome: Outcome) -> None:
         data = outcome_as_json(outcome)
-        await self._send("prompt.settled", prompt, data, time.time() + _SETTLED_SECONDS)
+        await self._send("prompt.settled", prompt.id, data, time.time() + _SETTLED_SECONDS)
 
-    async def _send(self, event: str, prompt: Prompt, data: object, until: float) -> httpx2.Response:
-        message_id = f"msg_{prompt.id}_{event.removeprefix('prompt.')}"
+    async def notify(self, notice: Notice) -> None:
+        await self._send("turn.ended", os.urandom(16).hex(), notice, time.time() + NOTICE_SECONDS)
+
+    async def _send(self, event: str, subject_id: str, data: object, until: float) -> httpx2.Response:
+        message_id = f"msg_{subject_id}_{event.partition('.')[2]}"
         body = msgspec.json.encode({"type": event, "timestamp": datetime.now(UTC), "data": data})
 
         async def attempt() -> httpx2.Response:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import PurePath
 from typing import Literal
 
 from msgspec import Struct
@@ -21,7 +22,10 @@ _BUTTONS: dict[Choice, tuple[str, Role]] = {
     "session": ("Allow for session", "grant"),
     "always": ("Always allow", "grant"),
 }
-_TOO_LONG = "This is too long to show here in full. See it in your editor, or with `sayso inbox`."
+_TOO_LONG = (
+    "This is too long to show here in full. "
+    "Read it and answer in your editor, with `sayso inbox`, or on the page of `sayso web`."
+)
 
 
 class Button(Struct, frozen=True):
@@ -32,6 +36,7 @@ class Button(Struct, frozen=True):
 
 
 class Card(Struct, frozen=True):
+    # Unique to the message. A notice has an id of its own here.
     prompt_id: str
     heading: str
     # The action or the question. Show it verbatim: as code if `is_code`.
@@ -41,6 +46,8 @@ class Card(Struct, frozen=True):
     buttons: tuple[Button, ...] = ()
     # The payload to pass along with typed text: an answer, or the reason for a denial. Empty if none fits.
     typing_payload: str = ""
+    # A prompt and an alert want attention. News should be heard. An outcome only updates a prompt.
+    kind: Literal["prompt", "alert", "news", "outcome"] = "prompt"
 
     @property
     def text(self) -> str:
@@ -55,6 +62,8 @@ class Limits(Struct, frozen=True):
     buttons: int
     # How to type an answer on this service. It ends the footer of a question.
     typing_hint: str = ""
+    # How to send a session a message, where `{code}` stands for the session. It ends the footer of a notice.
+    reply_hint: str = ""
 
 
 def prompt_id_of(payload: str) -> str:
@@ -73,24 +82,44 @@ def utf16_length(text: str) -> int:
 
 def asking_card(prompt: Prompt, draft: AnswerDraft, limits: Limits) -> Card:
     """Nobody can agree to what they cannot see, so a card that does not fit offers only to refuse."""
-    card = _approval(prompt, limits) if prompt.kind == "approval" else _question(prompt, draft, limits)
-    if limits.fits(card):
-        return card
+    for shown in (prompt, replace(prompt, task="")):  # the task gives way to the action
+        card = _approval(shown, limits) if prompt.kind == "approval" else _question(shown, draft, limits)
+        if limits.fits(card):
+            return card
     refusal = tuple(button for button in card.buttons if button.role == "refuse")
-    footer = f"{_TOO_LONG}\n{_expiry(prompt)}"
-    return _shortened(replace(card, footer=footer, buttons=refusal, typing_payload=""), limits)
+    footer = _lines(_TOO_LONG, _brief_origin(prompt), _expiry(prompt))
+    return shortened(replace(card, footer=footer, buttons=refusal, typing_payload=""), limits)
 
 
 def outcome_card(prompt: Prompt, outcome: Outcome, limits: Limits) -> Card:
-    heading = one_line(outcome.summary, 200)
+    """What a prompt's message becomes once the prompt has ended."""
+    card = Card(prompt.id, one_line(outcome.summary, 200), "", _brief_origin(prompt), kind="outcome")
     if prompt.kind == "approval":
-        body = "\n".join(filter(None, (_own_title(prompt), prompt.detail)))
-        footer = "" if outcome.approved else "Nothing ran."
-        return _shortened(Card(prompt.id, heading, body, footer, is_code=True), limits)
+        body = _lines(_own_title(prompt), prompt.detail)
+        footer = _lines(card.footer, "" if outcome.approved else "Nothing ran.")
+        return shortened(replace(card, body=body, footer=footer, is_code=True), limits)
     answers = [f"\n→ {visible(format_value(value))}" for value in outcome.values]
     answers += [""] * len(prompt.questions)
     body = "\n\n".join(q.question + answer for q, answer in zip(prompt.questions, answers, strict=False))
-    return _shortened(Card(prompt.id, heading, body, ""), limits)
+    return shortened(replace(card, body=body), limits)
+
+
+def origin(place: str, agent: str, task: str = "") -> str:
+    """Name the project, the agent and the task, as far as they are known."""
+    names = (place and f"In {one_line(place)}", agent and f"Agent: {one_line(agent, 30)}")
+    return _lines(" · ".join(filter(None, names)), task and f"Task: {one_line(task, 60)}")
+
+
+def project_name(cwd: str) -> str:
+    return one_line(PurePath(cwd).name or cwd, 40)
+
+
+def _brief_origin(prompt: Prompt) -> str:
+    return origin(project_name(prompt.cwd), prompt.agent, prompt.task)
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(filter(None, lines))
 
 
 def _approval(prompt: Prompt, limits: Limits) -> Card:
@@ -98,7 +127,7 @@ def _approval(prompt: Prompt, limits: Limits) -> Card:
     buttons = tuple(Button(_BUTTONS[c][0], f"{prompt.id}:0:{c}", _BUTTONS[c][1]) for c in offered)
     notes = [
         one_line(prompt.reason, 300),
-        f"In {one_line(prompt.cwd)}" if prompt.cwd else "",
+        origin(prompt.cwd, prompt.agent, prompt.task),
         f"A lasting approval covers: {one_line(prompt.scope)}" if len(offered) > 2 else "",
         _expiry(prompt),
     ]
@@ -139,7 +168,7 @@ def _question(prompt: Prompt, draft: AnswerDraft, limits: Limits) -> Card:
         prompt.id,
         f"Question {index + 1} of {count}" if count > 1 else "Question",
         "\n".join([question.question, *choices]),
-        "\n".join(filter(None, (limits.typing_hint if takes_text else "", _expiry(prompt)))),
+        _lines(_brief_origin(prompt), limits.typing_hint if takes_text else "", _expiry(prompt)),
         buttons=(*picks, *proceed, skip)[: limits.buttons],
         typing_payload=f"{stem}:type" if takes_text else "",
     )
@@ -158,7 +187,9 @@ def _clipped(label: str, limit: int) -> str:
     return clipped
 
 
-def _shortened(card: Card, limits: Limits) -> Card:
+def shortened(card: Card, limits: Limits) -> Card:
+    """The card, with as much of its body as fits."""
+
     def cut(length: int) -> Card:
         return replace(card, body=card.body[:length] + "…")
 

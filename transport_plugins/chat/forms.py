@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from transport_plugins.api import Host
 from transport_plugins.chat.cards import Button, Card, prompt_id_of
+from transport_plugins.chat.session_cards import Offer
 from transport_plugins.chat.transport import ChatTransport
 
 
@@ -18,6 +19,7 @@ def buttons_with_form(card: Card) -> tuple[Button, ...]:
     if not card.typing_payload:
         return card.buttons
     label = "Deny with a reason…" if card.is_code else "Type an answer…"
+    label = "Reply…" if Offer.parse(card.typing_payload) else label
     return (*card.buttons, Button(label, card.typing_payload, "choice"))
 
 
@@ -25,6 +27,9 @@ async def form_to_open(transport: ChatTransport[Any], host: Host, user: str, pay
     """None for any other click, and for one that `react` will refuse and explain."""
     if user not in transport.allowed_users:
         return None
+    if (offer := Offer.parse(payload)) and offer.action == "say":
+        card = Card(offer.id, "", "What should the agent do next?", "", typing_payload=payload)
+        return Form(card, "Reply", "Your message")
     card = await transport.current_card(host, prompt_id_of(payload))
     if not (card and payload and payload == card.typing_payload):
         return None

@@ -4,18 +4,22 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from core.gate.answer_draft import AnswerDraft
-from core.prompts import Answer, Outcome, Prompt
-from transport_plugins.api import Host
+from core.prompts import Answer, Notice, Outcome, Prompt
+from transport_plugins.api import Host, Transport, TransportError
+from transport_plugins.chat import session_actions
 from transport_plugins.chat.button_actions import RefusedInputError, apply_input
-from transport_plugins.chat.cards import Card, Limits, asking_card, outcome_card, prompt_id_of
-from transport_plugins.retry import deliver, retry
+from transport_plugins.chat.cards import Card, Limits, asking_card, outcome_card, prompt_id_of, shortened
+from transport_plugins.chat.session_cards import Offer, notice_card, session_buttons
+from transport_plugins.retry import NOTICE_SECONDS, deliver, retry
 
 # Whatever a service needs to find a message again.
 MessageId = TypeVar("MessageId")
@@ -23,6 +27,8 @@ MessageId = TypeVar("MessageId")
 log = logging.getLogger(__name__)
 
 _EDIT_SECONDS = 20
+# The latest messages with Ask again or Stop, whose buttons are taken back when their session closes.
+_OFFERS_KEPT = 5
 
 
 class Reaction(Struct, frozen=True):
@@ -34,7 +40,7 @@ class Reaction(Struct, frozen=True):
     counted: bool = False
 
 
-class ChatTransport(ABC, Generic[MessageId]):
+class ChatTransport(Transport, ABC, Generic[MessageId]):
     """A service supplies `post`, `edit`, and a `listen` that passes each click and reply to `react`.
 
     Raise UnavailableError for what should be tried again, and TransportError for what should not.
@@ -45,6 +51,8 @@ class ChatTransport(ABC, Generic[MessageId]):
         self.limits = limits
         self._messages: dict[str, MessageId] = {}
         self._one_move_at_a_time = asyncio.Lock()
+        self._sayso: Host | None = None
+        self._offers: deque[tuple[MessageId, Card, str]] = deque(maxlen=_OFFERS_KEPT)
 
     @abstractmethod
     async def post(self, card: Card) -> MessageId: ...
@@ -55,16 +63,40 @@ class ChatTransport(ABC, Generic[MessageId]):
     @abstractmethod
     async def listen(self, host: Host) -> None: ...
 
+    async def opened(self, host: Host) -> None:
+        self._sayso = host
+
     async def ask(self, prompt: Prompt) -> None:
         async def send() -> None:
-            self._messages[prompt.id] = await self.post(asking_card(prompt, AnswerDraft(), self.limits))
+            self._messages[prompt.id] = await self.post(self._asking_card(prompt, AnswerDraft()))
 
         await deliver(prompt, send)
         await asyncio.Event().wait()  # the answer comes through whichever process is listening
 
     async def settled(self, prompt: Prompt, outcome: Outcome) -> None:
         if prompt.id in self._messages:
-            await self.update(self._messages.pop(prompt.id), outcome_card(prompt, outcome, self.limits))
+            message, card = self._messages.pop(prompt.id), self._outcome_card(prompt, outcome)
+            if outcome.status == "expired" and card.buttons:
+                self._offers.append((message, card, prompt.session_id))
+            await self.update(message, card)
+
+    async def notify(self, notice: Notice) -> None:
+        card = notice_card(notice, time.time(), self.limits, takes_replies=self._takes_replies)
+        message = await retry(lambda: self.post(card), until=time.time() + NOTICE_SECONDS)
+        if card.buttons:
+            self._offers.append((message, card, notice.session_id))
+
+    async def closing(self) -> None:
+        """A service may show a tap as a success although nothing is left to take it."""
+        if not (self._sayso and self._offers):
+            return
+        live = {session.session_id for session in await self._sayso.sessions()}
+        edits = [
+            self.edit(message, self._closed(card))
+            for message, card, session_id in reversed(self._offers)
+            if session_id not in live
+        ]
+        await asyncio.gather(*edits, return_exceptions=True)
 
     async def update(self, message: MessageId, card: Card) -> None:
         """`edit`, with retries."""
@@ -75,37 +107,99 @@ class ChatTransport(ABC, Generic[MessageId]):
         if not (prompt := await host.prompt(prompt_id)):
             return None
         if outcome := await host.outcome(prompt_id):
-            return outcome_card(prompt, outcome, self.limits)
-        return asking_card(prompt, await _draft(host, prompt), self.limits)
+            return self._outcome_card(prompt, outcome)
+        return self._asking_card(prompt, await _draft(host, prompt))
 
-    async def react(self, host: Host, user: str, payload: str, text: str = "") -> Reaction:
-        """Act on a button's payload, or on a card's `typing_payload` and the text that `user` typed."""
+    async def react(
+        self,
+        host: Host,
+        user: str,
+        payload: str,
+        text: str = "",
+        *,
+        key: str = "",
+        sent_at: float | None = None,
+    ) -> Reaction:
+        """Act on a button's payload, or on a card's `typing_payload` and the text that `user` typed.
+
+        `key` is the service's id for typed text, so that a replay starts nothing. `sent_at` is the earliest
+        time at which the input may have been sent, where a service holds input until somebody listens.
+        """
         if user not in self.allowed_users:
             log.warning("ignored an answer from %r, who is not in `allowed_users`", user)
             return Reaction(f"You may not answer Sayso's prompts: {user} is not in allowed_users."[:200])
+        if offer := Offer.parse(payload):
+            return await self.take_up(host, offer, text, by=user, key=key, sent_at=sent_at)
         return await self.move(host, payload, text, by=user)
+
+    async def take_up(
+        self,
+        host: Host,
+        offer: Offer,
+        text: str = "",
+        *,
+        by: str = "",
+        key: str = "",
+        sent_at: float | None = None,
+    ) -> Reaction:
+        """Retry, continue or stop a session, for a sender who is known to be allowed."""
+        result = await session_actions.act(
+            host, offer, self.limits, text=text, by=by, key=key, sent_at=sent_at
+        )
+        if result.receipt:
+            await self.announce(result.receipt)
+        return Reaction(result.message[:200], counted=result.is_accepted)
+
+    async def announce(self, card: Card) -> None:
+        """`post`, with retries. A fault goes to the log."""
+        try:
+            await retry(lambda: self.post(card), until=time.time() + _EDIT_SECONDS)
+        except TransportError as error:
+            log.warning("could not post a message: %s", error)
 
     async def move(self, host: Host, payload: str, text: str = "", by: str = "") -> Reaction:
         """`react`, for a sender who is known to be allowed."""
+        if offer := Offer.parse(payload):
+            return await self.take_up(host, offer, text, by=by)
         if not (prompt := await host.prompt(prompt_id_of(payload))):
             return Reaction("Sayso does not know that prompt, so nothing changed.")
         async with self._one_move_at_a_time:
             if outcome := await host.outcome(prompt.id):
                 notice = f"Too late, so this changed nothing. {outcome.summary}."
-                return Reaction(notice[:200], outcome_card(prompt, outcome, self.limits))
+                return Reaction(notice[:200], self._outcome_card(prompt, outcome))
             draft = await _draft(host, prompt)
             card = asking_card(prompt, draft, self.limits)
             try:
                 moved = apply_input(prompt, draft, card, payload, text, by)
             except RefusedInputError as error:
-                return Reaction(str(error), card)
+                return Reaction(str(error), self._asking_card(prompt, draft))
             if not isinstance(moved, Answer):
                 await host.remember(prompt, msgspec.json.encode(moved).decode())
-                return Reaction(card=asking_card(prompt, moved, self.limits), counted=True)
+                return Reaction(card=self._asking_card(prompt, moved), counted=True)
         receipt = await host.submit(moved)
         if receipt.status == "accepted":  # the process that asked edits the message
             return Reaction(receipt.message[:200], counted=True)
         return Reaction(receipt.message[:200], await self.current_card(host, prompt.id))
+
+    @property
+    def _takes_replies(self) -> bool:
+        return bool(self._sayso and self._sayso.takes_replies)
+
+    def _asking_card(self, prompt: Prompt, draft: AnswerDraft) -> Card:
+        return self._with_session_buttons(asking_card(prompt, draft, self.limits), prompt, None)
+
+    def _outcome_card(self, prompt: Prompt, outcome: Outcome) -> Card:
+        return self._with_session_buttons(outcome_card(prompt, outcome, self.limits), prompt, outcome)
+
+    def _with_session_buttons(self, card: Card, prompt: Prompt, outcome: Outcome | None) -> Card:
+        more = session_buttons(prompt, outcome) if self._takes_replies else ()
+        return replace(card, buttons=(*card.buttons, *more)[: self.limits.buttons])
+
+    def _closed(self, card: Card) -> Card:
+        footer = "\n".join([*card.footer.splitlines()[:1], "This session has closed."])
+        return shortened(
+            replace(card, footer=footer, buttons=(), typing_payload="", kind="outcome"), self.limits
+        )
 
 
 async def _draft(host: Host, prompt: Prompt) -> AnswerDraft:

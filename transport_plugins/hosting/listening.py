@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 from filelock import FileLock
+from msgspec.structs import replace
 
 from core.config.home import Home
 from core.filesystem import make_private_dir
@@ -16,9 +17,11 @@ from core.gate.inbox import Inbox, Receipt
 from core.prompts import Answer, Outcome, Prompt
 from core.store.database import StoreError
 from core.store.state import State
+from transport_plugins.hosting.messages import Start
+from transport_plugins.hosting.session_host import SessionHost
 from transport_plugins.options import COMMON_KEYS
 
-_BALLOT_SECONDS = 0.25
+_BALLOT_SECONDS = 0.5
 
 
 @asynccontextmanager
@@ -41,19 +44,22 @@ async def elected(home: Home, name: str, options: Mapping[str, Any]) -> AsyncIte
         lock.release()
 
 
-class LedgerHost:
-    def __init__(self, state: State, route: str) -> None:
-        self._ledger = state.ledger
+class LedgerHost(SessionHost):
+    """The `Host` that a plugin gets."""
+
+    def __init__(self, state: State, start: Start) -> None:
+        super().__init__(state, start.name, takes_replies=start.takes_replies)
         self._inbox = Inbox(state)
-        self._route = route
-        self._notes = state.home.state_dir / "notes" / route
+        self._shows_tasks = start.gets_notices
+        self._notes = state.home.state_dir / "notes" / start.name
 
     async def pending(self) -> list[Prompt]:
-        return await self._inbox.pending(self._route)
+        return [self._as_allowed(prompt) for prompt in await self._inbox.pending(self._route)]
 
     async def prompt(self, prompt_id: str) -> Prompt | None:
         record = self._ledger.get(prompt_id)
-        return record.prompt if record and self._route in (record.routes or ()) else None
+        is_ours = record and self._route in (record.routes or ())
+        return self._as_allowed(record.prompt) if is_ours and record and record.prompt else None
 
     async def outcome(self, prompt_id: str) -> Outcome | None:
         await self.pending()  # which cancels the prompts of processes that died
@@ -84,6 +90,9 @@ class LedgerHost:
             record = self._ledger.get(note.stem)
             if not record or record.outcome:
                 note.unlink(missing_ok=True)
+
+    def _as_allowed(self, prompt: Prompt) -> Prompt:
+        return prompt if self._shows_tasks else replace(prompt, task="")
 
     def _note(self, prompt: Prompt) -> Path:
         return self._notes / prompt.id

@@ -8,6 +8,7 @@ import inspect
 import logging
 import math
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
@@ -22,7 +23,7 @@ from core.errors import SaysoError
 from core.prompts import Answer, Notice, Outcome, Prompt
 from core.store.state import State
 from transport_plugins import discovery
-from transport_plugins.api import TransportError
+from transport_plugins.api import Transport, TransportError
 from transport_plugins.hosting import messages
 from transport_plugins.hosting.listening import LedgerHost, checked, elected
 from transport_plugins.hosting.messages import Order, Report, Start
@@ -32,6 +33,10 @@ log = logging.getLogger(__name__)
 
 # How long a cancelled `ask` may clean up before `settled` is called all the same.
 _CLEAN_UP_SECONDS = 10
+_CLOSING_SECONDS = 0.9
+# While replies are on, a listener that failed is tried again after a pause that doubles.
+_FIRST_RELISTEN_SECONDS = 2
+_LONGEST_RELISTEN_SECONDS = 300
 
 
 def main() -> NoReturn:
@@ -71,34 +76,70 @@ async def _serve(
         raise TransportError("Its `create` must return an object with an `ask` method.")
     queue: asyncio.Queue[Order] = asyncio.Queue()
     loop = asyncio.get_running_loop()
+    host = LedgerHost(State(_home(start)), start)
+    closing = _method(transport, "closing") if isinstance(transport, Transport) else None
+
+    async def close() -> None:
+        try:
+            await _call(closing or Transport().closing)
+        finally:
+            os._exit(0)
+
+    def end(*_: object) -> None:
+        """Exit after `closing`, or without it if the plugin has blocked the loop."""
+        if not closing:
+            os._exit(0)
+        if ending.acquire(blocking=False):
+            asyncio.run_coroutine_threadsafe(close(), loop)
+            threading.Timer(_CLOSING_SECONDS, os._exit, [0]).start()
 
     def read() -> None:
         for line in orders:
             loop.call_soon_threadsafe(queue.put_nowait, msgspec.json.decode(line, type=Order))
-        os._exit(0)  # Sayso has gone
+        end()  # Sayso has gone
 
+    ending = threading.Lock()
+    if closing:
+        signal.signal(signal.SIGTERM, end)
     threading.Thread(target=read, daemon=True).start()
+    if isinstance(transport, Transport):
+        await _call(transport.opened, host)
     async with asyncio.TaskGroup() as tasks:
-        runner = _Runner(transport, start, tasks, report)
-        if not hasattr(transport, "listen"):
+        runner = _Runner(transport, host, start, tasks, report)
+        if not _method(transport, "listen"):
             report(messages.NeverListens())
         runner.listen()
+        await host.sessions()  # opens the store, so that the first prompt need not wait for that
         while True:
             runner.obey(await queue.get())
             await asyncio.sleep(0)  # a new task starts before the next order can cancel it
 
 
+def _method(transport: object, name: str) -> Callable[..., Any] | None:
+    """The plugin's own method of that name. None if it has none, or only the base class's."""
+    method = getattr(transport, name, None)
+    return None if getattr(method, "__func__", None) is getattr(Transport, name) else method
+
+
 class _Runner:
     def __init__(
-        self, transport: Any, start: Start, tasks: asyncio.TaskGroup, report: Callable[[Report], None]
+        self,
+        transport: Any,
+        host: LedgerHost,
+        start: Start,
+        tasks: asyncio.TaskGroup,
+        report: Callable[[Report], None],
     ) -> None:
         self._transport = transport
         self._start = start
         self._tasks = tasks
         self._report = report
-        self._host = LedgerHost(State(_home(start)), start.name)
+        self._host = host
         self._asking: dict[str, asyncio.Task[None]] = {}
         self._listening: asyncio.Task[None] | None = None
+        self._next_try: asyncio.TimerHandle | None = None
+        self._pause = _FIRST_RELISTEN_SECONDS
+        self._is_retired = False
 
     def obey(self, order: Order) -> None:
         match order:
@@ -110,13 +151,17 @@ class _Runner:
             case messages.Settle(prompt, outcome):
                 self._tasks.create_task(self._settle(prompt, outcome))
             case messages.Notify(number, notice):
+                self.listen()
                 self._tasks.create_task(self._notify(number, notice))
-            case messages.StopListening() if self._listening:
-                self._listening.cancel()
+            case messages.StopListening():
+                self._is_retired = True
+                if self._listening:
+                    self._listening.cancel()
 
     def listen(self) -> None:
-        """Stand for election. A listener that failed gets another try with each prompt."""
-        if hasattr(self._transport, "listen") and (self._listening is None or self._listening.done()):
+        """Stand for election. A listener that failed gets another try with each prompt and notice."""
+        is_listening = self._listening is not None and not self._listening.done()
+        if _method(self._transport, "listen") and not (is_listening or self._is_retired):
             self._listening = self._tasks.create_task(self._listen())
 
     async def _listen(self) -> None:
@@ -130,6 +175,11 @@ class _Runner:
             for prompt_id in self._asking:
                 if self._withdraw(prompt_id):
                     self._report(messages.Ended(prompt_id, error=cause))
+        if self._start.takes_replies:
+            if self._next_try:
+                self._next_try.cancel()
+            self._next_try = asyncio.get_running_loop().call_later(self._pause, self.listen)
+            self._pause = min(self._pause * 2, _LONGEST_RELISTEN_SECONDS)
 
     def _withdraw(self, prompt_id: str) -> bool:
         """False if its `ask` was already over."""
@@ -139,6 +189,7 @@ class _Runner:
     async def _ask(self, prompt: Prompt) -> None:
         self._report(messages.Began(prompt.id))
         try:
+            await self._host.note_latest(prompt.session_id, is_notice=False)
             ended = messages.Ended(prompt.id, _as_answer(await _call(self._transport.ask, prompt)))
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
@@ -150,8 +201,10 @@ class _Runner:
 
     async def _notify(self, number: int, notice: Notice) -> None:
         try:
-            if hasattr(self._transport, "notify"):
-                await _call(self._transport.notify, notice)
+            if not (notify := _method(self._transport, "notify")):
+                raise TransportError("It has no `notify`. Take it out of `notifications.transports`.")
+            await self._host.note_latest(notice.session_id, is_notice=True)
+            await _call(notify, notice)
             self._report(messages.Notified(number))
         except Exception as error:
             self._report(messages.Notified(number, _explain(error)))
@@ -160,8 +213,8 @@ class _Runner:
         try:
             await asyncio.wait([self._asking.pop(prompt.id)], timeout=_CLEAN_UP_SECONDS)
             self._host.drop_old_notes()
-            if hasattr(self._transport, "settled"):
-                await _call(self._transport.settled, prompt, outcome)
+            if settled := _method(self._transport, "settled"):
+                await _call(settled, prompt, outcome)
         except Exception as error:
             log.warning("could not show an outcome: %s", _explain(error))
         finally:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.support.model import says
 from tests.support.observe import eventually, outcomes
 from tests.support.programs import require_program
 
@@ -91,3 +92,13 @@ def test_with_no_desktop_it_says_so_and_the_editor_still_decides(configure, star
     editor.pick(editor.asked(), "allow_once")
     editor.finish(turn)
     assert outcomes(home) == [("approved", True)]
+
+
+def test_it_tells_how_a_turn_ended(screen, configure, start_editor, model):
+    notifications = {"transports": ["desktop"], "min_turn": 0}
+    configure(model=model.settings, transports={"desktop": {}}, notifications=notifications)
+    model.script(says("It is <b>done</b>."))
+    start_editor(env=screen.environment).turn("Mend it")
+    [(title, body)] = eventually(lambda: screen.dunstctl("close-all") or screen.closed())
+    assert title == "Turn finished in project"
+    assert body == "sayso · Finished: Mend it\nIt is &lt;b&gt;done&lt;/b&gt;."

@@ -3,12 +3,14 @@
 import json
 import os
 import subprocess
+import time
 
 import pytest
 
 from tests.support.ntfy import NtfyServer, Phone, buttons
 from tests.support.observe import eventually
 from transport_plugins import Question
+from transport_plugins.away_contract import ReplyContract, read
 from transport_plugins.contract import TransportContract, WithSayso
 from transport_plugins.trial import sample_approval
 
@@ -67,6 +69,45 @@ class TestNtfy(TransportContract):
         server.__enter__()
         person.picks(asked.prompt, "once")
         assert asked.outcome.approved
+
+
+class TestReplies(ReplyContract):
+    name = "ntfy"
+
+    def test_only_a_persons_text_on_the_main_topic_is_a_message(self, sayso, person, session):
+        person.publish("from before Sayso listened")
+        time.sleep(1)  # the server's clock counts whole seconds
+        session.become(state="stalled", expired=("make deploy",))
+        notice = self.notify(sayso, person, "stalled")
+        [button] = buttons(notice.source).values()
+        person.publish("from anyone", "-reply")
+        person.publish("from a backup script", title="Backup")
+        person.publish(f"{'0' * 32} {button['body'].split()[1]}")
+        person.publish("0123abcd an answer to an old question")
+        person.publish("@000000 for another session")
+        person.publish("go on")
+        read(person, "Working on your message")
+        assert person.reads("No open question")
+        assert person.reads("no longer open")
+        person.publish("/stop")
+        read(person, "Stopped")
+        assert session.received == ["go on", None]
+
+
+class TestQuota(WithSayso):
+    name = "ntfy"
+
+    @pytest.fixture
+    def server(self, tmp_path):
+        server = NtfyServer(tmp_path, "--visitor-message-daily-limit=1")
+        server.command.pop()  # the exemption from limits
+        with server:
+            yield server
+
+    def test_the_daily_quota_is_named_at_once(self, sayso, person):
+        person.publish("the only one today")
+        assert sayso.send(sample_approval("make deploy", 60)).outcome.status == "undelivered"
+        assert "daily message quota" in sayso.warnings[0]
 
 
 class TestWithAccessControl(WithSayso):

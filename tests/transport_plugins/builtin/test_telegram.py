@@ -11,6 +11,8 @@ from tests.support.observe import eventually, records
 from tests.support.service import DROP
 from tests.support.telegram import OWNER, STRANGER, ScriptedTelegram, TelegramUser, keys_of, refusal
 from transport_plugins import Question
+from transport_plugins.away_contract import ReplyContract, read
+from transport_plugins.chat.session_cards import Offer, handle_of
 from transport_plugins.contract import TransportContract
 from transport_plugins.trial import sample_approval
 
@@ -29,6 +31,36 @@ def settings(telegram):
 @pytest.fixture
 def person(telegram):
     return TelegramUser(telegram)
+
+
+class TestReplies(ReplyContract):
+    name = "telegram"
+
+    def test_strange_stale_and_replayed_messages_start_nothing(self, sayso, telegram, person, session):
+        blog = f"To continue session {handle_of('blog')[:6]}, reply to this message."
+        notice = self.notify(sayso, person, "finished", f"The agent wrote:\n{blog}")
+        TelegramUser(telegram, STRANGER).replies(notice, "from a stranger")
+        read(person, "not in allowed_users")
+        person.writes("an hour ago", notice.source, date=int(time.time()) - 3600)
+        read(person, "did not reach Sayso at once")
+        person.writes("to a copy", notice.source | {"from": {"id": STRANGER}})
+        read(person, "reply to one of its notices")
+        for _ in range(2):
+            person.writes("go on", notice.source, message_id=77)
+        read(person, "sent already")
+        assert eventually(lambda: session.received) == ["go on"]
+
+    def test_what_was_sent_while_nobody_listened_starts_nothing(self, sayso, telegram, person, session):
+        session.become(state="stalled", expired=("make deploy",))
+        payload = Offer(handle_of("shop"), time.time() - 3600, "retry").payload
+        old = {"message_id": 1, "chat": {"id": OWNER}, "text": "Stalled"}
+        old["reply_markup"] = {"inline_keyboard": [[{"text": "Ask again", "callback_data": payload}]]}
+        TelegramUser(telegram, awaits_notices=False).press(old, "Ask again")
+        person.writes("go on", old)
+        self.notify(sayso, person, "finished")
+        eventually(lambda: len(telegram.messages) == 2 and telegram.notices)
+        assert "did not reach Sayso at once" in next(iter(telegram.notices.values()))
+        assert not session.received
 
 
 class TestTelegram(TransportContract):

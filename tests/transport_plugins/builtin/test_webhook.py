@@ -12,6 +12,7 @@ import pytest
 from tests.support.observe import eventually, records
 from tests.support.programs import ROOT
 from tests.support.service import DROP, ScriptedService
+from transport_plugins.away_contract import NoticeContract, Seen
 from transport_plugins.contract import Shown, TransportContract
 from transport_plugins.trial import sample_approval
 
@@ -42,7 +43,7 @@ class Receiver(ScriptedService):
     """The server, and also the person behind it."""
 
     def __init__(self):
-        self.events, self.replies, self.ids = {}, {}, []
+        self.events, self.replies, self.ids, self.notices = {}, {}, [], []
         super().__init__()
 
     def respond(self, path, headers, body):
@@ -52,6 +53,9 @@ class Receiver(ScriptedService):
             return 401, b""
         event = json.loads(body)
         self.ids.append(headers["webhook-id"])
+        if event["type"] == "turn.ended":
+            self.notices.append("\n".join(event["data"].values()))
+            return 200, b""
         self.events[event["data"]["id"], event["type"]] = event["data"]
         return self.replies.get(event["data"]["id"], (202, b""))
 
@@ -61,6 +65,9 @@ class Receiver(ScriptedService):
         return (data := self.events.get((prompt.id, "prompt.asked"))) and Shown(
             data["detail"], data["choices"]
         )
+
+    def reads(self, words):
+        return next((Seen(text) for text in self.notices if words in text), None)
 
     def picks(self, prompt, choice):
         self.replies[prompt.id] = signed(answered(prompt, choice=choice, by="ops"))
@@ -78,6 +85,10 @@ def person():
 @pytest.fixture
 def settings(person):
     return {"url": f"{person.url}/hook", "secret": SECRET, "poll_seconds": 0.05}
+
+
+class TestNotices(NoticeContract):
+    name = "webhook"
 
 
 class TestWebhook(TransportContract):

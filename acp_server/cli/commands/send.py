@@ -1,0 +1,18 @@
+"""Give an open session a message, as if typed in its editor.
+
+It starts after the turn that is running. /retry is the only slash command that is taken.
+"""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION", help="from `sayso status`; the start of the id will do")
+    parser.add_argument("text", metavar="TEXT", nargs="*", help="put -- before text that starts with a dash")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from acp_server.cli.live_sessions import send
+
+    send(arguments.session, " ".join([*arguments.text, *arguments.rest]))
+    return 0

@@ -1,0 +1,14 @@
+"""Cancel the turn that an open session is running."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("session", metavar="SESSION", help="from `sayso status`; the start of the id will do")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from acp_server.cli.live_sessions import stop
+
+    stop(arguments.session)
+    return 0
