@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import pytest
+from core.away.board import Board, open_board
 from msgspec.structs import replace
 
-from core.away.board import Board, open_board
 from core.away.sessions import RETRY, LiveSessions
 from core.prompts import Notice, Prompt
 from core.store.live import LiveSession, Message
@@ -93,7 +93,12 @@ class NoticeContract(WithSayso):
         """Send a notice, and wait for the person to see it."""
         title = f"{kind.capitalize()}: task {time.monotonic_ns()}"
         notice = Notice(
-            kind=kind, session_id=session_id, cwd=f"/code/{session_id}", agent="robot", title=title, detail=detail
+            kind=kind,
+            session_id=session_id,
+            cwd=f"/code/{session_id}",
+            agent="robot",
+            title=title,
+            detail=detail,
         )
         sayso.portal.call(sayso.trial.transports.plugin(self.name).notify, notice)
         return read(person, title)
@@ -132,7 +137,9 @@ class ReplyContract(NoticeContract):
         read(person, "sent already")
         assert session.received == [RETRY]
 
-    def test_an_expired_prompt_can_be_asked_again(self, sayso: Sayso, person: Replier, session: StandIn) -> None:
+    def test_an_expired_prompt_can_be_asked_again(
+        self, sayso: Sayso, person: Replier, session: StandIn
+    ) -> None:
         earlier = self.notify(sayso, person, "stalled")
         assert sayso.show(session.prompt("make deploy", 1.5)).outcome.status == "expired"
         expiry = read(person, "Expired")

@@ -131,7 +131,9 @@ class WithSayso:
     def sayso(self, tmp_path: Path, settings: Mapping[str, Any], person: Person) -> Iterator[Sayso]:
         folder = make_private_dir(tmp_path / f"sayso-{os.urandom(4).hex()}")
         home = Home(folder, folder)
-        home.config_file.write_text(escape(json.dumps({"transports": {self.name: settings}} | self.other_config())))
+        home.config_file.write_text(
+            escape(json.dumps({"transports": {self.name: settings}} | self.other_config()))
+        )
         if self.plugin_file:
             shutil.copy(self.plugin_file, make_private_dir(home.plugins_dir) / f"{self.name}.py")
         with start_blocking_portal() as portal, portal.wrap_async_context_manager(open_trial(home)) as trial:

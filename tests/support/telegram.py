@@ -148,7 +148,9 @@ class TelegramUser:
         return self.press(self.original(prompt), next(label for label, c in LABELS.items() if c == choice))
 
     def reads(self, words):
-        shown = [Seen(m["text"], [k["text"] for k in keys_of(m)], m) for m in list(self._service.messages.values())]
+        shown = [
+            Seen(m["text"], [k["text"] for k in keys_of(m)], m) for m in list(self._service.messages.values())
+        ]
         shown = [*map(Seen, list(self._service.notices.values())), *shown]
         return next((seen for seen in reversed(shown) if words in seen.text), None)
 

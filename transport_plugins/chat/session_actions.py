@@ -6,7 +6,7 @@ from typing import NamedTuple
 from core.store.live import LiveSession
 from transport_plugins.api import Host
 from transport_plugins.chat.cards import Card, Limits
-from transport_plugins.chat.session_cards import Action, Offer, handle_of, receipt_card
+from transport_plugins.chat.session_cards import Action, Offer, receipt_card
 
 # Input that waited longer than this at the service starts nothing. It allows for clocks that differ.
 LAPSE_SECONDS = 60

@@ -110,7 +110,7 @@ def _works_or_is_kept(home: Home, name: str) -> bool:
 
 def _turn_notices_on(home: Home, name: str) -> None:
     listed = list(dict.fromkeys([*ConfigFile(home.config_file).current().notifications.transports, name]))
-    print(f"\nYour phone will also hear how each long turn ends, and of each failure.\n")
+    print("\nYour phone will also hear how each long turn ends, and of each failure.\n")
     print(_REPLIES.format(holder=_WHO_HOLDS_IT[name]))
     if len(listed) > 1:
         print(f"Your answer applies to each of: {', '.join(listed)}.")

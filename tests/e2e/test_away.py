@@ -1,0 +1,216 @@
+"""A person who is away, through the real process and the real ntfy server."""
+
+import json
+import shlex
+import sys
+import time
+
+import psutil
+import pytest
+
+from tests.support.editor import title_of
+from tests.support.model import Status, runs, says
+from tests.support.ntfy import NtfyServer, Phone
+from tests.support.observe import eventually, outcomes, records
+from tests.support.programs import sayso
+from transport_plugins.away_contract import read
+
+NOTIFICATIONS = {"transports": ["ntfy"], "min_turn": 0, "replies": True}
+
+
+@pytest.fixture
+def server(tmp_path):
+    with NtfyServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def phone(server):
+    return Phone(server.url, "secret-topic")
+
+
+@pytest.fixture
+def leave(configure, model, server):
+    """Write the config of someone who is away, with that deadline."""
+
+    def write(timeout=60, **notifications):
+        configure(
+            model=model.settings,
+            approvals={"mode": "manual", "timeout": timeout},
+            transports={"ntfy": {"url": server.url, "topic": "secret-topic"}},
+            notifications=NOTIFICATIONS | notifications,
+        )
+
+    return write
+
+
+def statuses():
+    return [json.loads(line) for line in sayso("status", "--json", check=True).stdout.splitlines()]
+
+
+def status_when(state):
+    return eventually(lambda: next((each for each in statuses() if each["state"] == state), None))
+
+
+def plugin_processes(editor):
+    children = psutil.Process(editor.process.pid).children()
+    return [child for child in children if "hosting.runner" in " ".join(child.cmdline())]
+
+
+def stall(editor, model, phone, leave):
+    leave(timeout=1)
+    model.script(runs("touch released"), says("Nobody answered."))
+    editor.turn("Mark the release")
+    leave()
+    return read(phone, "Stalled: Mark the release")
+
+
+def test_a_stalled_job_is_taken_up_and_continued_from_the_phone(leave, start_editor, model, phone, project, home):
+    leave()
+    editor = start_editor()
+    notice = stall(editor, model, phone, leave)
+    assert all(words in notice.text for words in ("Nobody answered.", "touch released", "project", "sayso"))
+    status = status_when("stalled")
+    assert (status["session_id"], status["expired"]) == (editor.session, ["touch released"])
+    assert f"sayso send {editor.session} /retry" in sayso("status").stdout
+
+    model.script(says("It is marked."))
+    phone.taps(notice, "Ask again")
+    asking = read(phone, "Approval needed")
+    assert "Task: Mark the release" in asking.text
+    assert not (project / "released").exists()
+    phone.taps(asking, "Allow once")
+    assert read(phone, "It is marked.").text.startswith("Finished")
+    assert (project / "released").exists()
+    assert records(home)[-1].decided_by == "ntfy"
+
+    status_when("idle")
+    phone.taps(notice, "Ask again")
+    read(phone, "Nothing from then is left")
+    phone.publish("/mode auto")
+    read(phone, "only slash command")
+    model.script(says("The notes are written."))
+    phone.publish("Now write the notes")
+    read(phone, "The notes are written.")
+    assert "Now write the notes" in str(model.requests[-1]["messages"][-1])
+    assert "Now write the notes" in str(editor.updates("user_message_chunk")) + editor.said()
+    assert len(model.requests) == 4  # none of Sayso's own posts came back as a message
+
+
+def test_a_failure_is_announced_and_without_replies_nothing_is_taken(leave, start_editor, model, phone):
+    leave(replies=False, min_turn=600)
+    editor = start_editor()
+    editor.turn("A short one")
+    model.script(Status(402, {"error": {"message": "Out of credit"}}))
+    editor.reply_to(editor.prompt("Mend it"))
+    notice = read(phone, "Failed: Mend it", "Out of credit")
+    assert (notice.buttons, phone.reads("A short one"), phone.reads("To continue")) == ([], None, None)
+    phone.publish("Try again")
+    turn = editor.prompt("/run touch made")
+    phone.taps(read(phone, "Approval needed"), "Deny")  # the listener has passed the text by now
+    editor.finish(turn)
+    assert "Try again" not in str(model.requests)
+
+
+def test_a_turn_is_stopped_from_the_phone(leave, start_editor, model, phone):
+    leave()
+    editor = start_editor()
+    model.script(runs("touch started; sleep 60"))
+    turn = editor.prompt("Build it")
+    phone.taps(read(phone, "Approval needed"), "Allow once")
+    phone.taps(read(phone, "Approved via ntfy"), "Stop")
+    assert editor.finish(turn) == "cancelled"
+    read(phone, "Stopped")
+
+
+def test_replies_outlive_a_crash_of_the_listener_and_the_window_that_had_it(leave, start_editor, model, phone):
+    leave()
+    first, second = start_editor(), start_editor()
+    model.script(says("One is ready."), says("Two is ready."), says("Two has more."))
+    first.turn("One")
+    read(phone, "One is ready.")
+    second.turn("Two")
+    notice = read(phone, "Two is ready.")
+    [crashed] = plugin_processes(second)
+    crashed.kill()
+    crashed.wait()
+    eventually(lambda: plugin_processes(second))
+    first.close()
+    phone.replies(notice, "More")
+    read(phone, "Two has more.")
+
+
+@pytest.mark.parametrize("ending", ["close", "kill"])
+def test_a_window_that_ends_takes_ask_again_back(leave, start_editor, model, phone, ending):
+    leave()
+    editor = start_editor()
+    assert stall(editor, model, phone, leave).buttons == ["Ask again"]
+    editor.close() if ending == "close" else editor.process.kill()
+    assert read(phone, "Stalled", "This session has closed").buttons == []
+    assert statuses() == []
+
+
+def test_a_service_that_is_down_delays_no_turn_and_gets_the_notice_later(leave, start_editor, server, phone):
+    leave()
+    server.__exit__()
+    editor = start_editor()
+    assert editor.turn("Hello") + editor.turn("Again") == "Done.Done."
+    server.__enter__()
+    read(phone, "Finished: Hello")
+
+
+def test_a_run_that_exits_at_once_still_sends_its_notice(leave, phone, project):
+    leave()
+    assert sayso("chat", "-q", "Hello", cwd=project).stdout == "Done.\n"
+    assert phone.reads("Finished: Hello")
+
+
+def test_only_a_transport_that_gets_notices_is_told_the_task(leave, start_editor, model, phone):
+    leave(transports=[])
+    model.script(runs("touch made"))
+    start_editor().prompt("A private plan")
+    assert "Agent: sayso" in read(phone, "Approval needed").text
+    assert "private" not in str(phone.messages())
+
+
+def test_send_waits_behind_the_editors_turn_and_stop_cancels(configure, start_editor, model, home):
+    configure(model=model.settings, approvals={"mode": "manual"})
+    editor = start_editor()
+    model.script(runs("touch first"), says("First is done."), runs("touch second"))
+    turn = editor.prompt("The first thing")
+    asked = editor.asked()
+    assert status_when("waiting")["task"] == "The first thing"
+    assert sayso("send", editor.session[:12], "The", "second", "thing", check=True).stdout.startswith("Queued")
+    assert len(model.requests) == 1
+    editor.pick(asked, "allow_once")
+    assert editor.finish(turn) == "end_turn"
+    assert title_of(editor.asked()) == "touch second"
+    assert sayso("stop", editor.session, check=True).stdout == "The turn was stopped.\n"
+    status_when("idle")
+    assert outcomes(home) == [("approved", True), ("cancelled", False)]
+
+
+def test_the_commands_explain_what_they_refuse(configure, start_editor, model):
+    assert sayso("status", check=True).stdout == "No session is open.\n"
+    configure(model=model.settings)
+    session = start_editor().session
+    status_when("idle")
+    for words, cause in [
+        (("send", "nobody", "hello"), "No live session has"),
+        (("stop", ""), "No live session has"),
+        (("send", session, " "), "empty"),
+        (("send", session, "/run touch made"), "only slash command"),
+        (("send", session, "/retry"), "Nothing is left"),
+    ]:
+        done = sayso(*words)
+        assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (1, True, False), done
+    assert not model.requests
+
+
+def test_an_agents_process_can_neither_send_nor_stop(configure, start_editor, model, project):
+    configure(model=model.settings, approvals={"mode": "manual"})
+    editor = start_editor()
+    (project / "try.sh").write_text(f"sayso send {editor.session} more; sayso stop {editor.session}")
+    model.script(runs("sh try.sh"))
+    editor.turn("Try it", "allow_once")
+    assert model.tool_results()[-1].count("An agent started this process") == 2
