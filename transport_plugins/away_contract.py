@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import pytest
-from core.away.board import Board, open_board
 from msgspec.structs import replace
 
+from core.away.board import Board, open_board
 from core.away.sessions import RETRY, LiveSessions
 from core.prompts import Notice, Prompt
 from core.store.live import LiveSession, Message
@@ -100,7 +100,7 @@ class NoticeContract(WithSayso):
             title=title,
             detail=detail,
         )
-        sayso.portal.call(sayso.trial.transports.plugin(self.name).notify, notice)
+        sayso.portal.call(lambda: sayso.trial.transports.plugin(self.name).notify(notice))
         return read(person, title)
 
     def test_a_notice_names_its_project_and_agent_and_stays_text(self, sayso: Sayso, person: Reader) -> None:

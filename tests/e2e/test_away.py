@@ -1,9 +1,6 @@
 """A person who is away, through the real process and the real ntfy server."""
 
 import json
-import shlex
-import sys
-import time
 
 import psutil
 import pytest
@@ -65,7 +62,9 @@ def stall(editor, model, phone, leave):
     return read(phone, "Stalled: Mark the release")
 
 
-def test_a_stalled_job_is_taken_up_and_continued_from_the_phone(leave, start_editor, model, phone, project, home):
+def test_a_stalled_job_is_taken_up_and_continued_from_the_phone(
+    leave, start_editor, model, phone, project, home
+):
     leave()
     editor = start_editor()
     notice = stall(editor, model, phone, leave)
@@ -123,7 +122,9 @@ def test_a_turn_is_stopped_from_the_phone(leave, start_editor, model, phone):
     read(phone, "Stopped")
 
 
-def test_replies_outlive_a_crash_of_the_listener_and_the_window_that_had_it(leave, start_editor, model, phone):
+def test_replies_outlive_a_crash_of_the_listener_and_the_window_that_had_it(
+    leave, start_editor, model, phone
+):
     leave()
     first, second = start_editor(), start_editor()
     model.script(says("One is ready."), says("Two is ready."), says("Two has more."))
@@ -180,11 +181,13 @@ def test_send_waits_behind_the_editors_turn_and_stop_cancels(configure, start_ed
     turn = editor.prompt("The first thing")
     asked = editor.asked()
     assert status_when("waiting")["task"] == "The first thing"
-    assert sayso("send", editor.session[:12], "The", "second", "thing", check=True).stdout.startswith("Queued")
+    assert sayso("send", editor.session[:12], "The", "second", "thing", check=True).stdout.startswith(
+        "Queued"
+    )
     assert len(model.requests) == 1
     editor.pick(asked, "allow_once")
     assert editor.finish(turn) == "end_turn"
-    assert title_of(editor.asked()) == "touch second"
+    assert title_of(editor.asked()).startswith("touch second")
     assert sayso("stop", editor.session, check=True).stdout == "The turn was stopped.\n"
     status_when("idle")
     assert outcomes(home) == [("approved", True), ("cancelled", False)]

@@ -40,11 +40,11 @@ class _Handler(BaseRequestHandler):
         return b""
 
     def _http(self, head):
-        self.server.asked_for.append(re.match(rb"\w+ (?:http://)?([^:/ ]+)", head)[1].decode())
+        self.server.asked_for.append(re.match(rb"\w+ (?:\w+://)?([^:/ ]+)", head)[1].decode())
         if head.startswith(b"CONNECT"):
             self.request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             return b""
-        return re.sub(rb"http://[^/]+", b"", head, count=1)
+        return re.sub(rb"\w+://[^/]+", b"", head, count=1)
 
 
 def _copy(source, target):
