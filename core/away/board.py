@@ -37,8 +37,9 @@ class Recipient(Protocol):
 async def open_board(state: State) -> AsyncIterator["Board"]:
     with ExitStack() as held:
         async with task_group() as tasks:
-            yield Board(state, tasks, held)
+            yield (board := Board(state, tasks, held))
             tasks.cancel_scope.cancel()
+        await board.withdraw_all()
 
 
 class Board:
@@ -69,6 +70,12 @@ class Board:
     def refresh(self) -> None:
         """Have every changed status published soon."""
         self._news.set()
+
+    async def withdraw_all(self) -> None:
+        """Show the sessions as closed now. The process lives on for a moment, to send its last notices."""
+        with suppress(StoreError), anyio.move_on_after(1):
+            for session_id in self._published:
+                await self._state.live.withdraw(self._owner, session_id)
 
     async def _run(self) -> None:
         if next_wakeup := self._held.enter_context(wakeup.listening(self._owner)):
