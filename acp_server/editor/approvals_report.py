@@ -13,6 +13,7 @@ _RECENT = 10
 def approvals_report(gate: SessionGate) -> str:
     services = gate.services
     settings, state = gate.settings, services.gate.state
+    stored = state.grants.in_folder(gate.cwd)
     facts = {
         "Mode": "off (`--yolo`)" if services.yolo else settings.approvals.mode,
         "Session mode": gate.mode,
@@ -22,8 +23,14 @@ def approvals_report(gate: SessionGate) -> str:
         "Never run": _listed(settings.approvals.deny),
         "Allowlist": _listed(settings.command_allowlist),
         "Granted for this session": _listed(tuple(grant.label for grant in sorted(gate.grants))),
-        "Granted for good": _listed(tuple(stored.grant.label for stored in state.grants.all())),
+        "Granted for good": _listed(tuple(grant.label for grant in stored if not grant.folder)),
     }
+    if projects := settings.projects_at(gate.cwd):
+        facts["Project"] = _listed(tuple(project.folder for project in projects))
+    if here := tuple(grant.label for grant in stored if grant.folder):
+        facts["Granted for this project"] = _listed(here)
+    folder = settings.grant_folder(gate.cwd)
+    facts['A new "Always allow" applies'] = f"in {code_span(folder)}" if folder else "everywhere"
     recent = list(state.ledger.history(Filter(session_id=gate.id), _RECENT))
     lines = ["**Settings in force**", "", *(f"- {name}: {value}" for name, value in facts.items())]
     lines += ["", "**Recent decisions**", "", *(map(_line, recent) if recent else ["None in this session."])]

@@ -67,7 +67,7 @@ def rewrite(path: Path, change: Callable[[str], str]) -> list[str]:
         raise ConfigError(f"{path} cannot be changed: {error.strerror}.") from None
     before, after = loader.read(file.text, os.environ), loader.read(edited, os.environ)
     notices = [problem.located_in(path) for problem in after.problems]
-    return notices + describe_dropped(path, before.settings.approvals.deny, after.settings.approvals.deny)
+    return notices + describe_dropped(path, before.settings.all_deny_rules, after.settings.all_deny_rules)
 
 
 def typed_value(dotted: str, text: str) -> object:

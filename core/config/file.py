@@ -62,7 +62,7 @@ class ConfigFile:
         """What the person should know about the file as it is now. Each change is reported once."""
         self._refresh()
         notices, self._notices = self._notices, []
-        denied = self._good.approvals.deny if self._good else ()
+        denied = self._good.all_deny_rules if self._good else ()
         notices += describe_dropped(self.path, self._denied_since_notice, denied)
         self._denied_since_notice = dict.fromkeys(denied)
         return notices
@@ -85,11 +85,11 @@ class ConfigFile:
             self._refuse(str(error))
 
     def _adopt(self, file: TextFile) -> None:
-        if not file.text.strip() and self._good and self._good.approvals.deny:
+        if not file.text.strip() and self._good and self._good.all_deny_rules:
             raise ConfigError(f"{self.path} is empty or gone. To drop the deny list, write `deny: []`.")
         reading = loader.read(file.text, os.environ)
         self._good = reading.require_valid(self.path)
-        self._denied_since_notice |= dict.fromkeys(self._good.approvals.deny)
+        self._denied_since_notice |= dict.fromkeys(self._good.all_deny_rules)
         self._notices = [problem.located_in(self.path) for problem in reading.problems]
         if file.escaped:
             self._notices.append(

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from core.config import scalars, schema, tree, variables
 from core.config.errors import ConfigError, Problem, UnreadableError, quoted
 from core.config.schema import Key, Shape
-from core.config.settings import Settings, TransportSettings
+from core.config.settings import ProjectSettings, Settings, TransportSettings
 from core.config.tree import Entry, Mapping, Node, Scalar, Sequence
 from core.time_format import format_duration
 
@@ -76,8 +76,10 @@ class _Reader:
                 return self._transport(node, shape, key)
             if shape.kind == "free":
                 return self._free(node, key)
-            if tree.is_null(node):
+            if tree.is_null(node) and shape.struct is not ProjectSettings:
                 return _ABSENT
+            if shape.struct is ProjectSettings:
+                return self._project(node, shape, key)
             if shape.kind == "list":
                 return self._list(node, shape, key)
             if shape.is_mapping:
@@ -153,6 +155,19 @@ class _Reader:
         options = self._entries(node, shape, key)
         common = {name: options[name] for name in shape.fields if name in options}
         return TransportSettings(**common, options=options, problem=self._unset_by_transport.get(key[1], ""))
+
+    def _project(self, node: Node, shape: Shape, key: Key) -> ProjectSettings:
+        folder = os.path.expanduser(variables.expand(key[-1], self._environ))  # noqa: PTH111
+        if not Path(folder).is_absolute() or "*" in folder:
+            raise ConfigError("A project is one folder. Write its whole path, such as `~/code/shop`.")
+        values = {} if tree.is_null(node) else self._entries(node, shape, key)
+        given = tuple(
+            (section, name)
+            for section in values
+            for name in shape.fields[section].fields
+            if (found := tree.find(node, (section, name))) and not tree.is_null(found)
+        )
+        return ProjectSettings(**values, folder=folder, given=given)
 
     def _free(self, node: Node, key: Key) -> object:
         if isinstance(node, Mapping):

@@ -9,7 +9,7 @@ from msgspec import NODEFAULT, Struct
 from msgspec.structs import replace
 
 from core.config.errors import ConfigError, quoted
-from core.config.settings import Settings, TransportSettings
+from core.config.settings import ProjectSettings, Settings, TransportSettings
 
 # `named` is a mapping whose keys the user picks. `free` is a plugin's own option, which may be anything.
 Kind = Literal["section", "named", "list", "choice", "duration", "delay", "integer", "flag", "text", "free"]
@@ -59,6 +59,11 @@ def find(key: Key) -> Shape | None:
 def split(dotted: str) -> Key:
     """`a.b` as a key. The name of a single value, such as a command under `expect`, may hold dots."""
     key = tuple(dotted.split("."))
+    if key[0] == "projects" and len(key) > 1:
+        # So may a project's folder.
+        ends = (n for n in range(2, len(key)) if find(("projects", "", key[n])))
+        end = next(ends, len(key))
+        key = ("projects", ".".join(key[1:end]), *key[end:])
     for depth in range(1, len(key)):
         shape = find(key[:depth])
         if shape and shape.kind == "named" and shape.other and not shape.other.is_mapping:
@@ -79,7 +84,9 @@ def walk(shape: Shape | None = None, key: Key = ()) -> Iterator[tuple[Key, Shape
     shape = shape or root()
     for name, field in shape.fields.items():
         yield (*key, name), field
-        yield from walk(field, (*key, name))
+        # A project's sections repeat the global ones.
+        if shape.struct is not ProjectSettings:
+            yield from walk(field, (*key, name))
     if shape.other:
         yield from walk(shape.other, (*key, "NAME"))
 

@@ -1,8 +1,11 @@
 """Every setting, with its type, its default and the sentence that explains it."""
 
+import os
+from pathlib import PurePath
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 # Seconds. In the file it may also be written as people do: `5m`, `90 seconds`.
 Duration = Annotated[float, Meta(extra={"duration": True})]
@@ -120,6 +123,36 @@ class TransportSettings(Struct, frozen=True):
     problem: str = ""
 
 
+class ProjectSettings(Struct, frozen=True):
+    command_allowlist: Annotated[tuple[str, ...], about("More globs for commands that run unasked.")] = ()
+    approvals: Annotated[ApprovalSettings, about("Its own `approvals` keys.")] = ApprovalSettings()
+    agent: Annotated[AgentSettings, about("Its own `agent` keys.")] = AgentSettings()
+    sandbox: Annotated[SandboxSettings, about("Its own `sandbox` keys.")] = SandboxSettings()
+    # Set by the loader: the absolute folder, and each section and key that the file gives a value.
+    folder: str = ""
+    given: tuple[tuple[str, str], ...] = ()
+
+    def applied_to(self, settings: "Settings") -> "Settings":
+        """Add this project's lists to those of `settings`, and replace its single values."""
+        changes = {"command_allowlist": _merged(settings.command_allowlist, self.command_allowlist)}
+        for name, key in self.given:
+            section = changes.get(name, getattr(settings, name))
+            value = _merged(getattr(section, key), getattr(getattr(self, name), key))
+            changes[name] = replace(section, **{key: value})
+        return replace(settings, **changes)
+
+
+def _merged(general: Any, specific: Any) -> Any:
+    if isinstance(general, tuple):
+        return tuple(dict.fromkeys(general + specific))
+    return general | specific if isinstance(general, dict) else specific
+
+
+def is_in_folder(path: str, folder: str) -> bool:
+    """Whether `path` is `folder` or below it, once links are followed."""
+    return PurePath(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
 class Settings(Struct, frozen=True):
     model: Annotated[ModelSettings, about("The built-in agent's model.")] = ModelSettings()
     approvals: Annotated[ApprovalSettings, about("When to ask, and for how long.")] = ApprovalSettings()
@@ -135,6 +168,7 @@ class Settings(Struct, frozen=True):
     transports: Annotated[dict[str, TransportSettings], about("Where prompts go, by name.")] = {}
     mcp_servers: Annotated[dict[str, McpServerSettings], about("MCP servers, by name.")] = {}
     language_servers: Annotated[dict[str, LanguageServerSettings], about("Checkers of edits, by name.")] = {}
+    projects: Annotated[dict[str, ProjectSettings], about("Settings for a folder and those below it.")] = {}
     # Set by the loader: the environment variables that hold keys and tokens. Commands do not inherit them.
     secret_variables: frozenset[str] = frozenset()
     # Those of them that transports use. With these a wrapped agent could answer its own prompts.
@@ -145,8 +179,29 @@ class Settings(Struct, frozen=True):
         return self.approvals.timeout if kind == "approval" else self.agent.clarify_timeout
 
     def for_folder(self, cwd: str) -> "Settings":
-        """The settings in force in a folder."""
-        return self
+        """The settings in force in a folder. Of nested projects, the innermost has the last word."""
+        settings = self
+        for project in self.projects_at(cwd):
+            settings = project.applied_to(settings)
+        return settings
+
+    def projects_at(self, cwd: str) -> list[ProjectSettings]:
+        """The projects that hold a folder, the outermost first."""
+        holding = [project for project in self.projects.values() if is_in_folder(cwd, project.folder)]
+        return sorted(holding, key=lambda project: len(os.path.realpath(project.folder)))
+
+    def grant_folder(self, cwd: str) -> str:
+        """The folder that a new "Always allow" in `cwd` is limited to. Empty means everywhere."""
+        if self.for_folder(cwd).approvals.grant_scope == "everywhere":
+            return ""
+        projects = self.projects_at(cwd)
+        return os.path.realpath(projects[-1].folder if projects else cwd)
+
+    @property
+    def all_deny_rules(self) -> tuple[str, ...]:
+        """The global deny rules, and those of each project with its name."""
+        named = ((name, project.approvals.deny) for name, project in self.projects.items())
+        return (*self.approvals.deny, *(f"{rule} (in {name})" for name, rules in named for rule in rules))
 
     def transport(self, name: str) -> TransportSettings:
         return self.transports.get(name, TransportSettings())

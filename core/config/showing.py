@@ -9,7 +9,7 @@ import yaml
 from core.config import schema
 from core.config.errors import ConfigError
 from core.config.schema import Shape
-from core.config.settings import Settings, TransportSettings
+from core.config.settings import ProjectSettings, Settings, TransportSettings
 
 _ON_BY_DEFAULT = {"editor": TransportSettings(), "inbox": TransportSettings()}
 
@@ -35,6 +35,13 @@ def show(settings: Settings, dotted: str = "") -> str:
 
 
 def _data(value: Any, shape: Shape) -> Any:
+    if isinstance(value, ProjectSettings):
+        # Only what it sets: the rest comes from the global settings.
+        own: dict[str, Any] = {"command_allowlist": list(value.command_allowlist)}
+        for section, name in value.given:
+            field = shape.fields[section].fields[name]
+            own.setdefault(section, {})[name] = _data(getattr(getattr(value, section), name), field)
+        return own
     if shape.kind == "section" and value is not None:
         fields = {name: _data(getattr(value, name), field) for name, field in shape.fields.items()}
         return value.options | fields if shape.other else fields

@@ -5,15 +5,15 @@ import shlex
 
 from msgspec.structs import replace
 
-from core.policy import effects, grants
+from core.policy import effects, grants, hosts, scopes
 from core.policy.actions import Command
 from core.policy.deny import denying_glob
 from core.policy.findings import Assessment, Finding, finding_for, most_severe, read_only, secret_read
 from core.policy.patterns import matching_rules
 from core.policy.read_only import READERS, as_reading
 from core.policy.rules import hardline, places
-from core.policy.rules.variables import is_harmless_to_set
-from core.policy.shell.calls import Access, Arg, Call, significant_variables
+from core.policy.rules.variables import is_harmless_assignment
+from core.policy.shell.calls import Access, Analysis, Arg, Call, significant_variables
 from core.policy.shell.disk import Disk, normalise
 from core.policy.shell.limits import LimitError
 from core.policy.shell.streams import prints_secrets
@@ -37,6 +37,7 @@ def assess_command(command: Command, context: PolicyContext, disk: Disk) -> Asse
         )
     findings = [finding for call in _distinct(analysis.calls) if (finding := _assess_call(call, disk))]
     findings += filter(None, (_assess_access(access, disk) for access in analysis.accesses))
+    findings += _passed_on(analysis, disk)
     if analysis.has_fork_bomb:
         findings.append(finding_for(hardline.FORK_BOMB, summary))
     if disk.gave_up:
@@ -56,6 +57,13 @@ def assess_command(command: Command, context: PolicyContext, disk: Disk) -> Asse
     )
 
 
+def _passed_on(analysis: Analysis, disk: Disk) -> list[Finding]:
+    """The dangers in what unknown programs may pass on. A guess counts against a command, never for it."""
+    findings = [_assess_call(call, disk) for call in _distinct(analysis.guessed_calls)]
+    findings += (_assess_access(access, disk) for access in analysis.guessed_accesses)
+    return [replace(each, spellings=()) for each in findings if each and each.risk == "dangerous"]
+
+
 def _distinct(calls: list[Call]) -> list[Call]:
     """Drop repeated calls, which loops and long scripts are full of."""
 
@@ -71,7 +79,7 @@ def _distinct(calls: list[Call]) -> list[Call]:
 def _assess_call(call: Call, disk: Disk) -> Finding | None:
     """The finding for one call. None for a wrapper or runner: the call that it starts stands for both."""
     if not call.args:
-        return _assess_assignment(call)
+        return _assess_assignment(call, disk)
     if call.role in ("wrapper", "runner"):
         return None
     text = _written(call)
@@ -89,6 +97,8 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
             call, text, disk, writes_outside=writes_outside
         )
         finding = replace(finding, writes_outside=writes_outside)
+        if call.program in scopes.REQUESTERS:
+            finding = replace(finding, hosts=tuple(hosts.certain_hosts(call) or "?"))
     if not call.args[0].known or call.args[0].glob or "environment" in call.taints:
         finding = replace(finding, needs_person=True)
     if is_resolved:
@@ -123,19 +133,23 @@ def _ordinary(call: Call, text: str, disk: Disk, *, writes_outside: bool) -> Fin
     if is_unusual or writes_outside or significant_variables(call):
         return finding
     grant = grants.for_call(call)
+    finding = replace(finding, stored_keys=grants.stored_keys(call))
     return replace(finding, cover="grant", grant=grant) if grant else finding
 
 
 def _has_output_flag(call: Call) -> bool:
     """Whether it is a git command that only reads, but for a flag."""
-    scope = grants.scope_of(call) or []
+    scope = scopes.short_scope(call) or []
     reader = READERS.get(" ".join(scope))
     return call.program == "git" and reader is not None and reader.shows == "contents"
 
 
-def _assess_assignment(call: Call) -> Finding | None:
+def _assess_assignment(call: Call, disk: Disk) -> Finding | None:
     text = _written(call)
-    if all(is_harmless_to_set(name) and "environment" not in v.taints for name, v in call.variables.items()):
+    if all(
+        is_harmless_assignment(name, disk.inherited) and "environment" not in value.taints
+        for name, value in call.variables.items()
+    ):
         return None
     is_resolved = all(value.known for value in call.variables.values())
     reason = "It sets a variable that may change what later commands do or show."

@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from core.policy import databases
 from core.policy.patterns import ArgumentSummary
-from core.policy.shell.calls import Analysis, Arg, Call
+from core.policy.shell import guesses
+from core.policy.shell.calls import Analysis, Arg, Call, program_name
 from core.policy.shell.options import parse_options
 from core.policy.shell.tokens import Redirect, Token, Word
 
@@ -39,16 +40,32 @@ def denying_glob(globs: Iterable[str], analysis: Analysis) -> str | None:
     prose = {id(arg.word) for call in analysis.calls for arg in _text_arguments(call)}
     pipelines = [each for tokens in analysis.scripts for each in _pipelines(tokens)]
     scripts = {_without_operator_spaces(_render(tokens, prose)) for tokens in (*analysis.scripts, *pipelines)}
-    statements = [statement for call in analysis.calls for statement in databases.statements(call)]
+    statements = [
+        statement
+        for call in (*analysis.calls, *analysis.guessed_calls)
+        for statement in databases.statements(call)
+    ]
+    calls = [*analysis.calls, *analysis.guessed_calls]
     for glob in globs:
         pattern = _normalised(glob)
         if (
             any(matches_glob(script, _without_operator_spaces(pattern)) for script in scripts)
             or denies_statement(glob, statements)
-            or any(_denies_call(pattern, call, prose) for call in analysis.calls if call.args)
+            or any(_denies_call(pattern, call, prose) for call in calls if call.args)
+            or any(_denies_call(pattern, call, prose) for call in _passed_on(pattern, analysis))
         ):
             return glob
     return None
+
+
+def _passed_on(glob: str, analysis: Analysis) -> Iterator[Call]:
+    """The program that a glob names, wherever one that is not understood may pass it on."""
+    program = glob.partition(" ")[0].rstrip("*")
+    for call in analysis.calls:
+        for tail in guesses.tails(call) if any(program in arg.text.lower() for arg in call.args[1:]) else ():
+            args = [*map(Arg, tail[0].text.split()), *tail[1:]]
+            if program_name(args[0].text) == program_name(program):
+                yield Call(args, {}, call.folders, call.stdin)
 
 
 def denies_statement(glob: str, statements: list[str]) -> bool:

@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from core.policy import databases
-from core.policy.rules import dangerous, hardline, places
+from core.policy import databases, scopes
+from core.policy.rules import dangerous, hardline, places, remote
 from core.policy.rules.programs import DELETERS, INTERPRETERS, SENDERS, UPLOADERS
 from core.policy.rules.rule import Rule
 from core.policy.rules.writers import WRITERS
@@ -39,6 +39,8 @@ def rules_for_call(call: Call, disk: Disk) -> Iterator[Rule]:
         yield hardline.OWN_FILES
     if _checks_out_files(call, disk):
         yield dangerous.GIT_DISCARD
+    if scopes.has_destroying_verb(call):
+        yield remote.DESTROYING_VERB
     code = call.code or Arg("")
     taints = call.args[0].taints | code.taints
     if call.program in INTERPRETERS and re.search(r"(?<!\.)\b(?:exec|eval)\b", code.text):

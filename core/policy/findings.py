@@ -27,6 +27,10 @@ class Finding(Struct, frozen=True):
     is_hardline: bool = False
     cover: Cover = "exact"
     grant: Grant | None = None
+    # The keys of wider grants that cover it too, if they were stored when those were offered.
+    stored_keys: tuple[str, ...] = ()
+    # The hosts that a request goes to. One that cannot be told is `?`.
+    hosts: tuple[str, ...] = ()
     # The ways to write it that an entry of `command_allowlist` may match.
     spellings: tuple[str, ...] = ()
     # It changes files outside the workspace.

@@ -1,5 +1,7 @@
 """Standing consent: which parts of an action it already covers, and what more could be granted."""
 
+import re
+from fnmatch import fnmatchcase
 from functools import cached_property
 
 from core.policy import grants
@@ -33,7 +35,9 @@ class GrantMatcher:
         for entry in self._context.settings.command_allowlist:
             if entry == self._assessment.exact_text or self._allows(entry, finding):
                 return f"command_allowlist: {entry}"
-        if finding.grant and finding.grant.key in self._keys:
+        if (finding.grant and finding.grant.key in self._keys) or self._keys.intersection(
+            finding.stored_keys
+        ):
             return "grant"
         return (
             "grant" if self._keys and self._assessment.exact_text and self._exact.key in self._keys else None
@@ -55,7 +59,11 @@ class GrantMatcher:
     def _allows(self, entry: str, finding: Finding) -> bool:
         if not any(matches_glob(spelling, entry) for spelling in finding.spellings):
             return False
-        if finding.risk != "dangerous" or entry in finding.spellings:
+        if entry in finding.spellings:
+            return True
+        if not _keeps_to_hosts(entry, finding.hosts):
+            return False
+        if finding.risk != "dangerous":
             return True
         # A wildcard never stands for the danger: it takes `git push -f *`, not `git *`, to force a push.
         return not finding.writes_outside and finding.rule in self._rules_of(entry)
@@ -65,3 +73,9 @@ class GrantMatcher:
             spelled = assess(Command(entry.replace(" *", " x").replace("*", "")), self._context)
             self._entry_rules[entry] = {finding.rule for finding in spelled.findings}
         return self._entry_rules[entry]
+
+
+def _keeps_to_hosts(entry: str, hosts: tuple[str, ...]) -> bool:
+    """In an entry that names a host, such as `curl http://localhost*`, no wildcard stands for another."""
+    named = re.findall(r"://([\w.*-]*\w)", entry) or re.findall(r"localhost|127\.0\.0\.1", entry)
+    return not named or all(any(fnmatchcase(host, each.lower()) for each in named) for host in hosts)

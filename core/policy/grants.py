@@ -2,14 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 
+from core.policy import scopes
 from core.policy.hosts import host_of
-from core.policy.rules.programs import (
-    OPEN_ENDED,
-    OPEN_ENDED_SUBCOMMANDS,
-    SUBCOMMAND_GROUPS,
-    WITHOUT_SUBCOMMANDS,
-)
 from core.policy.shell.calls import Call
 from core.policy.verdicts import Grant
 from core.redaction import redact
@@ -17,9 +13,6 @@ from core.text import one_line, valid_unicode, visible
 
 _PREVIEW = 120
 _MAX_SCOPE_LENGTH = 60
-# Switches that are common before a subcommand. Any other flag there may take the next word as its value.
-_QUIET_FLAGS = ("--no-pager", "-q", "--quiet", "-s", "--silent")
-
 # For a session only. It covers what `accept_edits` does.
 ALL_EDITS = Grant("edits:workspace", "all edits in the workspace")
 
@@ -46,48 +39,45 @@ def for_tool(server: str, tool: str) -> Grant | None:
 
 
 def for_call(call: Call) -> Grant | None:
-    """The grant for a program and its subcommand. None if only the exact command can be granted."""
-    words = scope_of(call)
-    if words is None:
-        return None
-    inner, wrapper = call, call.wrapper
-    while wrapper:
-        if wrapper.role == "runner":
-            words = [arg.text for arg in wrapper.args[: -len(inner.args)] if arg.text[:1] != "-"] + words
-        inner, wrapper = wrapper, wrapper.wrapper
-    scope = " ".join(words)
-    is_legible = len(scope) <= _MAX_SCOPE_LENGTH and all(
-        re.fullmatch(r"[\w@./:+-]+", w, re.ASCII) for w in words
-    )
-    return _plain(Grant(f"command:{scope}", scope)) if is_legible else None
+    """The grant for a program and its verb. None if only the exact command can be granted."""
+    is_short = scopes.has_short_scope(call.program)
+    return _for_scope("command" if is_short else "verb", call, scopes.scope_of(call))
 
 
-def scope_of(call: Call) -> list[str] | None:
-    """The program and its subcommand. None if they do not narrow down what it does."""
-    program = call.program
-    words = [arg.text for arg in call.args]
-    if program in OPEN_ENDED or call.role == "launcher":
-        return None
-    scope, rest = words[:1], [word for word in words[1:] if word not in _QUIET_FLAGS]
-    if program in WITHOUT_SUBCOMMANDS or not rest:
-        return scope
-    if program == "git" and rest[0] == "-C":
-        rest = rest[2:] or rest
-    groups = SUBCOMMAND_GROUPS.get(program, "").split()
-    subcommand = rest[: 2 if rest[0] in groups or "*" in groups else 1]
-    if rest[0] in OPEN_ENDED_SUBCOMMANDS.get(program, "").split():
-        return None
-    if any(word.startswith("-") for word in subcommand):
-        # A flag stands where the subcommand would. With no operand after it, there is none.
-        start = 0 if subcommand[0].startswith("-") else 1
-        return scope + rest[:start] if all(word.startswith("-") for word in rest[start:]) else None
-    return scope + subcommand
+def stored_keys(call: Call) -> tuple[str, ...]:
+    """The keys of wider grants that cover a call. These are no longer offered, but stored ones still hold."""
+    layers = [call, *(each for each in _runners(call) if each.program in ("rtk", "mise"))]
+    found = (_for_scope("command", layer, scopes.short_scope(layer)) for layer in layers)
+    return tuple(grant.key for grant in found if grant)
 
 
 def scope_of_grant(grant: Grant) -> tuple[str, str]:
     """Its kind (`command`, `exact`, `edit`, `fetch` or `mcp`), and what it covers."""
     kind, _, scope = grant.key.partition(":")
-    return kind, scope.partition(":")[2] if kind == "exact" else scope
+    return "command" if kind == "verb" else kind, scope.partition(":")[2] if kind == "exact" else scope
+
+
+def _for_scope(kind: str, call: Call, words: list[str] | None) -> Grant | None:
+    if words is None:
+        return None
+    inner, wrapper = call, call.wrapper
+    while wrapper:
+        if wrapper.role == "runner":
+            own = [arg.text for arg in wrapper.args[: -len(inner.args)] if arg.text[:1] != "-"]
+            words = [*own, *(["-m"] if wrapper.program in ("python", "pypy") else []), *words]
+        inner, wrapper = wrapper, wrapper.wrapper
+    scope = " ".join(words)
+    is_legible = len(scope) <= _MAX_SCOPE_LENGTH and all(
+        re.fullmatch(r"[\w@./:+\[\]-]+", w, re.ASCII) for w in words
+    )
+    return _plain(Grant(f"{kind}:{scope}", scope)) if is_legible else None
+
+
+def _runners(call: Call) -> Iterator[Call]:
+    while call.wrapper:
+        call = call.wrapper
+        if call.role == "runner":
+            yield call
 
 
 def _plain(grant: Grant) -> Grant | None:

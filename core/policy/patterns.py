@@ -5,14 +5,14 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from core.policy.rules import dangerous, hardline, machine, remote
-from core.policy.rules.programs import LEADING_FLAGS
+from core.policy.rules.programs import LEADING_FLAGS, VALUED_LETTERS
 from core.policy.rules.rule import Rule
 from core.policy.shell.calls import Call
 from core.policy.shell.options import parse_options
 
 # Every rule that has examples, the most severe first.
 HARDLINE = hardline.RULES
-DANGEROUS = (*dangerous.RULES, *remote.RULES, *machine.RULES)
+DANGEROUS = (*dangerous.RULES, *remote.RULES, *machine.RULES, remote.DESTROYING_VERB)
 
 _MAX_SKIPPED = 16
 
@@ -34,12 +34,21 @@ class ArgumentSummary:
             is_flag = text.startswith("-") and len(text) > 1 and "--" not in self.flags
             if is_flag:
                 self.flags |= {text, text.partition("=")[0]}
-                self.letters.update("" if text.startswith("--") else text[1:])
+                self.letters.update("" if text.startswith("--") else self._cluster(call.program, text))
             elif not (text.startswith("+") and call.program in ("cargo", "rustup")):
                 if follows_flag:
                     self._maybe_values.add(len(self.operands))
                 self.operands.append(text.lower())
             follows_flag = is_flag and "=" not in text and text != "--"
+
+    def _cluster(self, program: str, text: str) -> str:
+        """The letters of `-qbfix` that are flags: `fix` is the value of `-b`."""
+        valued = VALUED_LETTERS.get(" ".join([program, *self.operands[:1]]), "")
+        end = next((n for n, letter in enumerate(text) if letter in valued), len(text))
+        return text[1 : end + 1]
+
+    def may_be_value(self, index: int) -> bool:
+        return index in self._maybe_values
 
     def subcommand_places(self, start: int = 0) -> Iterator[int]:
         """Where among the operands the next subcommand may be."""

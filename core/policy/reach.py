@@ -13,7 +13,7 @@ from core.policy.read_only import as_reading, asks_version
 from core.policy.repositories import Repository
 from core.policy.rules import places, reach
 from core.policy.rules.programs import DELETERS, GIT_FLAGS
-from core.policy.rules.variables import sounds_secret
+from core.policy.rules.variables import is_harmless_assignment, sounds_secret
 from core.policy.shell.calls import Access, Analysis, Arg, Call, significant_variables
 from core.policy.shell.disk import Disk, embedded_paths, is_within
 from core.policy.shell.options import parse_options
@@ -130,20 +130,20 @@ class Reacher:
     def _passenger_of(self, call: Call, need: Need) -> str:
         if not call.args:
             # `PATH=. ; git push` changes what the next part runs.
-            harmless = all(name.islower() and not name.endswith("_proxy") for name in call.variables)
+            harmless = all(is_harmless_assignment(name, self._disk.inherited) for name in call.variables)
             return "" if harmless else "the variables that it sets"
         program, name = call.program, code_span(call.args[0].text)
         own_need, only_reads = self._calls[call], as_reading(call, self._disk) is not None
         if need == "network":
             # An install runs the project's own scripts by its nature, and it stays confined.
             is_inert = only_reads or (program in reach.FILE_TOOLS and call.is_standard)
-            is_launcher = call.role in ("wrapper", "runner") or (call.role and _runs_module(call))
+            is_launcher = call.role in ("wrapper", "runner")
             return "" if own_need or is_inert or is_launcher else name
         if not call.is_standard or self._may_come_from_workspace(call):
             return f"{name}, which may come from the workspace"
         if significant_variables(call):
             return f"the variables that it sets for {name}"
-        if call.role == "wrapper":
+        if call.role == "wrapper" or (call.role == "runner" and program in reach.PLAIN_RUNNERS):
             return ""
         if program in ("git", "gh", "glab", "hub", "gt", "jj") and (own_need or only_reads):
             if found := self._with_git(call, only_reads=only_reads):
@@ -187,10 +187,6 @@ class Reacher:
                     if entry.startswith("/"):
                         return False
         return False
-
-
-def _runs_module(call: Call) -> bool:
-    return call.program == "python" and call.code is None
 
 
 def _names_secret_variable(call: Call) -> bool:

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
-from core.config.settings import Settings
+from core.config.settings import ProjectSettings, Settings
 from core.policy.actions import Command
 from core.policy.decide import decide
 from core.policy.patterns import DANGEROUS, HARDLINE
 from core.policy.rules.rule import Rule
 from core.policy.shell.disk import normalise
-from core.policy.verdicts import PolicyContext
+from core.policy.verdicts import Grant, PolicyContext
 
 # The examples must not depend on this machine, so they are decided on an empty disk.
 EXAMPLE_CONTEXT = PolicyContext(
@@ -55,6 +55,27 @@ def check_globs(settings: Settings) -> Iterator[Check]:
         yield Check(f"approvals.deny: {glob}", _malformed(glob))
     for glob in settings.command_allowlist:
         yield Check(f"command_allowlist: {glob}", _malformed(glob) or _never_allows(glob, settings))
+
+
+def check_project(project: ProjectSettings, context: PolicyContext) -> Iterator[Check]:
+    """Check a project's own expectations and globs. `context` has the settings in force there."""
+    settings = context.settings
+    own = replace(settings, approvals=replace(settings.approvals, expect=project.approvals.expect))
+    yield from check_expectations(replace(context, settings=own))
+    for glob in project.approvals.deny:
+        yield Check(f"approvals.deny: {glob}", _malformed(glob))
+    for glob in project.command_allowlist:
+        yield Check(f"command_allowlist: {glob}", _malformed(glob) or _never_allows(glob, settings))
+
+
+def is_wider_than_new(grant: Grant) -> bool:
+    """Whether a stored grant covers commands that would each get a grant of their own today."""
+    if not grant.key.startswith("command:"):
+        return False
+    scope = grant.key.removeprefix("command:")
+    other = Command(f"{scope} other")
+    is_covered = decide(other, replace(EXAMPLE_CONTEXT, grants=frozenset([grant]))).rule == "grant"
+    return is_covered and [each.label for each in decide(other, EXAMPLE_CONTEXT).grants] != [scope]
 
 
 def _malformed(glob: str) -> str:

@@ -5,18 +5,19 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from core.config.settings import is_in_folder
 from core.policy.actions import Command
 from core.policy.decide import decide
 from core.policy.deny import matches_glob
+from core.policy.grants import scope_of_grant
 from core.policy.patterns import DANGEROUS, HARDLINE
+from core.policy.scopes import REQUESTERS
 from core.policy.verdicts import PolicyContext
 from core.redaction import MARK
 
 
 def suggest(approved: list[Command], denied: list[Command], context: PolicyContext) -> Counter[str]:
     """Each entry that would have spared a prompt, with how many. Nothing that was denied would match one."""
-    asking = replace(context.settings.approvals, mode="manual")
-    context = replace(context, settings=replace(context.settings, approvals=asking))
     counts: Counter[str] = Counter()
     for command, times in Counter(approved).items():
         counts.update(dict.fromkeys(_entries(command, context), times))
@@ -27,15 +28,24 @@ def suggest(approved: list[Command], denied: list[Command], context: PolicyConte
 
 
 def _entries(command: Command, context: PolicyContext) -> Iterator[str]:
-    decision = decide(Command(command.text), replace(context, cwd=command.cwd or context.cwd))
+    cwd = command.cwd or context.cwd
+    settings = context.settings.for_folder(cwd)
+    settings = replace(settings, approvals=replace(settings.approvals, mode="manual"))
+    grants = frozenset(each for each in context.grants if not each.folder or is_in_folder(cwd, each.folder))
+    decision = decide(Command(command.text), replace(context, cwd=cwd, settings=settings, grants=grants))
     if decision.risk == "dangerous" or any(part.rule == "secret" for part in decision.parts):
         return
-    wide = [f"{grant.label} *" for grant in decision.grants if grant.key.startswith("command:")]
+    wide = [_entry(scope) for kind, scope in map(scope_of_grant, decision.grants) if kind == "command"]
     yield from _covering([entry for entry in wide if not _has_dangerous_uses(entry)], command, context)
     # The record holds the command as it was shown, which may not be quite what ran.
     is_literal = not any(sign in command.text for sign in (*"*?[\\\n", MARK))
     if decision.grants and not wide and is_literal:
         yield command.text
+
+
+def _entry(scope: str) -> str:
+    head, _, host = scope.rpartition(" ")
+    return f"{head} *://{host}*" if head.endswith(REQUESTERS) else f"{scope} *"
 
 
 def _has_dangerous_uses(entry: str) -> bool:

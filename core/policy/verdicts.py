@@ -50,6 +50,8 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     walk: Callable[[str], Iterable[tuple[str, list[str], list[str]]]] = os.walk
     # The folders of the PATH that commands get.
     search_path: tuple[str, ...] = ()
+    # The names of the variables that they inherit. Setting one of these changes what programs see.
+    inherited: frozenset[str] = frozenset()
     # Folders besides the cwd that belong to the workspace.
     additional_dirs: tuple[str, ...] = ()
     grants: frozenset[Grant] = frozenset()

@@ -8,6 +8,7 @@ import msgspec
 
 from acp_server.cli.output import print_json, print_table, warn
 from core.config.file import ConfigFile
+from core.config.settings import Settings
 from core.confinement import Confinement
 from core.errors import SaysoError
 from core.gate.describe import presentable
@@ -24,21 +25,28 @@ _EXIT_CODES = {"allow": 0, "ask-approval": 2, "hardline-deny": 3, "user-deny": 3
 _WIDEST_PART = 200
 
 
-def context_here(state: State) -> PolicyContext:
-    """The policy context that a new session in the current folder would start with."""
+def current_settings(state: State) -> Settings:
     config = ConfigFile(state.home.config_file)
     settings = config.current()
     warn(*config.take_notices())
+    return settings
+
+
+def current_folder() -> str:
     try:
-        cwd = str(Path.cwd())
+        return str(Path.cwd())
     except FileNotFoundError:
         raise SaysoError("The current folder no longer exists. Change to one that does.") from None
+
+
+def _context_in(cwd: str, state: State, settings: Settings) -> PolicyContext:
+    """The policy context that a new session in a folder would start with."""
     return policy_context(state, settings.for_folder(cwd), cwd)
 
 
 def test(state: State, arguments: argparse.Namespace) -> int:
     command = _command([*arguments.words, *arguments.rest])
-    context = context_here(state)
+    context = _context_in(current_folder(), state, current_settings(state))
     mode = arguments.mode or context.settings.agent.default_mode
     context = msgspec.structs.replace(context, mode=mode)
     decision = _redacted(decide(Command(command), context))
@@ -96,15 +104,25 @@ def _explain(decision: Decision, has_reviewer: bool) -> None:
 
 
 def check(state: State, _: argparse.Namespace) -> int:
-    context = context_here(state)
+    settings = current_settings(state)
+    context = _context_in(current_folder(), state, settings)
     groups = {
         "The rules' examples": list(selfcheck.check_examples()),
         "Your approvals.expect": list(selfcheck.check_expectations(context)),
-        "Your globs": list(selfcheck.check_globs(context.settings)),
+        "Your globs": list(selfcheck.check_globs(settings)),
     }
+    for name, project in settings.projects.items():
+        there = _context_in(project.folder, state, settings)
+        groups[f"The project {presentable(name)}"] = list(selfcheck.check_project(project, there))
     for title, checks in groups.items():
         failed = [each for each in checks if each.problem]
         print(f"{title}: {len(checks) - len(failed)} of {len(checks)} pass" if checks else f"{title}: none")
         for each in failed:
             print(f"  {one_line(presentable(each.subject))}\n    {presentable(each.problem)}")
+    for project in settings.projects.values():
+        if not Path(project.folder).is_dir():
+            print(f"The project {presentable(project.folder)} is not a folder on this machine.")
+    if wide := [stored.grant for stored in state.grants.all() if selfcheck.is_wider_than_new(stored.grant)]:
+        print("These grants are wider than a new one would be. `sayso approvals revoke` takes one back:")
+        print("\n".join(f"  {presentable(grant.label)}" for grant in wide))
     return int(any(each.problem for checks in groups.values() for each in checks))

@@ -6,9 +6,10 @@ import json
 
 import anyio
 
-from acp_server.cli.approvals.dry_run import context_here
+from acp_server.cli.approvals.dry_run import current_folder, current_settings
 from acp_server.cli.output import local_time, print_json, print_table
 from core.errors import SaysoError
+from core.gate.policy_context import policy_context
 from core.policy import suggestions
 from core.policy.actions import Command
 from core.policy.grants import scope_of_grant
@@ -26,12 +27,22 @@ def grants(state: State, arguments: argparse.Namespace) -> int:
     if arguments.json:
         for grant, since in stored:
             kind, scope = scope_of_grant(grant)
+            when = since.isoformat("T", "seconds")
             print_json(
-                {"id": _id(grant), "kind": kind, "scope": scope, "since": since.isoformat("T", "seconds")}
+                {
+                    "id": _id(grant),
+                    "kind": kind,
+                    "scope": scope,
+                    "since": when,
+                    "project": grant.folder or None,
+                }
             )
     elif stored:
-        rows = [(_id(grant), f"{since:%Y-%m-%d %H:%M}", _covers(grant)) for grant, since in stored]
-        print_table([("ID", "SINCE", "COVERS"), *rows])
+        rows = [
+            (_id(grant), f"{since:%Y-%m-%d %H:%M}", grant.folder or "everywhere", _covers(grant))
+            for grant, since in stored
+        ]
+        print_table([("ID", "SINCE", "WHERE", "COVERS"), *rows])
     else:
         print("You have no permanent grants.")
     return 0
@@ -49,8 +60,8 @@ def revoke(state: State, arguments: argparse.Namespace) -> int:
             raise SaysoError(f"There is no grant {unknown[0]!r}. `sayso approvals grants` lists them.")
         chosen = list(dict.fromkeys(grant for name in names for grant in _named(name, held)))
     for grant in chosen:
-        anyio.run(state.grants.revoke, grant.key)
-        print(f"Revoked: {visible(_covers(grant))}")
+        anyio.run(state.grants.revoke, grant.key, grant.folder)
+        print(f"Revoked: {visible(_covers(grant) + (f' (in {grant.folder})' if grant.folder else ''))}")
     if not chosen:
         print("You have no permanent grants.")
     return 0
@@ -61,7 +72,10 @@ def suggest(state: State, arguments: argparse.Namespace) -> int:
         records = state.ledger.history(Filter(action="command", outcome=outcome, asked=True), _LEARNED_FROM)
         return [Command(record.detail, record.cwd) for record in records]
 
-    counts = suggestions.suggest(answered("approved"), answered("denied"), context_here(state))
+    # Each command is judged with the settings and the grants of its own project.
+    held = [stored.grant for stored in state.grants.all()]
+    context = policy_context(state, current_settings(state), current_folder(), session_grants=held)
+    counts = suggestions.suggest(answered("approved"), answered("denied"), context)
     frequent = [(entry, times) for entry, times in counts.most_common() if times >= arguments.min]
     if arguments.json:
         for entry, times in frequent:
@@ -75,7 +89,7 @@ def suggest(state: State, arguments: argparse.Namespace) -> int:
 
 
 def _id(grant: Grant) -> str:
-    return hashlib.sha256(grant.key.encode()).hexdigest()[:8]
+    return hashlib.sha256((grant.folder + grant.key).encode()).hexdigest()[:8]
 
 
 def _named(name: str, held: list[Grant]) -> list[Grant]:

@@ -46,7 +46,7 @@ GIT_DISCARD = Rule(
     git reset --hard|--merge
     git clean !-n|--dry-run
     git clean -f|--force -e|--exclude
-    git checkout -f|--force|--|--ours|--theirs|-p|--patch
+    git checkout -f|--force|--|--ours|--theirs|-p|--patch|--pathspec-from-file
     git checkout has:.|./*|:/|*/|*[*]*|*.[a-w]*|*.y*ml !-b|-B
     git checkout * * !-b|-B|-t|--track|--orphan
     git restore !-S|--staged

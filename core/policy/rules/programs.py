@@ -53,7 +53,8 @@ OPEN_ENDED = (
     | names(
         "eval exec source . trap alias export declare typeset local readonly unset set shopt hash enable let "
         "mapfile readarray tclsh expect pwsh powershell java tsx ts-node ipython irb julia r vi vim nvim ex "
-        "ed emacs gdb lldb ssh tmux screen at batch parallel env xargs npx bunx uvx tar zip rsync sayso"
+        "ed emacs gdb lldb ssh tmux screen at batch parallel env xargs npx bunx uvx tar zip rsync sayso "
+        "timeit pdb runpy"
     )
 )
 OPEN_ENDED_SUBCOMMANDS = {
@@ -69,7 +70,8 @@ OPEN_ENDED_SUBCOMMANDS = {
 # Their first operand is a file or a pattern, and not a subcommand.
 WITHOUT_SUBCOMMANDS = names(
     "mkdir rmdir touch cp mv rm ln chmod tee patch unzip gzip gunzip curl wget pytest mypy pyright black "
-    "isort flake8 pylint eslint prettier tsc jest mocha rspec rubocop phpunit gcc g++ cc clang rustc javac"
+    "isort flake8 pylint eslint prettier tsc jest mocha rspec rubocop phpunit gcc g++ cc clang rustc javac "
+    "unittest vitest gofmt shellcheck"
 )
 # Subcommands that are not complete without the next word. `*` is any.
 SUBCOMMAND_GROUPS = {
@@ -95,3 +97,12 @@ SUBCOMMAND_GROUPS = {
 GIT_FLAGS = "-Cc= --git-dir= --work-tree= --namespace= --config-env="
 # Flags that take a value and may come before a subcommand, where all of them are known.
 LEADING_FLAGS = {"git": GIT_FLAGS}
+# The short flags whose value may be attached, for subcommands with a flag that is dangerous.
+VALUED_LETTERS = {
+    "git checkout": "bB",
+    "git switch": "cC",
+    "git restore": "s",
+    "git branch": "u",
+    "git push": "o",
+    "git clean": "e",
+}

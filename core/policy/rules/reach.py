@@ -20,7 +20,7 @@ OUTSIDE = """
     kubectl|oc|aws|az|gcloud|gsutil|bq|doctl|heroku|fly|flyctl|vercel|netlify|railway|rclone|op|vault
     helm !has:lint|template
     terraform|tofu|terragrunt|pulumi !has:fmt|validate
-    sudo|doas|su|pkexec|run0|systemctl|journalctl|service|launchctl|crontab|open|xdg-open|osascript
+    sudo|doas|su|pkexec|run0|systemctl|journalctl|service|launchctl|crontab|open|xdg-open|osascript|umount
     apt|apt-get|dnf|yum|zypper|apk|brew|port|snap|flatpak install|add|update|upgrade|remove|purge|uninstall
     pacman -S|-R|-U
     npm|pnpm|bun install|i|add|update|uninstall|remove|rm -g|--global
@@ -75,8 +75,10 @@ NETWORK = """
 # Programs that run nothing but themselves. They may stand beside a command that a rule lets out.
 PLAIN_FILTERS = names(
     "cat tac nl rev head tail cut paste column fold wc sort uniq tr grep egrep fgrep rg sed awk jq base64 "
-    "echo printf true false : test [ [[ cd pwd ls date sleep basename dirname set exit tee which"
+    "echo printf true false : test [ [[ cd pwd ls date sleep basename dirname set exit tee which seq pgrep"
 )
+# These start the program that they are given from the PATH, and nothing else.
+PLAIN_RUNNERS = names("rtk nohup")
 FILE_TOOLS = names("cp mv rm rmdir mkdir touch ln chmod tee install truncate curl wget")
 # What these do is up to files in the workspace, such as a Dockerfile, or to a program that a flag names.
 RUNS_PROJECT_FILES = """

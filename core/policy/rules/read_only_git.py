@@ -92,5 +92,6 @@ READERS = {
         f"git {name}": Reader("-avnq --all --verbose")
         for name in ("check-ignore", "check-attr", "show-branch")
     },
+    "git ls-remote": Reader("-htq --heads --branches --tags --refs --exit-code", operands=r"\w[\w-]*"),
     "git version": Reader(),
 }

@@ -35,9 +35,16 @@ _CLUSTER = Reader(
     operands=r"(?i)(?!.*secret)[\w./,-]+",
 )
 _GITHUB = Reader(
-    "-c -LRsl= --limit= --repo= --state= --label= --author= --assignee= --search= --base= --head= --branch= "
-    "--json= --comments --name-only --log --log-failed --workflow=",
-    operands=r"[\w./#-]+",
+    "-c -LRslqtABHbu= --limit= --repo= --state= --label= --author= --assignee= --search= --base= --head= "
+    "--branch= --json= --jq= --template= --comments --name-only --patch --log --log-failed --workflow= "
+    "--job= --status= --event= --commit= --user= --attempt= --verbose --exit-status --watch --fail-fast "
+    "--required --interval= --draft --color= --owner= --sort= --order= --language= --match= --compact",
+    operands=r"[\w./#-]+|https://github\.com/[\w./#-]+",
+)
+# `core.policy.scripts` checks the method, the fields and the endpoint.
+_GITHUB_API = Reader(
+    "-i -XHfFqt= --method= --header= --raw-field= --field= --jq= --template= --paginate --slurp --include "
+    "--silent --cache="
 )
 _UNITS = Reader("-al -t= --user --all --full --no-pager --type= --state= --failed --quiet")
 
@@ -60,7 +67,14 @@ READERS = {
     "kubectl version": Reader("--client"),
     "kubectl config current-context": Reader(),
     **{f"gh {kind} {verb}": _GITHUB for kind in ("pr", "issue", "run", "repo") for verb in ("list", "view")},
-    **dict.fromkeys(("gh pr diff", "gh pr checks", "gh pr status"), _GITHUB),
+    **dict.fromkeys(("gh pr diff", "gh pr checks", "gh pr status", "gh issue status"), _GITHUB),
+    **dict.fromkeys(("gh run watch", "gh release list", "gh release view", "gh label list"), _GITHUB),
+    **dict.fromkeys(("gh workflow list", "gh workflow view"), _GITHUB),
+    **{f"gh search {kind}": Reader(_GITHUB.flags) for kind in ("issues", "prs", "repos", "code", "commits")},
+    "gh api": _GITHUB_API,
+    "gh auth status": Reader(max_operands=0),
+    "gofmt": Reader("-dels", "contents"),
+    "shfmt": Reader("-dls -i=", "contents"),
     **{f"systemctl {verb}": _UNITS for verb in ("status", "is-active", "is-enabled", "list-units")},
     "journalctl": Reader(
         "-bekrx -unpo= --unit= --lines= --since= --until= --no-pager --user", max_operands=0

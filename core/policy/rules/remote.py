@@ -9,6 +9,13 @@ ELSEWHERE = Rule(
     matches=("ssh build reboot", "docker exec app mkfs /dev/sda"),
     not_matches=("ssh build uptime",),
 )
+# For any tool, after the rules that know it better.
+DESTROYING_VERB = Rule(
+    "destroying-verb",
+    "It tells a tool to delete or destroy something.",
+    matches=("op item delete A", "restic -r backups forget --prune", "sometool --env prod db:drop"),
+    not_matches=("op item get delete", "cargo test delete", "sometool purge --dry-run", "npm run remove"),
+)
 
 RULES = (
     ELSEWHERE,
@@ -58,7 +65,7 @@ RULES = (
         gcloud|az|doctl|hcloud|oci|openstack|wrangler has:delete|delete-*|destroy|purge|terminate|rm
         gsutil|bq|s3cmd|mc rm|rb|del
         gsutil rsync -d
-        rclone purge|delete|sync
+        rclone purge|delete|sync !-n|--dry-run
         heroku|fly|flyctl|firebase|netlify|railway has:destroy|delete|*:destroy|*:delete|pg:reset
         vercel rm|remove
         vault has:delete|destroy

@@ -59,6 +59,8 @@ class Call(Struct, eq=False):
     remote: bool = False
     # It runs once for each of many files.
     in_bulk: bool = False
+    # It starts a command, but has a flag that may take the first word of that as its value.
+    has_unknown_flag: bool = False
     # The code that it was handed, if it is a shell or an interpreter.
     code: Arg | None = None
 
@@ -98,6 +100,9 @@ class Analysis(Struct):
     scripts: list[list[Token]] = []
     # Why the lists above may be incomplete.
     doubts: list[str] = []
+    # What programs that are not understood may pass on.
+    guessed_calls: list[Call] = []
+    guessed_accesses: list[Access] = []
     has_fork_bomb: bool = False
 
 

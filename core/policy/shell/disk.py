@@ -39,6 +39,7 @@ class Disk:
         self._listed: dict[str, list[str]] = {}
         self._names_left = _MAX_NAMES
         self.home = context.user_home
+        self.inherited = context.inherited
         self.sayso_home = next(iter(context.protected), "")
         self._homes = {normalise(self.home), self.resolve(self.home)}
         self.workspace = [self.resolve(folder) for folder in (context.cwd, *context.additional_dirs)]

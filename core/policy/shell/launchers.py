@@ -10,14 +10,17 @@ from core.policy.rules.programs import GIT_FLAGS, INTERPRETERS, SHELLS
 from core.policy.rules.wrappers import SCRIPT_FLAGS, WRAPPERS, Wrapper
 from core.policy.shell import find
 from core.policy.shell.calls import CLEAN, Arg, Call
+from core.policy.shell.lexer import unescape
 from core.policy.shell.options import Options, parse_options, part_of
 
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
 _LITERAL = r"""(?:"(?:[^"\\]|\\.){0,999}+"|'(?:[^'\\]|\\.){0,999}+')"""
+_STRING = r'"(?:[^"\\]|\\.){0,999}+"'
 _SPAWN = (
     r"\b(?:system|popen|Popen|run|call|check_call|check_output|getoutput|(?:exec|spawn)(?:File)?(?:Sync)?)"
     rf"[( ] ?((?:\[? ?{_LITERAL},? ?)++)"
 )
+_AWK_SPAWN = rf"(?:\bsystem\s*+\(|(?<!\|)\|&?)\s*+({_STRING})|({_STRING})\s*+\|&?\s*+getline"
 
 
 class Launch(Struct):
@@ -66,9 +69,13 @@ def _wrapped(call: Call) -> list[Launch]:
 def _tail(call: Call, wrapper: Wrapper, options: Options, *, is_plain: bool) -> list[Launch]:
     if options.has(*wrapper.query_flags.split()):
         return []
+    call.has_unknown_flag = bool(options.unlisted)
     tail = options.operands[wrapper.operands :]
     if wrapper.operands and wrapper.kind != "wrapper":
         tail = parse_options(tail, wrapper.flags, leading=True).operands
+    if call.program == "mise" and "--" in (texts := [arg.text for arg in tail]):
+        # The tools to use come first: `mise x node@22 -- node`.
+        tail = tail[texts.index("--") + 1 :] if "@" in texts[0] or texts[1:2] == ["--"] else tail
     own = call.args[: len(call.args) - len(tail)]
     count = next((n for n, arg in enumerate(tail) if "=" not in arg.text and arg.text != "-"), len(tail))
     settings, tail = (tail[:count], tail[count:]) if wrapper.takes_variables else ([], tail)
@@ -143,7 +150,11 @@ def _interpreter(call: Call) -> list[Launch]:
         for index, arg in enumerate(args[: len(args) - len(options.operands)]):
             if module := re.fullmatch(r"-[BEIOPSbsu]*m(.*)", arg.text):
                 name = [Arg(module[1])] if module[1] else []
-                return [Launch(tail, is_tail=True)] if (tail := name + args[index + 1 :]) else []
+                tail = name + args[index + 1 :]
+                is_plain = all(re.fullmatch("-[BEIOPSbsu]+", each.text) for each in args[:index])
+                if tail and is_plain and all(a.known and not a.glob for a in call.args[: index + 2]):
+                    call.role = "runner"
+                return [Launch(tail, is_tail=True)] if tail else []
     if inline := options.values(*code_flags):
         call.code = _joined(inline)
     else:
@@ -182,8 +193,9 @@ def _find(call: Call) -> list[Launch]:
 
 
 def _xargs(call: Call) -> list[Launch]:
-    flags = "-0rtx -ILnPsdE= -a< -i? --null --no-run-if-empty --max-args= --max-procs= --delimiter= --replace"
-    options = parse_options(call.args[1:], flags, leading=True)
+    flags = "-0rtx -ILnPsdE= -aJRS< -i? --null --no-run-if-empty --max-args= --max-procs= --delimiter="
+    options = parse_options(call.args[1:], f"{flags} --replace", leading=True)
+    call.has_unknown_flag = bool(options.unlisted)
     command = options.operands or [Arg("echo")]
     stdin = call.stdin
     items = [Arg(text, known=False, taints=stdin.taints) for text in (stdin.text or "").split()[:64] or ["…"]]
@@ -192,9 +204,9 @@ def _xargs(call: Call) -> list[Launch]:
     if call.is_standard and not options.unlisted and not options.files:
         is_known = all(arg.known and not arg.glob for arg in call.args[: len(call.args) - len(command)])
         call.role = "wrapper" if is_known else ""
-    if not options.has("-I", "-i", "--replace"):
+    if not options.has("-I", "-J", "-i", "--replace"):
         return [Launch([*command, *items], in_bulk=True)]
-    marks = options.values("-I", "-i", "--replace")
+    marks = options.values("-I", "-J", "-i", "--replace")
     return [Launch(_filled(command, marks[-1].text if marks else "{}", items), in_bulk=True)]
 
 
@@ -238,6 +250,34 @@ def _git(call: Call) -> list[Launch]:
     return [Launch(script=script) for script in scripts]
 
 
+def _awk(call: Call) -> list[Launch]:
+    """The commands in `system("...")`, `print | "..."` and `"..." | getline`."""
+    texts = [arg.text for arg in call.args[1:] if "system" in arg.text or "|" in arg.text]
+    found = (match for text in texts for match in re.findall(_AWK_SPAWN, text))
+    return [Launch(script=Arg(unescape("".join(match)[1:-1]))) for match in found]
+
+
+def _sed(call: Call) -> list[Launch]:
+    """The commands after GNU sed's `e`."""
+    options = parse_options(call.args[1:], "-ef= --expression= -i?")
+    scripts = options.values("-e", "--expression") or options.operands[:1]
+    found = (text for script in scripts for text in re.findall(r"(?m)^[0-9$,]{0,20}e (.+)", script.text))
+    return [Launch(script=Arg(text)) for text in found]
+
+
+def _parallel(call: Call) -> list[Launch]:
+    """Each word after `:::` is added to the command. With no command, it is one."""
+    options = parse_options(call.args[1:], "-jnNIS= --jobs=", leading=True)
+    call.has_unknown_flag = bool(options.unlisted)
+    words = options.operands
+    split = next((n for n, arg in enumerate(words) if arg.text.startswith(":::")), len(words))
+    command, items = words[:split], [arg for arg in words[split:] if not arg.text.startswith(":::")]
+    if not command:
+        return [Launch(script=item) for item in items or filter(None, [_code_from_file(call, [])])]
+    is_marked = any(arg.text == "{}" for arg in command)
+    return [Launch(script=_joined(_filled(command, "{}", items) if is_marked and items else command + items))]
+
+
 def _joined(args: list[Arg]) -> Arg:
     return Arg(
         " ".join(arg.text for arg in args),
@@ -255,4 +295,7 @@ _SPECIAL: dict[str, Callable[[Call], list[Launch]]] = {
     "fd": _fd,
     "fdfind": _fd,
     "git": _git,
+    "sed": _sed,
+    "parallel": _parallel,
+    **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), _awk),
 }

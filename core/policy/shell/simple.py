@@ -7,8 +7,9 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from core.policy.shell import streams
-from core.policy.shell.calls import Access, Analysis, Arg, Call, Stream, Taints
+from core.policy.rules.wrappers import WRAPPERS
+from core.policy.shell import guesses, streams
+from core.policy.shell.calls import Access, Analysis, Arg, Call, Stream, Taints, program_name
 from core.policy.shell.disk import Disk
 from core.policy.shell.expansion import Expander
 from core.policy.shell.grammar import Phrase
@@ -20,6 +21,7 @@ from core.policy.shell.tokens import Redirect, Substitution, Text, Token, Word
 _DECLARATIONS = ("export", "declare", "typeset", "local", "readonly")
 # After `1< file`, writing to /dev/stdout overwrites that file.
 _SHUFFLED = "it rearranges its file descriptors"
+_POWER_VERBS = ("shutdown", "reboot", "halt", "poweroff")
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
 
 
@@ -158,10 +160,27 @@ class SimpleCommands:
         outputs = [self._launch(call, launch, scope) for launch in launches(call)]
         if call.role == "wrapper":
             return outputs[0]
+        outputs += (self._guess(call, words, scope) for words in guesses.likely_commands(call))
         output = streams.output_of(call, self._disk)
         for name in streams.saved_files(call):
             self._save(name, output.taints)
         return replace(output, taints=output.taints.union(*(each.taints for each in outputs)))
+
+    def _guess(self, call: Call, words: list[Arg], scope: Scope) -> Stream:
+        """Follow what `call` may pass on, and keep what is found apart from what is certain."""
+        found = self._found
+        calls, accesses, scripts, doubts = map(
+            len, (found.calls, found.accesses, found.scripts, found.doubts)
+        )
+        launch = Launch(script=words[0]) if " " in words[0].text else Launch(list(words))
+        # `adb reboot` is a danger, but not to this machine.
+        is_verb = program_name(words[0].text.partition(" ")[0]) in _POWER_VERBS
+        launch.remote = (is_verb and "--" not in (arg.text for arg in call.args)) or _is_remote(call)
+        output = self._launch(call, launch, scope)
+        found.guessed_calls += found.calls[calls:]
+        found.guessed_accesses += found.accesses[accesses:]
+        del found.calls[calls:], found.accesses[accesses:], found.scripts[scripts:], found.doubts[doubts:]
+        return output
 
     def _launch(self, call: Call, launch: Launch, scope: Scope) -> Stream:
         if not launch.in_same_shell:
@@ -215,6 +234,10 @@ class SimpleCommands:
     def _taints_of(self, path: Arg, folders: tuple[str, ...]) -> Taints:
         is_secret = self._disk.reaches_secret(path, folders)
         return self._saved_in(path) | {"secret"} if is_secret else self._saved_in(path)
+
+
+def _is_remote(call: Call) -> bool:
+    return any(wrapper.kind == "remote" for wrapper in WRAPPERS.get(call.program, ()))
 
 
 def _assignment(word: Word) -> tuple[str, Word] | None:

@@ -1,8 +1,11 @@
 import json
 
+import anyio
 import pytest
 import yaml
 
+from core.policy.verdicts import Grant
+from core.store.state import State
 from tests.support.programs import sayso
 
 TOKEN = "ghp_" + "a1" * 18
@@ -99,6 +102,8 @@ def test_the_log_and_its_filters(approvals, start_editor):
     ]
     assert titles("--outcome", "approved", "--asked") == ["touch a"]
     assert titles("--by", "editor", "--since", "1h", "-n", "1") == ["touch b"]
+    assert len(titles("--project", "..", "--agent", "sayso")) == 4
+    assert titles("--project", "elsewhere") == titles("--agent", "claude") == []
     assert titles("--since", "2999-01-01") == []
     editor.process.kill()
     editor.process.wait()
@@ -134,3 +139,24 @@ def test_suggest_offers_only_what_is_ordinary_and_was_never_denied(approvals, st
     assert yaml.safe_load(suggested) == {"command_allowlist": ["mkdir *", "sh -c true"]}
     configure(suggested)
     assert lines(approvals("suggest", "--json", "--min", "1")) == [{"entry": "ln *", "approvals": 1}]
+
+
+def test_the_dry_run_and_check_use_the_projects_settings(approvals, configure, project, tmp_path):
+    own = {"agent": {"default_mode": "auto"}, "approvals": {"expect": {"make": "user-deny"}}}
+    configure(projects={str(project): own})
+    assert "would run confined, without the network" in approvals("test", "--", "make").stdout
+    assert approvals("test", "--mode", "plan", "--", "make").returncode == 3
+    assert sayso("approvals", "test", "--", "make", cwd=tmp_path).returncode == 2
+    assert "you expect user-deny" in sayso("approvals", "check", cwd=tmp_path).stdout
+
+
+def test_a_projects_grant_holds_only_there(approvals, home, project, tmp_path):
+    with State(home) as state:
+        anyio.run(state.grants.add, [Grant("command:curl", "curl")], 0, "a", str(project))
+    assert approvals("test", "--", "curl a.example").returncode == 0
+    assert sayso("approvals", "test", "--", "curl a.example", cwd=tmp_path).returncode == 2
+    assert approvals("check").stdout.endswith("takes one back:\n  curl\n")
+    [listed] = lines(approvals("grants", "--json"))
+    assert listed["project"] == str(project)
+    approvals("revoke", listed["id"])
+    assert approvals("test", "--", "curl a.example").returncode == 2

@@ -2,8 +2,10 @@ import pytest
 from msgspec.structs import replace
 
 from core.config.settings import ApprovalSettings, Settings
+from core.policy.actions import Command
 from core.policy.patterns import DANGEROUS, HARDLINE
-from core.policy.selfcheck import check_examples, check_globs
+from core.policy.selfcheck import EXAMPLE_CONTEXT, check_examples, check_globs
+from core.policy.suggestions import suggest
 
 
 def test_every_rule_has_examples_of_both_kinds_and_they_hold():
@@ -39,3 +41,8 @@ def test_allowlist_entries_that_can_never_match(entry, problem):
     assert not deny.problem
     assert problem in allow.problem
     assert bool(problem) == bool(allow.problem)
+
+
+def test_suggestions_follow_the_scopes_of_grants():
+    approved = [Command(f"python -m pytest {name} && curl -s http://localhost:80/{name}") for name in "abc"]
+    assert suggest(approved, [], EXAMPLE_CONTEXT) == {"python -m pytest *": 3, "curl *://localhost*": 3}

@@ -1,0 +1,94 @@
+"""The commands that a program which is not understood may pass on, as `sometool git push -f` may."""
+
+from functools import cache
+
+from core.policy.rules import dangerous, hardline, machine, programs, read_only, remote, verbs
+from core.policy.rules.wrappers import SCRIPT_FLAGS, WRAPPERS
+from core.policy.rules.writers import WRITERS
+from core.policy.shell.calls import Arg, Call, program_name
+
+_MAX_GUESSES = 16
+_LONGEST_SCRIPT = 2000
+
+
+def takes_only_data(program: str) -> bool:
+    """Whether a program's operands are known to be files, patterns or text, not verbs or commands."""
+    return program in _data_programs()
+
+
+def tails(call: Call) -> list[list[Arg]]:
+    """Each end of a call's arguments that may be a command. One word with spaces in it may be a script."""
+    program, args = call.program, call.args
+    if call.role in ("wrapper", "runner") or (takes_only_data(program) and not call.has_unknown_flag):
+        return []
+    is_known = program in verbs.WITH_ONE_VERB or program in verbs.TASK_RUNNERS or program in _with_rules()
+    found = []
+    # A wrapper that was understood has shown its command. With a flag that is not known, it may be another.
+    is_open = call.has_unknown_flag or not (is_known or call.role)
+    if call.role and not is_open:
+        return []
+    for index in range(1, len(args)):
+        before, text = args[index - 1].text, args[index].text
+        # In `npm run reboot` the last word is a task.
+        is_task = index == len(args) - 1 and " " not in text and (is_known or before in ("run", "task"))
+        is_open |= before == "--" or (before in ("exec", "run") and program not in verbs.WITH_ONE_VERB)
+        if is_open and not is_task and before not in verbs.PROSE_FLAGS:
+            flag, equals, value = text.partition("=")
+            if text.startswith("--") and equals and " " in value and flag not in verbs.PROSE_FLAGS:
+                found.append([Arg(value, args[index].known, taints=args[index].taints)])
+            elif text.strip() and not text.startswith("-"):
+                found.append(args[index : index + 1] if " " in text else args[index : index + 256])
+                if len(found) > 256:
+                    break
+    return found
+
+
+def likely_commands(call: Call) -> list[list[Arg]]:
+    """The `tails` that name a program which the rules know."""
+
+    def is_likely(text: str) -> bool:
+        is_script = any(sign in text for sign in ";|&>")
+        words = text.split() if is_script else [w for w in text.split() if "=" not in w][:1]
+        return len(text) <= _LONGEST_SCRIPT and any(
+            program_name(word) in _notable() or word.startswith(">") for word in words
+        )
+
+    return [tail for tail in tails(call) if is_likely(tail[0].text)][:_MAX_GUESSES]
+
+
+@cache
+def _with_rules() -> frozenset[str]:
+    rules = (*hardline.RULES, *dangerous.RULES, *remote.RULES, *machine.RULES)
+    lines = (line for rule in rules for line in rule.patterns.strip().splitlines())
+    return frozenset(name for line in lines for name in line.split()[0].split("|"))
+
+
+@cache
+def _data_programs() -> frozenset[str]:
+    return frozenset(
+        [
+            *read_only.READERS,
+            *WRITERS,
+            *programs.WITHOUT_SUBCOMMANDS,
+            *programs.SHELLS,
+            *programs.INTERPRETERS,
+            *programs.DATABASE_CLIENTS,
+            *programs.names("find printf test [ [[ last tldr info help whatis apropos local declare unset"),
+        ]
+    )
+
+
+@cache
+def _notable() -> frozenset[str]:
+    return _with_rules().union(
+        WRAPPERS,
+        SCRIPT_FLAGS,
+        WRITERS,
+        programs.SHELLS,
+        programs.INTERPRETERS,
+        programs.DATABASE_CLIENTS,
+        programs.DELETERS,
+        programs.SENDERS,
+        programs.DECODERS,
+        ("eval", "find", "xargs", "fd"),
+    )

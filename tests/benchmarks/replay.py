@@ -1,0 +1,46 @@
+"""How many of a file's commands would be asked about. They are dry runs: no command is executed.
+
+Run it with `uv run python -m tests.benchmarks.replay FILE`. Each line of the file is a JSON object with a
+`command`, and the `session` that it belongs to. They are decided in /home/user/project, on an empty disk.
+"""
+
+import argparse
+import json
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from tests.support.policy import judge
+
+
+def replay(entries, mode, with_grants):
+    """Yield each command with its decision. With grants, each one that is offered is taken."""
+    granted = defaultdict(set)
+    for entry in entries:
+        grants = granted[entry.get("session")]
+        decision = judge(entry["command"], mode=mode, grants=grants)
+        if with_grants:
+            grants.update(decision.grants)
+        yield entry["command"], decision
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path)
+    lines = parser.parse_args().file.read_text(encoding="utf-8").split("\n")
+    entries = [json.loads(line) for line in lines if line.strip()]
+    print(f"{len(entries)} commands")
+    for mode in ("default", "auto"):
+        for with_grants in (False, True):
+            decisions = [decision for _, decision in replay(entries, mode, with_grants)]
+            asked = Counter(each.rule for each in decisions if each.verdict == "ask-approval")
+            blocked = sum(each.verdict.endswith("deny") for each in decisions)
+            confined = sum(each.verdict == "allow" and each.confinement is not None for each in decisions)
+            print(
+                f"{mode}, {'with' if with_grants else 'without'} session grants: "
+                f"{asked.total() / len(entries):.1%} asked, {blocked} blocked, {confined} confined unasked"
+            )
+            print("   ", ", ".join(f"{rule} {count}" for rule, count in asked.most_common(6)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
