@@ -25,6 +25,8 @@ class Card:
     content: Sequence[CardContent] = ()
     raw_input: Json = field(default_factory=dict)
     tool: str | None = None
+    # A line for below its result.
+    footer: str = ""
     # A running command's output so far. Only the copy in the card's last update is saved.
     output: Sequence[CardContent] = ()
 
@@ -70,6 +72,13 @@ class Cards:
             if title is not None:
                 title = self._literal(title, kind or card.kind)
             self.updates.send(ToolCallUpdate(call_id, status, title, kind, content, locations))
+
+    def show_confinement(self, call_id: str, *, is_confined: bool) -> None:
+        if card := self._open.get(call_id):
+            card.footer = (
+                "Ran confined in the sandbox." if is_confined else "Ran unconfined, outside the sandbox."
+            )
+        self.updates.send(ToolCallUpdate(call_id, meta={"sayso": {"confined": is_confined}}))
 
     def show_terminal(self, call_id: str, terminal_id: str) -> None:
         if card := self._open.get(call_id):

@@ -14,13 +14,17 @@ from acp_server.wire.agent_methods import PromptResult
 from acp_server.wire.session_updates import UserChunk
 from core.away.reporter import Reporter, TurnResult
 from core.away.sessions import COMMAND_LINE
+from core.background import BackgroundTasks
 from core.errors import SaysoError
 from core.gate.context import SessionContext
 from core.gate.describe import presentable
+from core.gate.safeguards import Safeguards, TurnEffects
 from core.gate.session import SessionGate
 from core.store.live import Message
 from core.text import code_span
 
+_CLOSING_SECONDS = 30
+_NAMED = 10
 _ABOUT_AUTO = " In `auto` mode, work in a sandbox goes on without asking."
 
 
@@ -33,14 +37,21 @@ class EditorSession:
         updates: SessionUpdates,
         context: SessionContext,
         deliver: Callable[[Message], None],
+        background: BackgroundTasks,
     ) -> None:
         """`deliver` gets the messages from elsewhere that the session takes."""
         self.updates = updates
         self.cards = Cards(updates)
         self.transport = EditorTransport(self.cards, lambda: self.gate.cwd)
         queue, self._board = updates.client.prompt_queue, runtime.board
+        self.safeguards = Safeguards(
+            context.id, runtime.state, runtime.supervisor, background, self.cards.warn
+        )
+        # What the agent should hear with the next message, such as that its changes were undone.
+        self.news_for_agent: list[str] = []
+        self._background = background
         self.gate = SessionGate(
-            runtime.services, context, self.cards, self.transport, queue, self._board.refresh
+            runtime.services, context, self.cards, self.transport, queue, self._board.refresh, self.safeguards
         )
         # How the current turn is going. Whoever runs it adds what only they know.
         self.result = TurnResult()
@@ -53,6 +64,7 @@ class EditorSession:
 
     async def close(self) -> None:
         self._board.remove(self.gate.id)
+        await self._background.end_all()
 
     @asynccontextmanager
     async def turn(self, text: str, message: Message | None = None) -> AsyncIterator[None]:
@@ -69,6 +81,7 @@ class EditorSession:
                 self.updates.note(f"*Sent through {_origin(message)}.* Send `/stop` to stop this turn.")
             self._show_config_notices()
             try:
+                await self.gate.check_mode()
                 yield
             except SaysoError as error:
                 self.result.failure = str(error)
@@ -81,11 +94,25 @@ class EditorSession:
 
     async def _end_turn(self, text: str, message: Message | None) -> None:
         result = self.result
-        result.last_words, result.changed = self.updates.last_words(), tuple(self.gate.edited)
         self.cards.close_all()
+        effects = TurnEffects()
+        with anyio.move_on_after(
+            _CLOSING_SECONDS, shield=True
+        ):  # or else the next turn closes the checkpoint
+            effects = await self.safeguards.end_turn(self.gate.context.folders)
+        result.last_words, result.changed = (
+            self.updates.last_words(),
+            tuple(effects.changed or self.gate.edited),
+        )
+        if effects.to_check:
+            names = ", ".join(code_span(presentable(path), 200) for path in effects.to_check[:_NAMED])
+            more = f" and {len(effects.to_check) - _NAMED} more" if len(effects.to_check) > _NAMED else ""
+            warning = f"This turn changed {names}{more}. Other programs may run that, outside the sandbox."
+            self.cards.warn(f"{warning} Check it first.")
+            result.last_words += f"\n\n{warning}"
         self._show_config_notices()
         if self.gate.tripped:
-            advice = "" if self.gate.mode == "auto" else _ABOUT_AUTO
+            advice = "" if self.gate.context.mode == "auto" else _ABOUT_AUTO
             self.updates.note(
                 f"**Stopped:** {self.gate.breaker.refusals} prompts in a row were refused or "
                 f"went unanswered (`approvals.denial_breaker_threshold`). Send a message to go on.{advice}"

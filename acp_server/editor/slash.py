@@ -1,8 +1,10 @@
 """Slash commands: how they are written and listed, and those that work with any agent."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
+from acp_server.editor import undo
 from acp_server.editor.approvals_report import approvals_report
 from acp_server.editor.session import EditorSession
 from acp_server.wire.session_updates import AvailableCommand, CommandInput
@@ -41,5 +43,8 @@ def common_commands(editor: EditorSession) -> dict[str, SlashCommand]:
 
     return {
         "stop": SlashCommand("Stop a turn that was started from elsewhere", stop),
+        "changes": SlashCommand("Show what the last turn changed", partial(undo.show_changes, editor)),
+        "undo": SlashCommand("Take back the last turn's changes", partial(undo.restore, editor, "undo")),
+        "redo": SlashCommand("Reverse the last /undo", partial(undo.restore, editor, "redo")),
         "approvals": SlashCommand("Show Sayso's settings in force and recent decisions", approvals),
     }

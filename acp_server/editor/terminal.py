@@ -27,6 +27,7 @@ from core.processes.programs import find_bash
 from core.processes.runner import Finished
 from core.processes.spec import ARGUMENT_CHARACTERS, CommandSpec
 from core.processes.supervisor import Supervisor
+from core.text import valid_unicode
 
 _OUTPUT_BYTES = 2**20
 
@@ -46,7 +47,9 @@ class EditorTerminal:
 
     async def run(self, call_id: str, spec: CommandSpec, timeout: float) -> Finished | None:
         # The editor may pass it all to a shell as one argument, with quotes that multiply its length.
-        if sum(map(len, spec.argv)) > ARGUMENT_CHARACTERS // 4 or "\0" in "".join(spec.argv):
+        if len(shlex.join(spec.argv).encode(errors="replace")) > ARGUMENT_CHARACTERS // 2 or not _is_sendable(
+            spec
+        ):
             return None
         terminal, exit_code = None, None
         try:
@@ -105,9 +108,18 @@ class EditorTerminal:
             self._peer.outbox.add(encode_call(method, terminal, f"{method}:{terminal.terminal_id}"))
 
 
+def _is_sendable(spec: CommandSpec) -> bool:
+    words = "".join(spec.argv)
+    return "\0" not in words and words == valid_unicode(words)
+
+
 def _launch_script(spec: CommandSpec, prelude: str) -> str:
     """Should a client fail to quote this script, its bracket is a syntax error, and so nothing runs."""
     folder, unset = shlex.quote(spec.cwd), shlex.join(sorted(spec.unset))
+    if spec.only is not None:  # the editor's terminal has variables that Sayso has never seen
+        kept = shlex.quote(f" {' '.join(sorted({*spec.only, *spec.env}))} ")
+        is_kept = f'[[ {kept} == *" $n "* || $n == SAYSO_CHILD_* ]]'
+        prelude += f'; for n in $(compgen -e); do {is_kept} || unset "$n"; done'
     return f"({prelude}; cd -- {folder} && unset -- {unset} && exec {shlex.join(spec.argv)}) </dev/null"
 
 

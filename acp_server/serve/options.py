@@ -4,17 +4,13 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
+from acp_server.editor.modes import MODES, mode_named
 from acp_server.wire.acp import Choice, ConfigOption
-from acp_server.wire.agent_methods import Mode, Modes
+from acp_server.wire.agent_methods import Modes
 from acp_server.wire.frames import INVALID_PARAMS, RpcError
 from core.config.settings import ReasoningEffort, SessionMode, Settings
 from core.time_format import format_duration
 
-_MODES: dict[SessionMode, tuple[str, str]] = {
-    "default": ("Ask before edits", "Each edit is shown as a diff and waits for your approval"),
-    "accept_edits": ("Accept edits", "Edits inside the workspace go ahead; commands are still checked"),
-    "plan": ("Plan only", "The agent reads and plans, and changes nothing"),
-}
 _EFFORTS: tuple[ReasoningEffort, ...] = get_args(ReasoningEffort)
 _TIMEOUTS = (30, 60, 300, 900, 3600, 8 * 3600)
 
@@ -36,7 +32,7 @@ class Options:
 
     @property
     def mode(self) -> SessionMode:
-        return next((mode for mode in _MODES if mode == self._picked.get("mode")), "default")
+        return mode_named(self._picked.get("mode")) or "default"
 
     def adjust(self, settings: Settings) -> Settings:
         if (name := self._picked.get("model")) in settings.model.alternatives:
@@ -61,7 +57,7 @@ class Options:
             del self._picked[option_id]
 
     def modes(self) -> Modes:
-        return Modes(self.mode, [Mode(mode, name, about) for mode, (name, about) in _MODES.items()])
+        return Modes(self.mode, list(MODES.values()))
 
     def to_wire(self, configured: Settings) -> list[ConfigOption]:
         return [
@@ -71,7 +67,9 @@ class Options:
 
     def _options(self, configured: Settings) -> dict[str, _Option]:
         in_force = self.adjust(configured)
-        options = {"mode": _Option("Mode", "mode", self.mode, {m: name for m, (name, _) in _MODES.items()})}
+        options = {
+            "mode": _Option("Mode", "mode", self.mode, {mode.id: mode.name for mode in MODES.values()})
+        }
         if configured.model.name:
             names = (configured.model.name, *configured.model.alternatives)
             options["model"] = _Option("Model", "model", in_force.model.name, {name: name for name in names})

@@ -97,6 +97,7 @@ class Server:
     async def new(self, params: NewSession) -> Followed:
         await self._check(params)
         header = Header(f"sess_{os.urandom(12).hex()}", self._folder(params.cwd), updated_at=time.time())
+        header.options["mode"] = self._runtime.services.settings(header.cwd).agent.default_mode
         session = await self._open(header, params)
         return Followed(replace(session.choices(), session_id=header.id), session.announce_commands)
 

@@ -27,12 +27,14 @@ from core.agent.agent import Agent
 from core.agent.conversation import Conversation, Entry
 from core.agent.diagnostics.checkers import Checkers
 from core.agent.files.documents import Documents
+from core.agent.jobs import Jobs
 from core.agent.mcp.servers import McpServers
 from core.agent.workspace import Workspace
 from core.background import BackgroundTasks
 from core.config.settings import McpServerSettings
 from core.errors import SaysoError
 from core.gate.context import SessionContext
+from core.models.messages import UserMessage
 from core.store.journal import Journal
 from core.store.live import Message
 from core.store.sessions import Header, Sessions
@@ -69,7 +71,7 @@ class Session:
         background: BackgroundTasks,
     ) -> None:
         """Raises StoreError. Nothing runs until `start`."""
-        self._config = runtime.config
+        self._configured = partial(runtime.services.settings, header.cwd)
         self._store = Sessions(runtime.state)
         self.journal = Journal(self._store, header, self._warn)
         self._conversation = Conversation(self.journal)
@@ -83,21 +85,23 @@ class Session:
             mode=self._options.mode,
             override=self._options.adjust,
         )
-        self.editor = EditorSession(runtime, self._updates, context, self._deliver)
+        self.editor = EditorSession(runtime, self._updates, context, self._deliver, background)
         gate, cards, supervisor = self.editor.gate, self.editor.cards, runtime.supervisor
+        self._jobs = Jobs(supervisor, background)
         workspace = Workspace(
             supervisor,
             Documents(
                 header.cwd, self._conversation, EditorBuffers(self._updates) if client.offers("fs") else None
             ),
             Checkers(gate, supervisor, background, self._warn),
+            self._jobs,
             runtime.state.home,
             EditorTerminal(cards, supervisor) if has_usable_terminal(client) else None,
         )
         self._mcp = McpServers(gate, self._usable(mcp_servers), supervisor, background, self._warn)
         view, prompt = EditorView(cards), header.options.get(CLIENT_PROMPT, "")
         self._agent = Agent(gate, view, runtime.models, self._conversation, workspace, self._mcp, prompt)
-        self._commands = SlashCommands(self.editor, self._agent)
+        self._commands = SlashCommands(self.editor, self._agent, self._jobs)
         self._background = background
         self._one_at_a_time = anyio.Lock(fast_acquire=True)
         # In order, each with the message from elsewhere that brought it.
@@ -111,7 +115,7 @@ class Session:
 
     def choices(self) -> SessionOpened:
         """The modes and options, as the replies that open a session hold them."""
-        self._options_shown = self._options.to_wire(self._config.current())
+        self._options_shown = self._options.to_wire(self._configured())
         return SessionOpened(self._options.modes(), self._options_shown)
 
     def announce_commands(self) -> None:
@@ -119,7 +123,7 @@ class Session:
 
     async def pick(self, option_id: str, value: str) -> None:
         """Set one of the session's options. It holds at once, even in the middle of a turn."""
-        self._options.pick(option_id, value, self._config.current())
+        self._options.pick(option_id, value, self._configured())
         self._follow_options()
         self.journal.save_header()
         await self.journal.try_to_save()
@@ -153,7 +157,6 @@ class Session:
 
     async def close(self) -> None:
         self.journal.close()
-        await self._background.end_all()
         await self.editor.close()
 
     def _deliver(self, message: Message) -> None:
@@ -199,6 +202,8 @@ class Session:
         self._follow_options()
         self._name_after(text)
         ending = await self._commands.run(text) or await self._agent.respond(user_message(blocks))
+        while self.editor.news_for_agent:
+            self._conversation.add(UserMessage(f"[{self.editor.news_for_agent.pop(0)}]"))
         if not (ending == "failed" and is_command(text)):
             self.editor.result.failure = _FAILURES.get(ending, "")
         return ending
@@ -212,10 +217,10 @@ class Session:
     def _follow_options(self) -> None:
         """Put the options in force and show them. Another window or the config may have changed them."""
         gate = self.editor.gate
-        if gate.mode != self._options.mode:
+        if gate.context.mode != self._options.mode:
             gate.update(replace(gate.context, mode=self._options.mode))
             self._updates.send(CurrentMode(self._options.mode))
-        if (options := self._options.to_wire(self._config.current())) != self._options_shown:
+        if (options := self._options.to_wire(self._configured())) != self._options_shown:
             self._options_shown = options
             self._updates.send(ConfigOptions(options))
 

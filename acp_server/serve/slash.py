@@ -6,7 +6,11 @@ from acp_server.editor import slash
 from acp_server.editor.session import EditorSession
 from acp_server.editor.slash import SlashCommand
 from core.agent.agent import Agent
+from core.agent.jobs import Jobs
+from core.errors import SaysoError
+from core.gate.describe import presentable_title
 from core.models.messages import ToolCall
+from core.text import code_span
 from core.time_format import format_duration
 from core.turns import Ending, split_command
 
@@ -14,14 +18,18 @@ from core.turns import Ending, split_command
 class SlashCommands:
     """One session's table of commands."""
 
-    def __init__(self, editor: EditorSession, agent: Agent) -> None:
+    def __init__(self, editor: EditorSession, agent: Agent, jobs: Jobs) -> None:
         self._editor = editor
         self._agent = agent
+        self._jobs = jobs
         self.table = {
             "run": SlashCommand("Run a command through the gate", self._run, "COMMAND"),
             "ask": SlashCommand("Put a question to yourself", self._ask, "QUESTION | CHOICE | CHOICE"),
             "retry": SlashCommand(slash.RETRY_DESCRIPTION, self._retry),
             "compact": SlashCommand("Replace the conversation with a summary, to make room", agent.compact),
+            "jobs": SlashCommand(
+                "List the background jobs; `/jobs stop N` stops one", self._list_or_stop_jobs
+            ),
             **slash.common_commands(editor),
             "help": SlashCommand("List these commands", self._help),
         }
@@ -47,6 +55,24 @@ class SlashCommands:
         if self._editor.gate.expired.all():
             return await self._agent.retry()
         self._editor.updates.note(slash.NOTHING_TO_RETRY)
+        return "finished"
+
+    async def _list_or_stop_jobs(self, text: str) -> Ending:
+        try:
+            match text.split():
+                case ["stop", number] if number.isdecimal():
+                    await (job := self._jobs.get(int(number))).stop()
+                    self._editor.news_for_agent.append(f"The user stopped job {job.number}.")
+                case [_, *_]:
+                    raise SaysoError("Usage: `/jobs`, or `/jobs stop NUMBER`")
+        except SaysoError as error:
+            self._editor.updates.note(str(error))
+            return "failed"
+        lines = [
+            f"- Job {job.number}, {job.status}: {code_span(presentable_title(job.command))}"
+            for job in self._jobs.all
+        ]
+        self._editor.updates.note("\n".join(lines) or "This session has no background jobs.")
         return "finished"
 
     async def _help(self, _: str) -> Ending:

@@ -58,6 +58,9 @@ class EditorView:
             card.content = [Diff(visible(path), old, new) for old, new in change.excerpts]
             self._cards.update(call_id, content=card.content, locations=[Location(path, change.first_line)])
 
+    def step_confined(self, call_id: str, *, is_confined: bool) -> None:
+        self._cards.show_confinement(call_id, is_confined=is_confined)
+
     def step_running(self, call_id: str, output: str = "") -> None:
         if not output:
             self._cards.update(call_id, "in_progress")
@@ -70,6 +73,7 @@ class EditorView:
         card = self._cards.get(call_id)
         # A diff stays only if it is what happened.
         content = [*(card.content if card and succeeded else ()), card_text(code_block(visible(output)))]
+        content += [card_text(card.footer)] if card and card.footer else []
         self._cards.close(call_id, "completed" if succeeded else "failed", content=content)
 
     def _show_compaction(self, update: Compaction) -> None:

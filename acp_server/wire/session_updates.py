@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from msgspec import field
+
 from acp_server.wire.acp import CardContent, ConfigOption, InSession, Json, Location, Message, TextBlock
 
 ToolStatus = Literal["pending", "in_progress", "completed", "failed"]
@@ -52,6 +54,7 @@ class ToolCallUpdate(Update, frozen=True, tag="tool_call_update"):
     kind: str | None = None
     content: Sequence[CardContent] | None = None
     locations: Sequence[Location] | None = None
+    meta: Json | None = field(default=None, name="_meta")
 
 
 class PlanEntry(Message, frozen=True):

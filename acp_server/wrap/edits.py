@@ -14,7 +14,7 @@ import anyio
 from acp_server.editor.buffers import EditorBuffers
 from acp_server.editor.session import EditorSession
 from acp_server.wire.acp import Diff
-from core.agent.files.disk import read_bytes
+from core.disk import read_bytes
 from core.errors import SaysoError
 from core.gate.shown_change import show_change
 from core.policy.actions import Edit, Read

@@ -21,6 +21,7 @@ from acp_server.wrap.slash import PromptRequest
 from acp_server.wrap.tool_actions import is_same_step
 from acp_server.wrap.turns import GRACE_SECONDS, Stop, Turn, Turns
 from acp_server.wrap.unasked import UnaskedCallAuditor
+from core.background import BackgroundTasks
 from core.gate.context import SessionContext
 from core.gate.describe import presentable
 from core.prompts import Outcome, format_value
@@ -47,7 +48,9 @@ class Session:
         tasks: TaskGroup,
     ) -> None:
         self.id = context.id
-        self.editor = EditorSession(runtime, SessionUpdates(client, context.id), context, self._deliver)
+        self.editor = EditorSession(
+            runtime, SessionUpdates(client, context.id), context, self._deliver, BackgroundTasks(tasks)
+        )
         self.gate = self.editor.gate
         self.calls = ToolCalls()
         self.broker = ApprovalBroker(self.editor)

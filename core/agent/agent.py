@@ -128,6 +128,8 @@ class Agent:
         return self._gate.tripped or self._awaits_answer
 
     async def _ask_model(self, toolbox: Toolbox) -> Reply:
+        await self._gate.check_mode()
+        self._workspace.checkers.follow_mode()
         visited = self._workspace.documents.visited_folders
         self._conversation.instruct(instructions(self._gate, visited, self._client_prompt))
         return await self._model.next_reply(toolbox.specs)

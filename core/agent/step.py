@@ -45,7 +45,7 @@ class Step:
     # What the gate last said.
     outcome: Outcome | None = None
 
-    async def permit(self, action: Action, recheck: Callable[[], Awaitable[None]] | None = None) -> None:
+    async def permit(self, action: Action, recheck: Callable[[], Awaitable[None]] | None = None) -> Outcome:
         """Return only if `action` may happen now. It is then on record as having run.
 
         `recheck` raises if, after the wait for a yes, the action is no longer the one that was shown.
@@ -60,6 +60,7 @@ class Step:
         self.view.step_running(self.id)
         self.conversation.call_started()
         await self.conversation.save()
+        return self.outcome
 
     async def ask(self, questions: Sequence[Question]) -> Outcome:
         await self.conversation.save()

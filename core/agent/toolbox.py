@@ -11,12 +11,12 @@ from core.agent.tools.edit import EDIT_FILE, WRITE_FILE
 from core.agent.tools.plan import PLAN
 from core.agent.tools.read_file import READ_FILE
 from core.agent.tools.search import SEARCH
-from core.agent.tools.terminal import TERMINAL
+from core.agent.tools.terminal import JOB, TERMINAL
 from core.errors import SaysoError
 from core.models.messages import ToolCall, ToolResult
 from core.text import valid_unicode
 
-_BUILT_IN: tuple[Tool[Any], ...] = (TERMINAL, CLARIFY, READ_FILE, WRITE_FILE, EDIT_FILE, SEARCH, PLAN)
+_BUILT_IN: tuple[Tool[Any], ...] = (TERMINAL, CLARIFY, READ_FILE, WRITE_FILE, EDIT_FILE, SEARCH, PLAN, JOB)
 
 
 class Toolbox:

@@ -43,6 +43,9 @@ class View(Listener, Protocol):
 
     def step_edits(self, call_id: str, path: str, change: ShownChange) -> None: ...
 
+    def step_confined(self, call_id: str, *, is_confined: bool) -> None:
+        """Say on which side of the sandbox a command runs, in a mode that has one."""
+
     def step_running(self, call_id: str, output: str = "") -> None: ...
 
     def step_ended(self, call_id: str, output: str, *, succeeded: bool) -> None: ...

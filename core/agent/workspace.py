@@ -7,6 +7,7 @@ from typing import Protocol
 
 from core.agent.diagnostics.checkers import Checkers
 from core.agent.files.documents import Documents
+from core.agent.jobs import Jobs
 from core.processes.runner import Finished
 from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
@@ -21,9 +22,12 @@ class Terminal(Protocol):
 
 @dataclass(frozen=True)
 class Workspace:
+    """What a session's tools work with."""
+
     supervisor: Supervisor
     documents: Documents
     checkers: Checkers
+    jobs: Jobs
     # Sayso's config and state, which can hold secrets and are never searched.
     own_folders: Collection[Path]
     terminal: Terminal | None = None

@@ -44,5 +44,13 @@ class Home(NamedTuple):
         return self.state_dir.with_name(f"{self.state_dir.name}-links")
 
     @property
+    def sandboxes_dir(self) -> Path:
+        return self.state_dir / "sandboxes"
+
+    @property
+    def checkpoints_dir(self) -> Path:
+        return self.state_dir / "checkpoints"
+
+    @property
     def logs_dir(self) -> Path:
         return self.state_dir / "logs"

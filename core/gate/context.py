@@ -25,6 +25,8 @@ class SessionContext:
     mode: SessionMode = "default"
     # A wrapped agent is in a mode of its own in which it runs commands without asking.
     agent_stops_asking: bool = False
+    # Why a wrapped agent's commands cannot be confined, as a clause, if they cannot.
+    cannot_confine: str = ""
     # Applies the session's own picks, such as a timeout chosen in the editor, to the settings.
     override: Callable[[Settings], Settings] = _unchanged
 

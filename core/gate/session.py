@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import anyio
+from msgspec.structs import replace
 
 from core.config.settings import PromptKind, SessionMode, Settings
+from core.confinement import Confinement
 from core.gate.breaker import Breaker
 from core.gate.clock import Deadline
 from core.gate.context import SessionContext
@@ -23,12 +25,14 @@ from core.gate.expired import ExpiredStep, ExpiredSteps
 from core.gate.one_use import OneUseApprovals
 from core.gate.policy_context import policy_context
 from core.gate.race import Race
+from core.gate.safeguards import Safeguards
 from core.gate.services import DecisionListener, GateServices
 from core.gate.subject import Subject
 from core.gate.transport import Route, Transport
-from core.policy.actions import Action, Command, Edit, size_of
+from core.policy.actions import Action, Command, Edit, Unknown, size_of
 from core.policy.decide import decide
 from core.policy.verdicts import Decision, Grant, PolicyContext
+from core.processes.spec import CommandSpec
 from core.prompts import Outcome, Question, Status
 from core.store.database import StoreError
 from core.store.ledger import Entry
@@ -58,10 +62,11 @@ class SessionGate:
         editor: Transport | None = None,
         queue: anyio.Lock | None = None,
         on_waiting: Callable[[], None] = lambda: None,
+        safeguards: Safeguards | None = None,
     ) -> None:
         """Sessions that share a `queue` show one prompt at a time between them.
 
-        `on_waiting` is called whenever `is_waiting` has changed.
+        `on_waiting` is called whenever `is_waiting` has changed. `auto` needs `safeguards`.
         """
         self.services = services
         self.grants: set[Grant] = set()
@@ -75,6 +80,8 @@ class SessionGate:
         self.edited: dict[str, None] = {}
         self._has_expiry = False
         self._on_waiting = on_waiting
+        self._safeguards = safeguards
+        self._confinements: dict[str, Confinement] = {}
         self._context = context
         self._state = services.gate.state
         self._editor = editor
@@ -99,7 +106,11 @@ class SessionGate:
 
     @property
     def mode(self) -> SessionMode:
-        return self._context.mode
+        """The mode in force: lower than the one picked while `auto` lacks its sandbox or a checkpoint."""
+        picked = self._context.mode
+        if self._safeguards:
+            return self._safeguards.mode_in_force(picked)
+        return "default" if picked == "auto" else picked
 
     @property
     def settings(self) -> Settings:
@@ -131,6 +142,7 @@ class SessionGate:
         """A slash command names the task only until there is a real one."""
         self.breaker.begin_turn()
         self.edited, self._has_expiry = {}, False
+        self._confinements.clear()
         if not (self.task and is_command(message)):
             self.task = one_line(
                 " ".join(presentable_start(message, 4 * _TASK_CHARACTERS).split()), _TASK_CHARACTERS
@@ -176,6 +188,31 @@ class SessionGate:
         self._follow(ExpiredStep(request or shown, subject.shown.title, shown), outcome)
         return outcome
 
+    async def confirm(self, title: str, detail: str, reason: str, call_id: str) -> Outcome:
+        """Ask about something that Sayso itself is about to do for the person, such as an undo."""
+        action = Unknown(title, detail)
+        subject, decision = Subject(call_id, await describe(action), self.cwd), self.decide(action, "default")
+        if decision.verdict != "ask-approval":
+            return await self._by_rule(subject, decision)
+        async with self._queue:
+            return await self._ask(subject, "approval", replace(decision, rule="confirm", reason=reason))
+
+    async def check_mode(self) -> None:
+        """Bring `mode` up to date. In `auto`, this starts and tests the sandbox the first time."""
+        if self._safeguards and self._context.mode == "auto":
+            await self._safeguards.check_sandbox(self._context.folders, self._context.cannot_confine)
+
+    def confinement_of(self, outcome: Outcome) -> Confinement | None:
+        """How an approved command must be confined. None if it is to run unconfined."""
+        return self._confinements.get(outcome.id)
+
+    async def confine(self, spec: CommandSpec, confinement: Confinement) -> CommandSpec:
+        """Wrap a command in the session's sandbox. Raises SaysoError, and then it must not run."""
+        assert self._safeguards
+        return await self._safeguards.sandbox.confine(
+            spec, self._context.folders, self.settings.sandbox, confinement
+        )
+
     async def mark_ran(self, outcome: Outcome) -> None:
         """The last step before acting. It raises if the turn is cancelled or the record cannot be written."""
         await anyio.lowlevel.checkpoint_if_cancelled()
@@ -184,7 +221,7 @@ class SessionGate:
     async def record_unasked(self, action: Action, call_id: str) -> Decision:
         """Record what a wrapped agent did without asking, and return what the policy makes of it."""
         subject, decision = Subject(call_id, await describe(action), self.cwd), await self._decide(action)
-        outcome = await self._record(subject, decision, "unasked", "agent")
+        outcome = await self._record(subject, replace(decision, confinement=None), "unasked", "agent")
         await self._state.ledger.mark_ran(outcome.id)
         return decision
 
@@ -193,7 +230,12 @@ class SessionGate:
         self._has_expiry |= outcome.status == "expired"
 
     async def _approve(self, action: Action, subject: Subject) -> Outcome:
+        await self.check_mode()
         decision = await self._decide(action)
+        if self._safeguards and decision.risk != "read-only" and decision.verdict not in _BLOCKS:
+            mode = self.mode
+            await self._safeguards.save(self._context.folders, self._context.mode)
+            decision = decision if self.mode == mode else await self._decide(action)
         if await self._reviewer_clears(subject, decision):
             cleared = await self._record(subject, decision, "approved", "reviewer")
             return await self._unless_blocked(action, subject, cleared)
@@ -301,4 +343,7 @@ class SessionGate:
         return outcome
 
     def _entry(self, subject: Subject, decision: Decision | None) -> Entry:
-        return subject.entry(decision, self._context, self.services.surface, self.services.gate.clock.wall())
+        entry = subject.entry(decision, self._context, self.services.surface, self.services.gate.clock.wall())
+        if decision and decision.confinement:
+            self._confinements[entry.id] = decision.confinement
+        return entry

@@ -40,6 +40,7 @@ class Subject:
             detail=self.shown.detail,
             risk=decision.risk if decision else "",
             rule=decision.rule if decision else "",
+            confined=bool(decision and decision.confinement),
         )
 
     def prompt(

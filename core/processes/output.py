@@ -31,6 +31,12 @@ class CappedOutput:
         self._left_out += max(0, len(self._kept) - self._head_size - self._tail_size)
         del self._kept[self._head_size : -self._tail_size]
 
+    def take(self) -> str:
+        """Return the text so far, and forget it."""
+        text = self.text()
+        self._kept, self._open_line, self._left_out = bytearray(), b"", 0
+        return text
+
     def text(self) -> str:
         kept = self._kept + self._open_line.rstrip(b"\r")
         if left_out := self._left_out + max(0, len(kept) - self._head_size - self._tail_size):

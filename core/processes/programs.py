@@ -1,5 +1,6 @@
 """Finds programs, and never in a workspace, where an agent could have put one of the same name."""
 
+import errno
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -20,6 +21,22 @@ def find_program(name: str, workspace: Collection[str] = (), path: str | None = 
         file for entry in entries if Path(entry).is_absolute() for file in _executables(Path(entry, name))
     )
     return next((file for file in found if not is_in_workspace(file, workspace)), None)
+
+
+def configured_program(command: str, cwd: str, path: str | None = None) -> str:
+    """Resolve a server's `command`, which may be the project's own on purpose. Raises FileNotFoundError."""
+    name = str(Path(cwd, command)) if os.path.dirname(command) else command  # noqa: PTH120
+    if found := find_program(name, path=path):
+        return found
+    raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), command)
+
+
+def path_without(workspace: Collection[str]) -> str:
+    """PATH less its relative entries, and those inside the `workspace` folders."""
+    entries = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    return os.pathsep.join(
+        each for each in entries if Path(each).is_absolute() and not is_in_workspace(each, workspace)
+    )
 
 
 def is_in_workspace(file: str, workspace: Collection[str]) -> bool:

@@ -3,15 +3,18 @@
 import os
 import subprocess
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 import anyio
-from anyio.abc import ByteReceiveStream
+from anyio.abc import ByteReceiveStream, ByteSendStream
 from msgspec import Struct
 
 from core.errors import SaysoError
 from core.processes.output import CappedOutput
 from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
+from core.text import one_line
 
 _REFRESH_SECONDS = 0.1
 # After bash has ended: how long a background job that keeps the pipe open is given to finish writing.
@@ -25,13 +28,18 @@ class Finished(Struct, frozen=True):
 
 
 async def run_command(
-    supervisor: Supervisor, spec: CommandSpec, *, timeout: float, on_output: Callable[[str], None]
+    supervisor: Supervisor,
+    spec: CommandSpec,
+    *,
+    timeout: float,
+    on_output: Callable[[str], None] | None = None,
+    output: CappedOutput | None = None,
 ) -> Finished:
     """Run a command to its end or its time limit. Raises SaysoError if it cannot start.
 
-    `on_output` gets all the output so far, a few times a second.
+    `on_output` gets all the output so far, a few times a second. It is kept in `output`, if that is given.
     """
-    output, exit_code = CappedOutput(), None
+    output, exit_code = output or CappedOutput(), None
     try:
         async with supervisor.spawn(
             spec.argv,
@@ -44,7 +52,8 @@ async def run_command(
             async with anyio.create_task_group() as watchers:
                 drained = anyio.Event()
                 watchers.start_soon(_collect, process.stdout, output, drained)
-                watchers.start_soon(_show, output, on_output)
+                if on_output:
+                    watchers.start_soon(_show, output, on_output)
                 with anyio.move_on_after(timeout):
                     exit_code = await process.wait()
                 with anyio.move_on_after(_LINGER_SECONDS):
@@ -53,6 +62,34 @@ async def run_command(
     except (OSError, ValueError) as error:
         raise SaysoError(f"The command could not be started in {spec.cwd}: {error}") from error
     return Finished(output.text(), exit_code)
+
+
+async def output_of(supervisor: Supervisor, spec: CommandSpec, stdin: bytes = b"") -> bytes:
+    """Run one of Sayso's own programs, and return all that it prints. Raises SaysoError if it fails."""
+    printed, errors = bytearray(), CappedOutput()
+
+    async def feed(stream: ByteSendStream) -> None:
+        with suppress(anyio.BrokenResourceError, OSError):  # its exit code tells why
+            await stream.send(stdin)
+            await stream.aclose()
+
+    name = Path(spec.argv[0]).stem
+    try:
+        async with supervisor.spawn(spec.argv, env=spec.environment(os.environ), cwd=spec.cwd) as process:
+            assert process.stdin
+            assert process.stdout
+            assert process.stderr
+            async with anyio.create_task_group() as pipes:
+                pipes.start_soon(feed, process.stdin)
+                pipes.start_soon(_collect, process.stderr, errors, anyio.Event())
+                async for data in process.stdout:
+                    printed += data
+            exit_code = await process.wait()
+    except OSError as error:
+        raise SaysoError(f"{name} could not be started ({error})") from error
+    if exit_code:
+        raise SaysoError(f"{name} failed ({one_line(errors.text().strip(), 300)})")
+    return bytes(printed)
 
 
 async def _collect(stream: ByteReceiveStream, output: CappedOutput, drained: anyio.Event) -> None:

@@ -30,9 +30,12 @@ class CommandSpec:
     env: Mapping[str, str] = field(default_factory=dict)
     # The variables that it must not inherit.
     unset: Collection[str] = ()
+    # If given, the only ones that it may inherit.
+    only: Collection[str] | None = None
 
     def environment(self, inherited: Mapping[str, str]) -> dict[str, str]:
-        return {name: value for name, value in inherited.items() if name not in self.unset} | dict(self.env)
+        names = inherited.keys() if self.only is None else inherited.keys() & set(self.only)
+        return {name: inherited[name] for name in names if name not in self.unset} | dict(self.env)
 
 
 def shell_command(

@@ -89,6 +89,9 @@ class Screen:
         call = self._calls.setdefault(call_id, {})
         was = call.get("status")
         call.update({name: value for name, value in update.items() if value is not None})
+        match update:
+            case {"_meta": {"sayso": {"confined": bool(is_confined)}}}:
+                call["is_confined"] = is_confined
         status, title = call.get("status"), call.get("title", "")
         if status == was:
             return
@@ -96,7 +99,8 @@ class Screen:
             self.say(f"▸ {title}", "dim")
         elif status in _ENDINGS:
             mark, style = _ENDINGS[status]
-            self.say(f"{mark} {title}", style)
+            where = {True: " (confined)", False: " (unconfined)", None: ""}[call.get("is_confined")]
+            self.say(f"{mark} {title}{where}", style)
             if call.get("kind") == "execute" or (status == "failed" and was == "in_progress"):
                 self._output(_output_lines(call))
 
@@ -115,5 +119,6 @@ class Screen:
 def _output_lines(call: Json) -> list[str]:
     """A step's text, out of the code block that editors need around it."""
     texts = (item.get("content", {}).get("text", "") for item in call.get("content", ()))
+    texts = (text for text in texts if "is_confined" not in call or not text.startswith("Ran "))
     blocks = (visible(text).splitlines() for text in texts if text)
     return [line for lines in blocks for line in (lines[1:-1] if lines[0].startswith("```") else lines)]

@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-q TEXT] [--mode M] [-c | -r [ID]] [--agent NAME | -- AGENT ARGS...]"
     parser.add_argument("-q", "--query", metavar="TEXT", help="take one turn and exit")
-    parser.add_argument("--mode", metavar="M", help="default, accept_edits or plan; or a wrapped agent's own")
+    parser.add_argument(
+        "--mode", metavar="M", help="default, accept_edits, auto or plan; or a wrapped agent's own"
+    )
     parser.add_argument("--agent", metavar="NAME", help="wrap a known agent, as `sayso acp --agent` does")
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(

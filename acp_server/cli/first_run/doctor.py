@@ -6,7 +6,13 @@ from collections.abc import AsyncIterator, Awaitable
 from typing import Literal, NamedTuple
 
 from acp_server.cli.chat.connection import server_command
-from acp_server.cli.first_run.trials import try_from_desktop, try_handshake, try_model, try_transport
+from acp_server.cli.first_run.trials import (
+    sandbox_problem,
+    try_from_desktop,
+    try_handshake,
+    try_model,
+    try_transport,
+)
 from acp_server.install.entry import agent_name
 from acp_server.install.status import current_entries
 from core.config.file import ConfigFile
@@ -46,6 +52,7 @@ async def run_checks(home: Home) -> AsyncIterator[Finding]:
         yield Finding("ok", "bash", find_bash())
     except SaysoError as error:
         yield Finding("FAIL", "bash", str(error))
+    yield await _sandbox(home, settings)
     async for finding in _models(settings):
         yield finding
     async for finding in _transports(home, settings):
@@ -60,6 +67,13 @@ async def _try_store(home: Home) -> None:
         await state.database.write(lambda connection: None)
         if (verdict := state.database.read("PRAGMA quick_check(1)")[0][0]) != "ok":
             raise SaysoError(f"{home.database} is damaged ({verdict}). Move it aside to start a new one.")
+
+
+async def _sandbox(home: Home, settings: Settings) -> Finding:
+    if problem := await sandbox_problem(home):
+        level: Literal["note", "FAIL"] = "FAIL" if settings.agent.default_mode == "auto" else "note"
+        return Finding(level, "sandbox", f"`auto` cannot be used, because {problem}")
+    return Finding("ok", "sandbox", "confines a test command, so `auto` can be used")
 
 
 async def _models(settings: Settings) -> AsyncIterator[Finding]:

@@ -11,13 +11,19 @@ import anyio.to_process
 from acp_server.cli.chat.connection import open_connection
 from acp_server.wire.dispatch import Dispatcher
 from core.agent.toolbox import Toolbox
+from core.background import BackgroundTasks
 from core.config.home import Home
 from core.config.settings import ModelSettings, Settings
 from core.errors import SaysoError
 from core.models.catalog import Models
 from core.models.messages import Request, UserMessage
 from core.platform import desktop_environment
+from core.processes.programs import find_program
+from core.processes.supervisor import Supervisor
 from core.redaction import transport_masker
+from core.sandbox.session import Sandbox
+from core.store.state import State
+from core.tasks import task_group
 from transport_plugins import discovery
 
 _MODEL_SECONDS = 90
@@ -48,6 +54,18 @@ async def try_from_desktop(command: Sequence[str], env: Mapping[str, str]) -> No
         await try_handshake(command, desktop_environment() | dict(env))
     except SaysoError as error:
         raise SaysoError(f"It does not start without your shell's PATH and variables. {error}") from error
+
+
+async def sandbox_problem(home: Home) -> str:
+    """Why `auto` cannot work on this machine, and the cure. Empty if it can."""
+    if not find_program("git"):
+        return "git, which makes its checkpoints, is not installed."
+    with State(home) as state, Supervisor(home) as supervisor, tempfile.TemporaryDirectory() as workspace:
+        async with task_group() as tasks:
+            sandbox = Sandbox(state, supervisor, BackgroundTasks(tasks))
+            problem = await sandbox.problem([workspace])
+            tasks.cancel_scope.cancel()
+    return problem and f"{problem}. {sandbox.cure}".strip()
 
 
 async def try_transport(home: Home, settings: Settings, name: str) -> None:

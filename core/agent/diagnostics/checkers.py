@@ -9,10 +9,13 @@ import anyio
 from core.agent.files.documents import Place
 from core.background import BackgroundTasks
 from core.config.settings import LanguageServerSettings
+from core.confinement import Confinement
 from core.errors import SaysoError
 from core.gate.session import SessionGate
 from core.lazy_import import preload
-from core.processes.supervisor import Supervisor, environment_without
+from core.processes.programs import configured_program
+from core.processes.spec import CommandSpec
+from core.processes.supervisor import Supervisor
 
 if TYPE_CHECKING:
     from core.agent.diagnostics.client import LanguageServer, Problem
@@ -23,6 +26,8 @@ _FAILURES = 2
 
 
 class Checkers:
+    """Asks the configured language servers what an edit broke."""
+
     def __init__(
         self,
         gate: SessionGate,
@@ -35,10 +40,22 @@ class Checkers:
         self._background = background
         self._warn = warn
         self._running: dict[LanguageServerSettings, tuple[LanguageServer, anyio.CancelScope]] = {}
+        self._are_confined = False
         self._failures: Counter[LanguageServerSettings] = Counter()
+
+    def follow_mode(self) -> None:
+        """Stop the servers if the session has entered or left `auto`, where they run confined.
+
+        They load plugins and settings from the workspace, which the agent changes unasked there.
+        """
+        if (is_auto := self._gate.mode == "auto") != self._are_confined:
+            self._are_confined = is_auto
+            for settings in list(self._running):
+                self._stop(settings)
 
     async def check(self, place: Place, old: str | None, new: str) -> str:
         """What an edit broke, for the model. Empty if nothing, or if no server checks such files."""
+        self.follow_mode()
         configured = self._gate.settings.language_servers
         for settings in self._running.keys() - configured.values():
             self._stop(settings)
@@ -57,7 +74,8 @@ class Checkers:
             before = await server.diagnose(place.real, old) if old else []
             after = await server.diagnose(place.real, new, saved=True)
         except SaysoError as error:
-            self._stop(settings)
+            if settings in self._running:
+                self._stop(settings)
             self._failures[settings] += 1
             self._warn(f"The language server `{name}` {error}. Check `language_servers.{name}`.")
             return f"The edit was not checked: {name} {error}."
@@ -70,11 +88,18 @@ class Checkers:
             await preload("core.agent.diagnostics.client")
             from core.agent.diagnostics.client import LanguageServer
 
-            env = environment_without(self._gate.settings.secret_variables)
-            server = LanguageServer(settings, self._gate.cwd)
+            gate = self._gate
+            try:
+                argv = (configured_program(settings.command, gate.cwd), *settings.args)
+            except OSError as error:
+                raise SaysoError(f"could not be started ({error})") from error
+            spec = CommandSpec(argv, gate.cwd, unset=gate.settings.secret_variables)
+            if self._are_confined:
+                spec = await gate.confine(spec, Confinement())
+            server = LanguageServer(settings, gate.cwd)
             self._running[settings] = (
                 server,
-                self._background.start(lambda: server.run(self._supervisor, env)),
+                self._background.start(lambda: server.run(self._supervisor, spec)),
             )
         return self._running[settings][0]
 

@@ -1,9 +1,10 @@
 """One language server, through pygls. Its process is the supervisor's, so it cannot outlive Sayso."""
 
 import math
+import os
 import subprocess
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from pygls.uris import to_fs_path
 from core import __version__
 from core.config.settings import LanguageServerSettings
 from core.errors import SaysoError
+from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
 from core.tasks import task_group
 from core.text import one_line, visible
@@ -92,11 +94,13 @@ class LanguageServer:
         def _configure(params: types.ConfigurationParams) -> list[None]:
             return [None] * len(params.items)
 
-    async def run(self, supervisor: Supervisor, env: Mapping[str, str]) -> None:
-        argv = [self._settings.command, *self._settings.args]
+    async def run(self, supervisor: Supervisor, spec: CommandSpec) -> None:
+        env = spec.environment(os.environ)
         try:
             async with (
-                supervisor.spawn(argv, env=env, cwd=str(self._root), stderr=subprocess.DEVNULL) as process,
+                supervisor.spawn(
+                    spec.argv, env=env, cwd=str(self._root), stderr=subprocess.DEVNULL
+                ) as process,
                 task_group() as tasks,
             ):
                 assert process.stdin

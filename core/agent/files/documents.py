@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import anyio
 
-from core.agent.files import disk
+from core import disk
 from core.errors import SaysoError
 from core.tasks import off_loop_if_large
 from core.text import valid_unicode

@@ -13,8 +13,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from core.agent.files.disk import read_bytes
 from core.agent.files.ignoring import files_under
+from core.disk import read_bytes
 from core.errors import SaysoError
 from core.policy.secrets import is_secret
 from core.text_file import TextFile

@@ -1,10 +1,12 @@
 """A session's MCP servers. They start in the background, and one that fails leaves the others working."""
 
 import hashlib
+import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -17,6 +19,7 @@ from core.config.settings import McpServerSettings
 from core.gate.session import SessionGate
 from core.lazy_import import preload
 from core.models.messages import ToolSpec
+from core.processes.programs import find_program, is_in_workspace
 from core.processes.supervisor import Supervisor, environment_without
 from core.text import code_span
 
@@ -26,6 +29,21 @@ if TYPE_CHECKING:
 # How long a turn waits for servers that are starting. A slower one joins in when it is ready.
 _WAIT_SECONDS = 20
 _RESTARTS = 3
+# These look in the current folder for what they run.
+_PROJECT_RUNNERS = (
+    "npx",
+    "npm",
+    "pnpm",
+    "yarn",
+    "bun",
+    "bunx",
+    "deno",
+    "uv",
+    "poetry",
+    "go",
+    "cargo",
+    "make",
+)
 # The longest tool name that every model server takes.
 _NAME_CHARACTERS = 64
 
@@ -67,7 +85,7 @@ class McpServers:
             if wanted.get(name) != server.settings:
                 self._servers.pop(name).running.cancel()
             elif server.was_lost and server.restarts < _RESTARTS:
-                self._start(name, _Server(server.settings, server.restarts + 1))
+                self._restart(name, server)
         for name, settings in wanted.items():
             if name not in self._servers:
                 self._start(name, _Server(settings))
@@ -90,6 +108,19 @@ class McpServers:
             if connection := server.connection:
                 tools += [self._tool(name, spec) for spec in await connection.tools()]
         return tools
+
+    def _restart(self, name: str, server: _Server) -> None:
+        """In `auto` the agent may have changed a server's code, which would run unconfined."""
+        if self._gate.context.mode == "auto" and _runs_workspace_code(
+            server.settings, self._gate.context.folders
+        ):
+            server.was_lost = False
+            self._warn(
+                f"The MCP server {code_span(name)} was not restarted, because its code is in the workspace. "
+                "Check that code, and load the session again."
+            )
+        else:
+            self._start(name, _Server(server.settings, server.restarts + 1))
 
     def _start(self, name: str, server: _Server) -> None:
         self._servers[name] = server
@@ -137,6 +168,17 @@ class McpServers:
                 server.running.cancel()
                 self._start(name, _Server(server.settings, server.restarts))
         return "The server has stopped, so the call was not made.", True
+
+
+def _runs_workspace_code(settings: McpServerSettings, workspace: Sequence[str]) -> bool:
+    if settings.url:
+        return False
+    files = [
+        find_program(settings.command) or "",
+        *(Path(workspace[0], word) for word in (settings.command, *settings.args)),
+    ]
+    is_there = any(os.path.isfile(file) and is_in_workspace(str(file), workspace) for file in files)  # noqa: PTH113
+    return is_there or Path(settings.command).stem in _PROJECT_RUNNERS or "-m" in settings.args
 
 
 def _tool_name(server: str, tool: str) -> str:

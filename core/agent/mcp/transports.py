@@ -16,6 +16,7 @@ from core.config.settings import McpServerSettings
 from core.errors import SaysoError
 from core.http import http_client
 from core.lines import LineSplitter, Oversized
+from core.processes.programs import configured_program
 from core.processes.supervisor import Supervisor
 from core.tasks import task_group
 from core.text import without_half_pairs
@@ -45,7 +46,7 @@ async def over_stdio(
     """Raises SaysoError, out of the block, when the server exits."""
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage]()
-    argv = [settings.command, *settings.args]
+    argv = [configured_program(settings.command, cwd, settings.env.get("PATH")), *settings.args]
     with deliver, incoming, outgoing, to_send:
         async with supervisor.spawn(argv, env={**env, **settings.env}, cwd=cwd) as process:
             assert process.stdin

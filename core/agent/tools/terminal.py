@@ -1,46 +1,80 @@
-"""`terminal`: run a shell command."""
+"""`terminal` and `job`: run a shell command, and follow one that runs in the background."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from core.agent.step import Step, Tool, ToolError, parameters
+from core.gate.for_model import sandbox_hint
 from core.models.messages import ToolSpec
 from core.policy.actions import Command
-from core.processes.runner import run_command
-from core.processes.spec import shell_command
+from core.processes.programs import path_without
+from core.processes.runner import Finished, run_command
+from core.processes.spec import CommandSpec, shell_command
 from core.time_format import format_duration
+
+# Long enough to see a job fail at once.
+_FIRST_OUTPUT_SECONDS = 1
+_LONGEST_WAIT_SECONDS = 600
 
 
 class Arguments(Struct, forbid_unknown_fields=True):
     command: Annotated[str, Meta(pattern=r"\S")]
     cwd: str | None = None
     timeout: Annotated[float, Meta(gt=0)] | None = None
+    background: bool | None = None
+    unconfined: str | None = None
+
+
+class JobArguments(Struct, forbid_unknown_fields=True):
+    id: int
+    stop: bool | None = None
+    wait: Annotated[float, Meta(ge=0)] | None = None
 
 
 async def _run(arguments: Arguments, step: Step) -> str:
-    folder = _folder(arguments, step)
-    await step.permit(Command(arguments.command, None if folder == step.gate.cwd else folder))
-    settings = step.gate.settings
-    limit = min(arguments.timeout or settings.terminal.timeout, settings.terminal.timeout)
-    workspace, finished = step.workspace, None
-    spec = shell_command(arguments.command, folder, step.gate.context.folders, settings.secret_variables)
-    if workspace.terminal:
-        finished = await workspace.terminal.run(step.id, spec, limit)
+    workspace, folder = step.workspace, _folder(arguments, step)
+    if arguments.background:
+        workspace.jobs.check_room()
+    spec, is_confined = await _permitted_spec(arguments, folder, step)
+    if arguments.background:
+        job = workspace.jobs.start(
+            arguments.command, spec, is_confined=is_confined, timeout=arguments.timeout
+        )
+        return await job.report(_FIRST_OUTPUT_SECONDS)
+    limit = step.gate.settings.terminal.timeout
+    limit = min(arguments.timeout or limit, limit)
+    finished = await workspace.terminal.run(step.id, spec, limit) if workspace.terminal else None
     finished = finished or await run_command(
         workspace.supervisor, spec, timeout=limit, on_output=partial(step.view.step_running, step.id)
     )
     output = finished.output.rstrip() or "(no output)"
-    match finished.exit_code:
-        case 0:
-            return output
-        case None:
-            raise ToolError(f"{output}\n[stopped at its time limit of {format_duration(limit)}]")
-        case code if code < 0:
-            raise ToolError(f"{output}\n[ended by signal {-code}]")
-        case code:
-            raise ToolError(f"{output}\n[exit code {code}]")
+    if finished.exit_code == 0:
+        return output
+    hint = sandbox_hint(output) if is_confined else ""
+    raise ToolError(f"{output}\n[{_ending(finished, limit)}]\n{hint}".rstrip())
+
+
+async def _permitted_spec(arguments: Arguments, folder: str, step: Step) -> tuple[CommandSpec, bool]:
+    """Get consent, and return what to start and whether that is confined."""
+    gate = step.gate
+    action = Command(
+        arguments.command, None if folder == gate.cwd else folder, (arguments.unconfined or "").strip()
+    )
+    outcome = await step.permit(action)
+    workspace = gate.context.folders
+    spec = shell_command(arguments.command, folder, workspace, gate.settings.secret_variables)
+    confinement = gate.confinement_of(outcome)
+    if confinement or gate.mode == "auto":
+        step.view.step_confined(step.id, is_confined=confinement is not None)
+    if confinement:
+        return await gate.confine(spec, confinement), True
+    if gate.mode == "auto" and not outcome.was_asked:
+        # A rule lets `git` out, and not a program of that name that a confined command has left on PATH.
+        spec = replace(spec, env={**spec.env, "PATH": path_without(workspace)})
+    return spec, False
 
 
 def _folder(arguments: Arguments, step: Step) -> str:
@@ -50,19 +84,57 @@ def _folder(arguments: Arguments, step: Step) -> str:
     return place.in_editor
 
 
+def _ending(finished: Finished, limit: float) -> str:
+    if finished.exit_code is None:
+        return f"stopped at its time limit of {format_duration(limit)}"
+    return (
+        f"ended by signal {-finished.exit_code}"
+        if finished.exit_code < 0
+        else f"exit code {finished.exit_code}"
+    )
+
+
+async def _follow_job(arguments: JobArguments, step: Step) -> str:
+    job = step.workspace.jobs.get(arguments.id)
+    if arguments.stop:
+        await job.stop()
+    return await job.report(min(arguments.wait or 0, _LONGEST_WAIT_SECONDS))
+
+
 TERMINAL = Tool(
     ToolSpec(
         "terminal",
-        "Run a bash command and get its output. Each call starts a new shell with no "
-        "input, and background jobs end with it. The user may be asked to approve the command first.",
+        "Run a bash command and get its output. Each call starts a new shell with no input, and whatever it "
+        "starts with & ends with it. The user may be asked to approve the command first.",
         parameters(
             {"command": {"type": "string"}},
             cwd={"type": "string", "description": "The folder to run it in, if not the project folder."},
             timeout={"type": "number", "description": "Seconds, to stop it sooner than the user's limit."},
+            background={"type": "boolean", "description": "Keep it running, as for a server. See `job`."},
+            unconfined={
+                "type": "string",
+                "description": "Why it must run outside the sandbox, if there is one.",
+            },
         ),
     ),
     kind="execute",
     arguments=Arguments,
     title=lambda arguments: arguments.command,
     run=_run,
+)
+
+JOB = Tool(
+    ToolSpec(
+        "job",
+        "Get the new output and the status of a background command, or stop it.",
+        parameters(
+            {"id": {"type": "integer"}},
+            stop={"type": "boolean"},
+            wait={"type": "number", "description": "Seconds to wait first, unless it ends sooner."},
+        ),
+    ),
+    kind="other",
+    arguments=JobArguments,
+    title=lambda arguments: f"{'Stop' if arguments.stop else 'Check'} job {arguments.id}",
+    run=_follow_job,
 )

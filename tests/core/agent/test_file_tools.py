@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from core.agent.files import disk
+from core import disk
 from core.errors import SaysoError
 from tests.support.agent import edits, load, reads, set_mode, writes
 from tests.support.editor import PROMPT_METHODS, ClientError

@@ -1,0 +1,84 @@
+"""`/changes`, `/undo` and `/redo`."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from acp_server.editor.cards import Card
+from acp_server.editor.session import EditorSession
+from core.errors import SaysoError
+from core.gate.describe import presentable, presentable_start
+from core.text import code_block, code_span
+from core.turns import Ending
+
+if TYPE_CHECKING:
+    from core.checkpoints.session import Direction, FileChange, Restored
+
+_LISTED = 200
+_DIFF_CHARACTERS = 20_000
+_ONLY_IN_SOME_MODES = "Sayso keeps checkpoints in the modes `auto` and `accept_edits`."
+_VERBS = {"added": "restore", "changed": "revert", "deleted": "delete"}
+
+
+async def show_changes(editor: EditorSession, _: str) -> Ending:
+    try:
+        changes, diff = await editor.safeguards.checkpoints.last_changes()
+    except SaysoError as error:
+        editor.updates.note(f"The changes cannot be shown: {error}.")
+        return "failed"
+    if not changes:
+        editor.updates.note(f"No turn has changed a file. {_ONLY_IN_SOME_MODES}")
+        return "finished"
+    rest = "\n[The rest of the diff is left out.]" if len(diff) > _DIFF_CHARACTERS else ""
+    shown = code_block(presentable_start(diff, _DIFF_CHARACTERS).rstrip() + rest, "diff")
+    editor.updates.note(f"The last turn that changed files:\n\n{_listed(changes)}\n\n{shown}")
+    return "finished"
+
+
+async def restore(editor: EditorSession, direction: "Direction", _: str) -> Ending:
+    call_id, title = f"call_{os.urandom(6).hex()}", f"{direction.capitalize()} the last turn's changes"
+
+    async def agree(planned: "Restored") -> bool:
+        lines = [f"{_VERBS[kind]} {path}" for kind, path in planned.changes]
+        lines += [f"leave {path}, which has changed since" for path in planned.left]
+        editor.cards.open(call_id, Card(title))
+        reason = "`/redo` reverses it." if direction == "undo" else "`/undo` reverses it."
+        outcome = await editor.gate.confirm(title, "\n".join(lines), reason, call_id)
+        if outcome.approved:
+            await editor.gate.mark_ran(outcome)
+        return outcome.approved
+
+    try:
+        restored = await editor.safeguards.checkpoints.restore(direction, agree)
+    except SaysoError as error:
+        editor.updates.note(f"Nothing was changed: {error}.")
+        return "failed"
+    if restored is None:
+        editor.updates.note(f"There is nothing to {direction}. {_ONLY_IN_SOME_MODES}")
+        return "finished"
+    editor.cards.close(call_id, "failed" if restored.errors else "completed")
+    _report(editor, direction, restored)
+    return "failed" if restored.errors else "finished"
+
+
+def _report(editor: EditorSession, direction: "Direction", restored: "Restored") -> None:
+    if restored.changes:
+        done = "Undid" if direction == "undo" else "Redid"
+        editor.updates.note(
+            f"{done} the changes to {len(restored.changes)} file(s):\n\n{_listed(restored.changes)}"
+        )
+        paths = ", ".join(presentable(change.path) for change in restored.changes[:_LISTED])
+        editor.news_for_agent.append(f"The user ran /{direction}, which changed these files back: {paths}.")
+    if restored.left:
+        names = ", ".join(code_span(presentable(path), 200) for path in restored.left[:_LISTED])
+        editor.updates.note(f"These have changed since, so they were left as they are: {names}.")
+    if restored.errors:
+        errors = presentable("; ".join(restored.errors[:10]))
+        editor.cards.warn(
+            f"Some files could not be changed. Mend the cause, and send `/{direction}` again. {errors}"
+        )
+
+
+def _listed(changes: "Sequence[FileChange]") -> str:
+    lines = [f"- {kind} {code_span(presentable(path), 200)}" for kind, path in changes[:_LISTED]]
+    return "\n".join(lines + ([f"- and {len(changes) - _LISTED} more"] if len(changes) > _LISTED else []))

@@ -1,0 +1,74 @@
+"""A session's background commands. Each lives until it ends, is stopped, or its session ends."""
+
+import math
+from dataclasses import dataclass, field
+
+import anyio
+
+from core.background import BackgroundTasks
+from core.errors import SaysoError
+from core.processes.output import CappedOutput
+from core.processes.runner import run_command
+from core.processes.spec import CommandSpec
+from core.processes.supervisor import Supervisor
+
+_MOST_RUNNING = 20
+
+
+@dataclass
+class Job:
+    number: int
+    command: str
+    is_confined: bool
+    # Such as "running" or "exited with code 1".
+    status: str = "running"
+    output: CappedOutput = field(default_factory=CappedOutput)
+    ended: anyio.Event = field(default_factory=anyio.Event)
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+
+    async def stop(self) -> None:
+        self.scope.cancel()
+        await self.ended.wait()
+
+    async def report(self, wait: float) -> str:
+        """Wait up to that long for it to end, and return its status with its output since the last report."""
+        with anyio.move_on_after(wait):
+            await self.ended.wait()
+        return f"{self.output.take().rstrip() or '(no new output)'}\n[job {self.number}: {self.status}]"
+
+
+class Jobs:
+    def __init__(self, supervisor: Supervisor, background: BackgroundTasks) -> None:
+        self.all: list[Job] = []
+        self._supervisor = supervisor
+        self._background = background
+
+    def check_room(self) -> None:
+        if sum(not job.ended.is_set() for job in self.all) >= _MOST_RUNNING:
+            raise SaysoError(f"{_MOST_RUNNING} jobs are running already, so nothing ran. Stop one first.")
+
+    def start(self, command: str, spec: CommandSpec, *, is_confined: bool, timeout: float | None) -> Job:
+        self.all.append(job := Job(len(self.all) + 1, command, is_confined))
+        self._background.start(lambda: self._run(job, spec, timeout or math.inf))
+        return job
+
+    def get(self, number: int) -> Job:
+        if not 0 < number <= len(self.all):
+            raise SaysoError(
+                f"There is no job {number}. A session's jobs end when it is closed or loaded again."
+            )
+        return self.all[number - 1]
+
+    async def _run(self, job: Job, spec: CommandSpec, timeout: float) -> None:
+        ending = "stopped"
+        try:
+            with job.scope:
+                code = (
+                    await run_command(self._supervisor, spec, timeout=timeout, output=job.output)
+                ).exit_code
+                ending = "stopped at its time limit" if code is None else f"exited with code {code}"
+        except SaysoError as error:
+            ending = str(error)
+        finally:
+            job.status = ending
+            job.ended.set()

@@ -1,0 +1,113 @@
+"""What lets a session work unasked: its sandbox and its checkpoints. Without them its mode is lowered."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import anyio
+
+from core.background import BackgroundTasks
+from core.config.settings import SessionMode
+from core.errors import SaysoError
+from core.processes.supervisor import Supervisor
+from core.store.state import State
+
+if TYPE_CHECKING:
+    from core.checkpoints.session import Checkpoints
+    from core.sandbox.session import Sandbox, Watched
+
+
+class TurnEffects(NamedTuple):
+    changed: Sequence[str] = ()
+    # Of those that are new or changed, the ones that make an editor, an agent, a shell or git run something.
+    to_check: Sequence[str] = ()
+
+
+class Safeguards:
+    """One session's sandbox and checkpoints. Neither is loaded until a mode needs it."""
+
+    def __init__(
+        self,
+        session_id: str,
+        state: State,
+        supervisor: Supervisor,
+        background: BackgroundTasks,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._session_id = session_id
+        self._state = state
+        self._supervisor = supervisor
+        self._background = background
+        self._warn = warn
+        self._warned: set[str] = set()
+        self._can_confine = False
+        self._cannot_save = False
+        self._has_saved = False
+        self._watched: Watched | None = None
+        self._saving = anyio.Lock(fast_acquire=True)
+
+    @cached_property
+    def sandbox(self) -> "Sandbox":
+        from core.sandbox.session import Sandbox
+
+        return Sandbox(self._state, self._supervisor, self._background)
+
+    @cached_property
+    def checkpoints(self) -> "Checkpoints":
+        from core.checkpoints.session import Checkpoints
+
+        return Checkpoints(self._session_id, self._state, self._supervisor)
+
+    def mode_in_force(self, picked: SessionMode) -> SessionMode:
+        if picked != "auto":
+            return picked
+        if self._cannot_save:
+            return "default"
+        return "auto" if self._can_confine else "accept_edits"
+
+    async def check_sandbox(self, workspace: Sequence[str], agents_problem: str = "") -> None:
+        """Find out whether `auto` can confine commands. A wrapped agent may have a problem of its own."""
+        problem = agents_problem or await self.sandbox.problem(workspace)
+        if not problem and self._watched is None:
+            try:
+                self._watched = await self.sandbox.watched_files(workspace)
+            except SaysoError as error:
+                problem = str(error)
+        self._can_confine = not problem
+        if problem:
+            advice = " `sayso doctor` says how to mend it." if self.sandbox.cure else ""
+            self._warn_once(f"`auto` acts as `accept_edits` here, because {problem}.{advice}")
+
+    async def save(self, workspace: Sequence[str], picked: SessionMode) -> None:
+        """Take the turn's checkpoint, if the mode has them and that has not been done or has failed."""
+        if picked not in ("auto", "accept_edits") or self._cannot_save:
+            return
+        try:
+            async with self._saving:
+                await self.checkpoints.save(workspace)
+            self._has_saved = True
+        except SaysoError as error:
+            self._cannot_save = True
+            result = "`auto` acts as `default`" if picked == "auto" else "`/undo` will not work"
+            self._warn_once(f"No checkpoint could be made, so {result}: {error}.")
+
+    async def end_turn(self, workspace: Sequence[str]) -> TurnEffects:
+        """Close the turn's checkpoint, and find out what the turn has left behind."""
+        before, has_saved = self._watched, self._has_saved
+        self._watched, self._has_saved, self._cannot_save = None, False, False
+        changed, to_check = [], []
+        try:
+            if before is not None:
+                after = await self.sandbox.watched_files(workspace)
+                to_check = [path for path, version in after.items() if before.get(path) != version]
+            if has_saved:
+                changed = [change.path for change in await self.checkpoints.end_turn()]
+                self._background.start(self.checkpoints.prune)
+        except SaysoError as error:
+            self._warn(f"Sayso could not tell what this turn changed: {error}.")
+        return TurnEffects(changed, to_check)
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self._warn(text)

@@ -1,0 +1,143 @@
+"""One session's sandbox. It starts, and tests itself, when it is first needed."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from core import platform
+from core.background import BackgroundTasks
+from core.config.settings import SandboxSettings
+from core.confinement import Confinement
+from core.errors import SaysoError
+from core.filesystem import make_private_dir
+from core.processes.spec import CommandSpec
+from core.processes.supervisor import Supervisor
+from core.sandbox.backend import Backend
+from core.sandbox.bubblewrap import Bubblewrap
+from core.sandbox.layout import Layouts, inherited_variables, is_within, own_folders
+from core.sandbox.seatbelt import Seatbelt
+from core.sandbox.self_test import check_backend
+from core.store.presence import process_name
+from core.store.state import State
+
+# To try in this order. Each gives up something that an older or more restricted system cannot do.
+_BACKENDS: dict[str, list[Callable[[Path, Sequence[str]], Backend]]] = {
+    "linux": [
+        partial(Bubblewrap, shares=True, overlays=True),
+        partial(Bubblewrap, shares=True, overlays=False),
+        partial(Bubblewrap, shares=False, overlays=False),
+    ],
+    "darwin": [Seatbelt],
+}
+
+# A file that makes a program run something, or a repository, with what tells that it has changed.
+Watched = dict[str, tuple[int, int]]
+
+
+class Sandbox:
+    """Turns a session's commands into confined ones. Its private files go when its background tasks end."""
+
+    def __init__(self, state: State, supervisor: Supervisor, background: BackgroundTasks) -> None:
+        self._state = state
+        self._supervisor = supervisor
+        self._background = background
+        self._layouts = Layouts(state.home)
+        self._backend: Backend | None = None
+        self._failure = ""
+        self._started: anyio.Event | None = None
+        # What to do about `problem`, if the person can do anything.
+        self.cure = ""
+
+    async def problem(self, workspace: Sequence[str]) -> str:
+        """Why commands cannot be confined in this workspace, as a clause. Empty if they can."""
+        if overlap := self._overlap(workspace):
+            return overlap
+        if self._started is None:
+            self._started = anyio.Event()
+            self._background.start(partial(self._run, workspace, self._started))
+        await self._started.wait()
+        return self._failure
+
+    async def confine(
+        self, spec: CommandSpec, workspace: Sequence[str], settings: SandboxSettings, confinement: Confinement
+    ) -> CommandSpec:
+        """Raises SaysoError, and then the command must not run."""
+        try:
+            if (problem := await self.problem(workspace)) or not self._backend:
+                raise SaysoError(problem)
+            make = partial(self._layouts.make, workspace, settings, confinement)
+            layout = await anyio.to_thread.run_sync(make, abandon_on_cancel=True)
+            kept = inherited_variables(os.environ, settings, network=confinement.network)
+            return self._backend.confine(replace(spec, only=kept), layout)
+        except SaysoError as error:
+            raise SaysoError(f"The sandbox cannot be used, so this did not run: {error}.") from error
+
+    async def watched_files(self, workspace: Sequence[str]) -> Watched:
+        """What a confined command could leave behind for another program to run. Raises SaysoError."""
+
+        def look() -> Watched:
+            watched: Watched = {}
+            for found in self._layouts.scan([os.path.realpath(folder) for folder in workspace]):
+                for path in (*found.auto_run, *found.git):
+                    with suppress(OSError):
+                        status = Path(path).lstat()
+                        watched[path] = status.st_ino, 0 if path in found.git else status.st_ctime_ns
+            return watched
+
+        return await anyio.to_thread.run_sync(look, abandon_on_cancel=True)
+
+    def _overlap(self, workspace: Sequence[str]) -> str:
+        folders = [os.path.realpath(folder) for folder in workspace]
+        if is_within(os.path.realpath(Path.home()), folders):
+            return "the workspace is or holds your home folder"
+        own = [*map(os.path.realpath, self._state.home), *own_folders(self._state.home)]
+        if any(is_within(each, folders) for each in own) or any(is_within(each, own) for each in folders):
+            return "the workspace overlaps Sayso's own config or state"
+        return ""
+
+    async def _run(self, workspace: Sequence[str], started: anyio.Event) -> None:
+        name, presence = process_name("sandbox-"), self._state.presence
+        folder = self._state.home.sandboxes_dir.resolve() / name
+        self._failure = "there is no sandbox for this system"
+        try:
+            with presence.holding(name):
+                make_private_dir(folder / "tmp")
+                for stale in [each for each in folder.parent.iterdir() if not presence.is_held(each.name)]:
+                    await anyio.to_thread.run_sync(_remove, stale)
+                for make_backend in _BACKENDS.get(platform.NAME, ()):
+                    await self._hold(make_backend(folder, workspace), started)
+        except (SaysoError, OSError) as error:
+            self._failure = f"the sandbox could not be set up ({error})"
+        finally:
+            self._backend, self._failure = None, self._failure or "the sandbox has stopped"
+            started.set()
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(_remove, folder)
+
+    async def _hold(self, backend: Backend, started: anyio.Event) -> None:
+        """Run a backend until the session ends. Returns if it does not pass the self-test."""
+        try:
+            async with backend.running(self._supervisor):
+                await check_backend(backend, self._supervisor)
+                self._backend, self._failure = backend, ""
+                started.set()
+                await anyio.sleep_forever()
+        except (SaysoError, OSError) as error:
+            self._failure = f"the sandbox does not work here ({str(error).rstrip('.')})"
+            self.cure = backend.cure
+
+
+def _remove(folder: Path) -> None:
+    """Overlays and some tools leave folders that their owner cannot enter or change."""
+    for parent, folders, _ in os.walk(folder):
+        for each in (Path(parent, name) for name in folders):
+            with suppress(OSError):
+                if not each.is_symlink():
+                    each.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
