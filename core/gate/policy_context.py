@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from core import platform
 from core.config.settings import SessionMode, Settings, Surface
+from core.policy.platforms import LINUX, MACOS, WINDOWS
 from core.policy.verdicts import Grant, PolicyContext
 from core.store.state import State
 
@@ -29,6 +31,7 @@ def policy_context(
         user_home=str(Path.home()),
         protected=tuple(dict.fromkeys(os.path.realpath(path) for path in own_paths)),
         resolve=os.path.realpath,
+        path_rules=WINDOWS if platform.IS_WINDOWS else MACOS if platform.IS_MACOS else LINUX,
         search_path=tuple(os.get_exec_path()),
         inherited=frozenset(os.environ),
         additional_dirs=tuple(additional_dirs),

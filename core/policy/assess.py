@@ -13,7 +13,8 @@ from core.policy.findings import Assessment, Cover, Finding, finding_for, most_s
 from core.policy.repositories import Repository
 from core.policy.rules import dangerous, hardline, places
 from core.policy.shell.calls import Arg
-from core.policy.shell.disk import Disk, is_within
+from core.policy.shell.disk import Disk
+from core.policy.shell.files import is_within
 from core.policy.verdicts import PolicyContext
 from core.text import code_span
 
@@ -28,7 +29,7 @@ def assess(action: Action, context: PolicyContext) -> Assessment:
         case Command():
             return assess_command(action, context, disk)
         case Read(path):
-            is_secret = disk.reaches_secret(Arg(path), [context.cwd])
+            is_secret = disk.reaches_secret(Arg(path), [disk.cwd])
             return Assessment(
                 [replace(secret_read(path, code_span(path)), cover="none") if is_secret else read_only(path)]
             )
@@ -51,16 +52,16 @@ def assess(action: Action, context: PolicyContext) -> Assessment:
 
 
 def _edit(path: str, context: PolicyContext, disk: Disk) -> Finding:
-    paths = disk.paths(Arg(path), [context.cwd])
+    paths = disk.paths(Arg(path), [disk.cwd])
     if finding := most_severe(path, effects.rules_for_write(paths, disk, "edit")):
         return replace(finding, cover="none")
     target = paths[-1]
     if not disk.in_workspace(target):
-        reason = f"It changes {code_span(target)}, outside the workspace."
+        reason = f"It changes {code_span(disk.rules.native(target))}, outside the workspace."
         return Finding(path, "unrecognised", "edit-outside", reason, cover="none")
-    if any(".git" in each.lower().split("/") for each in paths):
+    if any(map(places.in_git_folder, paths)):
         return Finding(path, "unrecognised", "edit-git", "It changes git's own files.", cover="none")
-    grant = grants.for_file(target, posixpath.relpath(target, disk.resolve(context.cwd)))
+    grant = grants.for_file(disk.rules.native(target), posixpath.relpath(target, disk.resolve(disk.cwd)))
     cover: Cover = "grant" if grant else "none"
     if context.mode == "auto" and _is_auto_run(paths, context, disk):
         reason = "It changes a file that makes an editor, an agent or a shell run something."
@@ -71,8 +72,8 @@ def _edit(path: str, context: PolicyContext, disk: Disk) -> Finding:
 
 
 def _is_auto_run(paths: list[str], context: PolicyContext, disk: Disk) -> bool:
-    roots = (context.cwd, *disk.workspace)
-    hooks = [each for each in Repository(context.cwd, disk).hooks_folders() if each not in roots]
+    roots = (disk.cwd, *disk.workspace)
+    hooks = [each for each in Repository(disk.cwd, disk).hooks_folders() if each not in roots]
     return any(is_within(path, folder) for path in paths for folder in hooks) or any(
         places.is_auto_run(posixpath.relpath(path, root))
         for path in paths
@@ -97,7 +98,7 @@ def _mcp_call(call: McpCall, context: PolicyContext, disk: Disk) -> Assessment:
             globs = (glob for glob in context.settings.approvals.deny if denies_statement(glob, statements))
             suspects.append(Assessment(findings, denied_by=next(globs, None)))
         elif any(word in key for word in _PATH_WORDS):
-            paths = disk.paths(Arg(value.removeprefix("file://")), [context.cwd])
+            paths = disk.paths(Arg(value.removeprefix("file://")), [disk.cwd])
             if any(map(disk.is_own, paths)):
                 suspects.append(Assessment([finding_for(hardline.OWN_FILES, text)]))
             elif any(map(disk.is_private, paths)):

@@ -14,7 +14,8 @@ from core.policy.read_only import READERS, as_reading
 from core.policy.rules import hardline, places
 from core.policy.rules.variables import is_harmless_assignment
 from core.policy.shell.calls import Access, Analysis, Arg, Call, significant_variables
-from core.policy.shell.disk import Disk, normalise
+from core.policy.shell.disk import Disk
+from core.policy.shell.files import normalise
 from core.policy.shell.limits import LimitError
 from core.policy.shell.streams import prints_secrets
 from core.policy.shell.walker import analyse
@@ -26,7 +27,7 @@ _LONGEST_PART = 2000
 
 
 def assess_command(command: Command, context: PolicyContext, disk: Disk) -> Assessment:
-    folder = normalise(posixpath.join(context.cwd, command.cwd or ""))
+    folder = normalise(posixpath.join(disk.cwd, disk.canonical(command.cwd or "")))
     summary = one_line(command.text[:_LONGEST_PART])
     try:
         analysis = analyse(command.text, folder, disk)
@@ -48,7 +49,7 @@ def assess_command(command: Command, context: PolicyContext, disk: Disk) -> Asse
             Finding(summary, "unrecognised", "unresolved", reason, cover="none", needs_person=True)
         )
     globs = context.settings.approvals.deny
-    is_elsewhere = folder != normalise(context.cwd)
+    is_elsewhere = folder != normalise(disk.cwd)
     return Assessment(
         findings or [read_only(summary)],
         f"cd {shlex.quote(folder)} && {command.text}" if is_elsewhere else command.text,
@@ -92,7 +93,7 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
     else:
         rules = [] if reading else [*matching_rules(call), *effects.rules_for_call(call, disk)]
         changed = (path for arg in effects.changed_paths(call) for path in disk.paths(arg, call.folders))
-        writes_outside = not all(disk.is_scratch(path) and ".git" not in path.split("/") for path in changed)
+        writes_outside = not all(disk.is_scratch(path) and not places.in_git_folder(path) for path in changed)
         finding = most_severe(text, rules, is_remote=call.remote) or _ordinary(
             call, text, disk, writes_outside=writes_outside
         )
@@ -115,7 +116,7 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
 
 def _left_workspace(call: Call, finding: Finding, disk: Disk) -> bool:
     """Whether a `cd` took a dangerous call out of the workspace, so that its paths mean other files."""
-    is_relative = any(not arg.text.startswith("/") for arg in effects.changed_paths(call))
+    is_relative = any(not disk.canonical(arg.text).startswith("/") for arg in effects.changed_paths(call))
     has_left = not all(disk.in_workspace(disk.resolve(folder)) for folder in call.folders)
     return finding.risk == "dangerous" and finding.writes_outside and is_relative and has_left
 

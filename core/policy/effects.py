@@ -102,15 +102,19 @@ def changed_paths(call: Call) -> list[Arg]:
     if (writer.changes == "last" or call.program == "mv") and (options.files or len(operands) > 1):
         target = (options.files or operands)[-1]
         sources = operands if options.files else operands[:-1]
-        inside = [posixpath.join(target.text, posixpath.basename(source.text)) for source in sources]
+        inside = [posixpath.join(target.text, _last_name(source)) for source in sources]
         changed += [target, *(Arg(path, target.known) for path in inside if _may_be_folder(target))]
     return changed
 
 
 def _may_be_folder(target: Arg) -> bool:
     """Whether a copy to `target` seems to go into it. `cp ~/.zshrc backup` does not write `backup/.zshrc`."""
-    name = posixpath.basename(target.text)
-    return not name or name.startswith(".") or target.text.startswith("/")
+    name = _last_name(target)
+    return not name or name.startswith(".") or re.match("/|[a-zA-Z]:", target.text) is not None
+
+
+def _last_name(path: Arg) -> str:
+    return re.split(r"[/\\]", path.text)[-1]
 
 
 def _deletion(call: Call, disk: Disk) -> Iterator[Rule]:

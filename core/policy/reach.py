@@ -15,7 +15,8 @@ from core.policy.rules import places, reach
 from core.policy.rules.programs import DELETERS, GIT_FLAGS
 from core.policy.rules.variables import is_harmless_assignment, sounds_secret
 from core.policy.shell.calls import Access, Analysis, Arg, Call, significant_variables
-from core.policy.shell.disk import Disk, embedded_paths, is_within
+from core.policy.shell.disk import Disk, embedded_paths
+from core.policy.shell.files import is_within
 from core.policy.shell.options import parse_options
 from core.policy.verdicts import PolicyContext
 from core.text import code_span
@@ -48,7 +49,7 @@ class Reacher:
         self._writable = [
             path
             for folder in context.settings.sandbox.writable
-            for path in disk.paths(Arg(folder), [context.cwd])
+            for path in disk.paths(Arg(folder), [disk.cwd])
         ]
         self._calls = {call: self._need_of(call) for call in analysis.calls if call.args and not call.remote}
         self._accesses = [access for access in analysis.accesses if not access.remote]
@@ -100,7 +101,7 @@ class Reacher:
         else:
             targets = disk.entries(path, folders[0])
         return any(
-            ".git" in target.split("/")
+            places.in_git_folder(target)
             or not (disk.is_scratch(target) or any(is_within(target, each) for each in self._writable))
             for target in targets
         )
@@ -111,8 +112,8 @@ class Reacher:
 
     def _is_link_out(self, path: Arg, folders: tuple[str, ...]) -> bool:
         written = self._disk.paths(path, folders[:1])[0]
-        is_in_project = self._disk.in_workspace(written) or is_within(written, self._context.cwd)
-        return is_in_project and ".git" not in written.split("/") and self._is_outside(path, folders)
+        is_in_project = self._disk.in_workspace(written) or is_within(written, self._disk.cwd)
+        return is_in_project and not places.in_git_folder(written) and self._is_outside(path, folders)
 
     def _secrets(self) -> Iterator[str]:
         disk = self._disk
@@ -125,7 +126,7 @@ class Reacher:
             for spelling in disk.spellings(arg, folders):
                 is_pattern = arg.glob and not disk.exists(spelling)
                 if not is_pattern and any(map(disk.is_private, disk.paths(Arg(spelling), ()))):
-                    yield disk.resolve(spelling)
+                    yield disk.rules.native(disk.resolve(spelling))
 
     def _passenger_of(self, call: Call, need: Need) -> str:
         if not call.args:
@@ -177,7 +178,7 @@ class Reacher:
     def _may_come_from_workspace(self, call: Call) -> bool:
         """Whether the PATH leads to a file that the agent can write, as an activated `.venv` does."""
         disk, name = self._disk, call.args[0].text
-        for entry in [""] if "/" in name else self._context.search_path:
+        for entry in [""] if "/" in name else map(disk.canonical, self._context.search_path):
             for path in (posixpath.join(folder, entry, name) for folder in call.folders):
                 if disk.exists(path):
                     forms = [disk.resolve(posixpath.dirname(path)), disk.resolve(path)]

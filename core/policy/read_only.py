@@ -54,8 +54,19 @@ def as_reading(call: Call, disk: Disk) -> Reading | None:
     for length in (2, 1, 0) if program in _WITH_SUBCOMMANDS else (0,):
         name = " ".join([program, *(arg.text for arg in args[:length])])
         if name in READERS and all(arg.known and " " not in arg.text for arg in args[:length]):
-            return _read(program, READERS[name], args[length:], folders, disk)
+            reading = _read(program, READERS[name], args[length:], folders, disk)
+            if reading and not reading.secret and _order_matters(name, args):
+                return _read(program, READERS[name], args, folders, disk, bsd_order=True)
+            return reading
     return None
+
+
+def _order_matters(name: str, args: list[Arg]) -> bool:
+    """Whether a flag follows an operand. GNU's tools take it for a flag, and BSD's for another operand."""
+    if name not in read_only.READERS or name in read_only.WITH_OWN_ORDER:
+        return False
+    operands = parse_options(args, READERS[name].flags, leading=True).operands
+    return any(arg.text.startswith("-") for arg in operands[1:])
 
 
 def asks_version(call: Call) -> bool:
@@ -70,15 +81,23 @@ def asks_version(call: Call) -> bool:
 
 
 def _read(
-    program: str, reader: Reader, args: list[Arg], folders: tuple[str, ...], disk: Disk
+    program: str,
+    reader: Reader,
+    args: list[Arg],
+    folders: tuple[str, ...],
+    disk: Disk,
+    *,
+    bsd_order: bool = False,
 ) -> Reading | None:
     if reader.any_flag:
         args = [each for arg in args for each in _listed_files(program, arg)]
         if reader.shows == "contents" and not all(arg.known for arg in args):
             return None
-    options = parse_options(args, reader.flags)
+    options = parse_options(args, reader.flags, leading=bsd_order)
     if not reader.any_flag and not (
-        _is_fixed(args, folders, disk) and _matches_reader(reader, options, args)
+        _is_fixed(args, folders, disk)
+        and (bsd_order or _has_only_listed_flags(reader, options, args))
+        and _has_harmless_operands(reader, options, args)
     ):
         return None
     files = options.operands
@@ -95,6 +114,9 @@ def _read(
         return None
     if not scripts.operands_only_read(program, options):
         return None
+    if bsd_order:
+        # `--exclude=.env` is then the name of a file, and of no secret.
+        files = [arg for arg in files if not arg.text.startswith("-")]
     if reader.shows == "names":
         return Reading(_secret_folder(files, folders, disk))
     if reader.shows == "nothing":
@@ -135,7 +157,7 @@ def _is_fixed(args: list[Arg], folders: tuple[str, ...], disk: Disk) -> bool:
     return True
 
 
-def _matches_reader(reader: Reader, options: Options, args: list[Arg]) -> bool:
+def _has_only_listed_flags(reader: Reader, options: Options, args: list[Arg]) -> bool:
     operands = options.operands
     # Should the program take `--` or a value differently than described, no flag may come to light.
     values = [value for flag, value in options.flags if value and flag not in ("-e", "--regexp")]
@@ -146,8 +168,11 @@ def _matches_reader(reader: Reader, options: Options, args: list[Arg]) -> bool:
         re.match(r"--?[a-zA-Z]", arg.text) and not _is_sort_key(arg) for arg in hidden
     ):
         return False
-    if any(_is_clustered(arg.text, letter) for letter in reader.unclustered for arg in args):
-        return False
+    return not any(_is_clustered(arg.text, letter) for letter in reader.unclustered for arg in args)
+
+
+def _has_harmless_operands(reader: Reader, options: Options, args: list[Arg]) -> bool:
+    operands = options.operands
     # A glob may stand for any number of operands.
     count = math.inf if any(arg.glob for arg in args) else len(operands)
     if reader.max_operands is not None and count > reader.max_operands:

@@ -4,7 +4,8 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from core.policy.shell.disk import Disk, is_within, normalise
+from core.policy.shell.disk import Disk
+from core.policy.shell.files import is_within, normalise
 from core.text import code_span
 
 _MAX_FOLDERS = 50_000
@@ -113,6 +114,7 @@ class Repository:
         return any(self._disk.in_workspace(self._path(path, self._folder)) for path in paths)
 
     def _path(self, text: str, start: str) -> str:
+        text = self._disk.canonical(text)
         text = self._disk.home + text[1:] if text.startswith("~/") else text
         return self._disk.resolve(normalise(posixpath.join(start, text)))
 

@@ -8,7 +8,21 @@ from functools import cache
 _FOLDERS = (
     ".ssh .gnupg .aws .azure .kube .password-store .config/gcloud .config/gh .config/op .config/rclone "
     ".local/share/keyrings .mozilla .config/google-chrome .config/chromium library/keychains run/secrets "
-    "etc/ssl/private"
+    "etc/ssl/private .config/bravesoftware .config/microsoft-edge library/cookies library/safari "
+    "appdata/roaming/gcloud appdata/roaming/gnupg appdata/roaming/rclone appdata/roaming/mozilla "
+    "appdata/roaming/microsoft/credentials appdata/roaming/microsoft/protect "
+    "appdata/local/microsoft/credentials appdata/local/microsoft/vault appdata/local/microsoft/edge "
+    "appdata/local/google/chrome appdata/local/chromium appdata/local/bravesoftware windows/system32/config "
+    "appdata/roaming/microsoft/crypto"
+)
+_MACOS_PROGRAMS = (
+    "google/chrome",
+    "chromium",
+    "firefox",
+    "bravesoftware",
+    "microsoft edge",
+    "arc",
+    "1password",
 )
 _FILES = (
     ".env .envrc .netrc _netrc .npmrc .pypirc .pgpass .my.cnf .git-credentials .htpasswd .vault-token .s3cfg "
@@ -17,11 +31,16 @@ _FILES = (
     "credentials.toml credentials.yaml credentials.yml credentials.tfrc.json secrets.json secrets.toml "
     "secrets.yaml secrets.yml .secrets kubeconfig id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk "
     "id_ed25519_sk etc/shadow etc/shadow- etc/gshadow etc/gshadow- etc/sudoers etc/master.passwd "
-    ".bash_history .zsh_history .psql_history .mysql_history .python_history"
+    ".bash_history .zsh_history .psql_history .mysql_history .python_history consolehost_history.txt"
 )
 _ENDINGS = ".env .pem .key .p12 .pfx .p8 .jks .keystore .ppk .kdbx .tfstate .tfstate.backup .tfvars"
 
-SECRET_FOLDERS = tuple(_FOLDERS.split())
+SECRET_FOLDERS = (
+    *_FOLDERS.split(),
+    *(f"library/application support/{name}" for name in _MACOS_PROGRAMS),
+    "library/containers/com.apple.safari",
+    "appdata/roaming/github cli",
+)
 SECRET_FILES = tuple(_FILES.split())
 SECRET_ENDINGS = tuple(_ENDINGS.split())
 

@@ -11,7 +11,7 @@ from core.policy.actions import Command
 from core.policy.decide import decide
 from core.policy.patterns import DANGEROUS, HARDLINE
 from core.policy.rules.rule import Rule
-from core.policy.shell.disk import normalise
+from core.policy.shell.files import normalise
 from core.policy.verdicts import Grant, PolicyContext
 
 # The examples must not depend on this machine, so they are decided on an empty disk.

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from core.config.settings import SessionMode, Settings, Surface
 from core.confinement import Confinement
+from core.policy.platforms import LINUX, PathRules
 
 Risk = Literal["read-only", "unrecognised", "dangerous"]
 Verdict = Literal["allow", "ask-approval", "hardline-deny", "user-deny", "plan-deny", "unattended-deny"]
@@ -48,6 +49,8 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     # For git's config, and for finding nested repositories, when a rule would let git out of the sandbox.
     read_file: Callable[[str], str] = _read_small_file
     walk: Callable[[str], Iterable[tuple[str, list[str], list[str]]]] = os.walk
+    # How the platform spells paths. The paths in this context, and in an action, are spelt that way.
+    path_rules: PathRules = LINUX
     # The folders of the PATH that commands get.
     search_path: tuple[str, ...] = ()
     # The names of the variables that they inherit. Setting one of these changes what programs see.

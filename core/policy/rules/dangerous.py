@@ -138,7 +138,7 @@ RUN_DOWNLOAD = Rule(
 RUN_DECODED = Rule(
     "run-decoded",
     "It runs encoded text that you cannot read.",
-    "powershell|pwsh -enc*|-Enc*",
+    "powershell|pwsh -enc*|-Enc*|-ENC*|-ec*",
     matches=("echo bHM= | base64 -d | bash", 'eval "$(xxd -r -p code)"'),
     not_matches=("echo bHM= | base64 -d",),
 )

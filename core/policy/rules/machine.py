@@ -7,7 +7,7 @@ RULES = (
         "privilege",
         "It runs with another user's rights.",
         """
-        sudo|sudoedit|doas|su|pkexec|runuser|run0|gosu|chroot|nsenter|setpriv
+        sudo|sudoedit|doas|su|pkexec|runuser|run0|gosu|chroot|nsenter|setpriv|runas|gsudo
         docker|podman|nerdctl has:run|create|exec --privileged
         docker|podman|nerdctl has:run|create has:/:*|*docker.sock:*
         """,
@@ -31,7 +31,7 @@ RULES = (
         chmod|chgrp -R|--recursive
         chmod [0-7][0-7][2367]|[0-7][0-7][0-7][2367]|[2-7][0-7][0-7][0-7]|0|000|0000
         chmod [oa][+=]*w*|?[oa][+=]*w*|*,[oa][+=]*w*|ugo[+=]*w*|o?[+=]*w*|*[+=]*s*
-        chown|chattr|setfacl|setcap
+        chown|chattr|setfacl|setcap|takeown|icacls
         """,
         matches=("chmod 777 run.sh", "chmod -R u+w .", "chmod u+s tool", "chmod o+w a", "chown me a"),
         not_matches=("chmod +x run.sh", "chmod 644 a", "chmod 0755 a", "chmod u+w a", "chmod go-w a"),
@@ -43,6 +43,7 @@ RULES = (
         fdisk|sfdisk|cfdisk|gdisk|sgdisk|parted !-l|--list
         mkfs|mke2fs|mkswap|wipefs|fsck|e2fsck|resize2fs|tune2fs|hdparm|mdadm|cryptsetup|losetup|grub-install
         umount|swapoff|swapon|lvremove|vgremove|pvremove|lvreduce|lvresize|pvcreate
+        diskpart|bcdedit|format
         mount *
         mount -a
         zfs|zpool destroy|rollback|remove|labelclear
@@ -67,6 +68,8 @@ RULES = (
         crontab !-l
         crontab -r
         init|telinit
+        sc|net stop|delete|config
+        schtasks has:*/create|*/delete|*/change
         """,
         matches=("systemctl --user stop app", "service nginx restart", "crontab -r"),
         not_matches=("systemctl status app", "crontab -l"),
@@ -98,6 +101,8 @@ RULES = (
         sysctl has:*=*
         setenforce|insmod|rmmod|modprobe|ifdown
         csrutil disable
+        reg add|delete|import
+        setx
         """,
         matches=("iptables -F", "ufw disable", "sysctl -w vm.swappiness=1"),
         not_matches=("iptables -L", "ufw status", "ip addr"),

@@ -11,6 +11,9 @@ SYSTEM_FOLDERS = names(
     "/bin /boot /dev /etc /lib /lib32 /lib64 /opt /proc /root /run /sbin /sys /usr /var /System /Library "
     "/Applications /private/etc"
 )
+# Regular expressions, as the system may be on any drive.
+WINDOWS_CRITICAL = r"(?i)/[a-z](?:/(?:users|windows(?:/system32)?|program files(?: \(x86\))?|programdata))?"
+WINDOWS_SYSTEM = r"(?i)/[a-z]/(?:windows|program files(?: \(x86\))?|programdata)/"
 TEMP_FOLDERS = names("/tmp /private/tmp /var/tmp /var/folders /private/var/folders /dev/shm")
 # Writing to these leaves nothing behind.
 NULL_DEVICES = names("/dev/null /dev/stdout /dev/stderr /dev/fd/1 /dev/fd/2")
@@ -21,15 +24,22 @@ STARTUP_NAMES = names(
 )
 HOME_STARTUP = names(
     ".config/fish .config/git .config/autostart .config/systemd .config/environment.d .config/nvim "
-    ".config/zed .local/bin Library/LaunchAgents"
-)
+    ".config/zed .local/bin Library/LaunchAgents Documents/PowerShell Documents/WindowsPowerShell "
+    "AppData/Roaming/Zed AppData/Local/nvim"
+) | {"AppData/Roaming/Microsoft/Windows/Start Menu/Programs/Startup"}
 
-# A search of a folder that has one of these in it is not read-only.
+# A search of a folder that has one of these in it, or a secret folder of the home folder, is not read-only.
 SECRET_STORES = ("/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/proc/self/environ", "/root/.ssh")
-HOME_SECRET_STORES = (".ssh", ".config/gh", ".docker/config.json", ".local/share/keyrings")
+HOME_SECRET_STORES = (".docker/config.json",)
 
 # Where Sayso lives without SAYSO_HOME. Another editor window may be using them.
-USUAL_OWN_FOLDERS = (".config/sayso", ".local/state/sayso", "Library/Application Support/sayso")
+USUAL_OWN_FOLDERS = (
+    ".config/sayso",
+    ".local/state/sayso",
+    "Library/Application Support/sayso",
+    "AppData/Local/sayso",
+    "AppData/Roaming/sayso",
+)
 OWN_ENTRIES = names("config.yaml plugins state.db state.db-wal state.db-shm locks logs")
 
 # An editor, an agent or a shell runs what is in these, or what they name, without being asked to.
@@ -48,6 +58,10 @@ def is_auto_run(relative_path: str) -> bool:
     """Whether a file of the workspace makes an editor, an agent or a shell run something."""
     path = f"/{relative_path.lower()}/"
     return path.endswith(".code-workspace/") or any(part in path for part in _AUTO_RUN_PARTS)
+
+
+def in_git_folder(path: str) -> bool:
+    return ".git" in path.lower().split("/")
 
 
 def is_disk(path: str) -> bool:

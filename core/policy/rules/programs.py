@@ -54,7 +54,7 @@ OPEN_ENDED = (
         "eval exec source . trap alias export declare typeset local readonly unset set shopt hash enable let "
         "mapfile readarray tclsh expect pwsh powershell java tsx ts-node ipython irb julia r vi vim nvim ex "
         "ed emacs gdb lldb ssh tmux screen at batch parallel env xargs npx bunx uvx tar zip rsync sayso "
-        "timeit pdb runpy"
+        "timeit pdb runpy cmd wsl start cscript wscript mshta rundll32"
     )
 )
 OPEN_ENDED_SUBCOMMANDS = {

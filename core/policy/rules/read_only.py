@@ -14,6 +14,9 @@ _FILTERS = names(
     "zcat cksum numfmt tsort"
 )
 
+# These read their flags in the same order on every system.
+WITH_OWN_ORDER = names("rg ag fd fdfind jq yq bat tree ps ip")
+
 _GREP = Reader(
     "-abcEFGhHiIlLnoPqrRsTUvwxzZ# -ABCmedD= -f< --regexp= --file< --include< --exclude= --exclude-dir= "
     "--exclude-from< --color --colour --context= --after-context= --before-context= --max-count= --recursive "

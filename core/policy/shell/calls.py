@@ -110,7 +110,7 @@ class Analysis(Struct):
 def program_name(path: str) -> str:
     """The name that rules know a program by: `/usr/bin/python3.12` is `python`, `mkfs.ext4` is `mkfs`."""
     # Some file systems ignore case.
-    name = path.rpartition("/")[2].lower().removesuffix(".exe").partition("@")[0]
+    name = re.sub(r"\.(?:exe|cmd|bat|com)\Z", "", re.split(r"[/\\]", path)[-1].lower()).partition("@")[0]
     if name.startswith(("mkfs.", "newfs_")):
         return "mkfs"
     if name.startswith("acp_server."):

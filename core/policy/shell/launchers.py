@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from core.policy.rules.programs import GIT_FLAGS, INTERPRETERS, SHELLS
 from core.policy.rules.wrappers import SCRIPT_FLAGS, WRAPPERS, Wrapper
-from core.policy.shell import find
+from core.policy.shell import find, windows
 from core.policy.shell.calls import CLEAN, Arg, Call
 from core.policy.shell.lexer import unescape
 from core.policy.shell.options import Options, parse_options, part_of
@@ -250,6 +250,11 @@ def _git(call: Call) -> list[Launch]:
     return [Launch(script=script) for script in scripts]
 
 
+def _windows_shell(call: Call) -> list[Launch]:
+    call.code = windows.script_of(call)
+    return [Launch(script=call.code)] if call.code else []
+
+
 def _awk(call: Call) -> list[Launch]:
     """The commands in `system("...")`, `print | "..."` and `"..." | getline`."""
     texts = [arg.text for arg in call.args[1:] if "system" in arg.text or "|" in arg.text]
@@ -296,6 +301,7 @@ _SPECIAL: dict[str, Callable[[Call], list[Launch]]] = {
     "fdfind": _fd,
     "git": _git,
     "sed": _sed,
+    **dict.fromkeys(("cmd", "powershell", "pwsh"), _windows_shell),
     "parallel": _parallel,
     **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), _awk),
 }

@@ -26,6 +26,9 @@ def analyse(text: str, folder: str, disk: Disk) -> Analysis:
     variables = {"HOME": Arg(disk.home), "PWD": Arg(folder), "IFS": Arg(" \t\n", known=False)}
     if disk.sayso_home:
         variables["SAYSO_HOME"] = Arg(disk.sayso_home, known=False)
+    if disk.rules.has_drives:
+        folders = {"USERPROFILE": "", "APPDATA": "/AppData/Roaming", "LOCALAPPDATA": "/AppData/Local"}
+        variables |= {name: Arg(disk.home + path, known=False) for name, path in folders.items()}
     walker = _Walker(Limits(text), disk, _MAX_ROUNDS if len(text) <= _LONGEST_UNROLLED else 1)
     try:
         walker.run_text(text, Scope((folder,), variables), Stream())
