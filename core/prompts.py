@@ -1,6 +1,7 @@
 """What a person is asked, what they can answer, and how it ends. Every transport speaks these types."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from typing import Literal
 
@@ -208,4 +209,17 @@ class Notice(Struct, frozen=True, kw_only=True):
 
 
 def format_value(value: Value) -> str:
-    return value if isinstance(value, str) else ", ".join(value)
+    """Return an answer as text. Picks are quoted where commas alone would not tell them apart.
+
+    ("Auth", "Billing") gives `Auth, Billing`, and ("Auth", "Tax, VAT") gives `"Auth", "Tax, VAT"`.
+    """
+    if isinstance(value, str):
+        return value
+    if any(mark in pick for pick in value for mark in ',"\n'):
+        return ", ".join(json.dumps(pick, ensure_ascii=False) for pick in value)
+    return ", ".join(value)
+
+
+def with_note(choice: str, note: str) -> str:
+    """Return the one answer of a person who picked a choice, typed their own words, or did both."""
+    return f"{choice} (note: {note})" if choice and note else choice or note

@@ -5,89 +5,110 @@ from pathlib import Path
 
 import msgspec
 from starlette.applications import Starlette
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from acp_server.web import views
-from acp_server.web.events import InboxEventStream
+from acp_server.web.content import HISTORY_ROWS, Content
+from acp_server.web.events import EventStream
+from acp_server.web.submissions import WEB, SessionRequest, Submission
+from core.away.sessions import RETRY, LiveSessions
 from core.errors import SaysoError
-from core.gate.inbox import Inbox
-from core.prompts import Answer, Prompt
-from core.store.ledger import Filter, Record
+from core.gate.inbox import Inbox, Receipt
 from core.store.state import State
 
-_BY = "web"
-_HISTORY_ROWS = 50
-
-
-class Submission(msgspec.Struct, frozen=True):
-    # Of the prompt that the page showed.
-    digest: str
-    # A choice, or "answer".
-    reply: str
-    values: tuple[str | tuple[str, ...], ...] = ()
-    reason: str = ""
-
-    def to_answer(self, prompt: Prompt) -> Answer:
-        """Raises ValueError for anything that `prompt` did not offer."""
-        if self.reply == "deny":
-            answer = prompt.decline(by=_BY, reason=self.reason)
-        elif prompt.kind == "clarify" and self.reply == "answer":
-            answer = prompt.answer(*self.values, by=_BY)
-        elif prompt.kind == "approval":
-            answer = prompt.answer(self.reply, by=_BY)
-        else:
-            raise ValueError("a question takes an answer")
-        return msgspec.structs.replace(answer, digest=self.digest)
+_RECEIPTS_KEPT = 256
 
 
 class Site:
+    """The page, its stream of events, and the requests that it makes."""
+
     def __init__(self, state: State, stopping: Callable[[], bool]) -> None:
         self._state = state
         self._inbox = Inbox(state)
+        self._sessions = LiveSessions(state)
+        self._content = Content(state)
         self._stopping = stopping
+        self._streams: set[EventStream] = set()
+        # By key, for a page that sends a message again because the reply was lost.
+        self._receipts: dict[str, Receipt] = {}
 
     def app(self) -> Starlette:
         routes = [
             Route("/", self._page),
             Route("/events", self._events),
+            Route("/leave", self._leave, methods=["POST"]),
             Route("/history", self._history),
+            Route("/prompts/{id}", self._prompt),
             Route("/prompts/{id}", self._answer, methods=["POST"]),
+            Route("/sessions", self._tell_session, methods=["POST"]),
             Mount("/static", StaticFiles(directory=Path(__file__).with_name("static"))),
         ]
-        return Starlette(routes=routes, exception_handlers={SaysoError: _explain})
+        return Starlette(routes=routes, exception_handlers={SaysoError: _explain, ClientDisconnect: _explain})
 
     async def _page(self, _: Request) -> Response:
-        return HTMLResponse(views.page(await self._inbox.pending(), self._decided()))
+        return HTMLResponse(await self._content.page())
 
-    async def _events(self, _: Request) -> Response:
-        return InboxEventStream(self._state, self._inbox, self._stopping)
+    async def _events(self, request: Request) -> Response:
+        tab = request.query_params.get("tab", "")
+        return EventStream(self._state, self._content, tab, self._streams, self._stopping)
+
+    async def _leave(self, request: Request) -> Response:
+        for stream in self._streams:
+            if stream.tab == request.query_params.get("tab"):
+                stream.leave()
+        return Response(status_code=204)
 
     async def _history(self, request: Request) -> Response:
-        return HTMLResponse(views.history(self._decided(request.query_params.get("outcome", ""))))
+        rows = request.query_params.get("rows", "")
+        limit = int(rows) if rows.isdecimal() and len(rows) < 9 else HISTORY_ROWS
+        return HTMLResponse(await self._content.history(request.query_params.get("outcome", ""), limit))
 
-    async def _answer(self, request: Request) -> Response:
+    async def _prompt(self, request: Request) -> Response:
+        await self._state.database.connect()
         record = self._state.ledger.get(request.path_params["id"])
         if not (record and record.prompt):
-            return _receipt("invalid", "There is no such prompt, so nothing changed.")
+            return PlainTextResponse("There is no such prompt.", 404)
+        prompt = record.prompt
+        return JSONResponse({"html": self._content.card(prompt), "ending": self._content.ending(prompt)})
+
+    async def _answer(self, request: Request) -> Response:
+        await self._state.database.connect()
+        record = self._state.ledger.get(request.path_params["id"])
+        if not (record and record.prompt):
+            return _respond(Receipt("invalid", "There is no such prompt, so nothing changed."))
         try:
-            answer = msgspec.json.decode(await request.body(), type=Submission).to_answer(record.prompt)
+            submission = msgspec.json.decode(await request.body(), type=Submission)
+            answer = submission.to_answer(record.prompt)
         except (ValueError, msgspec.DecodeError) as error:
-            return _receipt("invalid", f"Nothing changed: {error}.")
-        receipt = await self._inbox.submit(answer)
-        return _receipt(receipt.status, receipt.message)
+            return _respond(Receipt("invalid", f"Nothing changed: {error}."))
+        receipt = await self._inbox.submit(answer, key=submission.key)
+        return _respond(receipt, ending=self._content.ending(record.prompt))
 
-    def _decided(self, outcome: str = "") -> list[Record]:
-        """Newest first."""
-        records = list(self._state.ledger.history(Filter(outcome=outcome), _HISTORY_ROWS))
-        return [record for record in reversed(records) if record.outcome]
+    async def _tell_session(self, request: Request) -> Response:
+        try:
+            asked = msgspec.json.decode(await request.body(), type=SessionRequest)
+        except (ValueError, msgspec.DecodeError) as error:
+            return _respond(Receipt("invalid", f"Nothing was sent: {error}."))
+        if not self._content.may_send():
+            fix = "Put `web` in `notifications.transports`, and turn on `notifications.replies`."
+            return _respond(Receipt("invalid", f"Sending from this page is off. {fix}"))
+        if asked.key in self._receipts:
+            return _respond(self._receipts[asked.key])
+        if asked.action == "stop":
+            receipt = await self._sessions.stop(asked.session_id, WEB, key=asked.key)
+        else:
+            text = RETRY if asked.action == "retry" else asked.text
+            receipt = await self._sessions.send(asked.session_id, text, WEB, key=asked.key)
+        if asked.key:
+            self._receipts = dict([*self._receipts.items(), (asked.key, receipt)][-_RECEIPTS_KEPT:])
+        return _respond(receipt)
 
 
-def _receipt(status: str, message: str) -> Response:
-    code = {"accepted": 200, "late": 409, "invalid": 400}[status]
-    return JSONResponse({"status": status, "message": message}, code)
+def _respond(receipt: Receipt, **more: object) -> Response:
+    code = {"accepted": 200, "late": 409, "invalid": 400}[receipt.status]
+    return JSONResponse({"status": receipt.status, "message": receipt.message} | more, code)
 
 
 def _explain(_: Request, error: Exception) -> Response:

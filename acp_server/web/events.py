@@ -1,5 +1,6 @@
-"""The stream of events that keeps one open page current. It is what makes that page count as watching."""
+"""The stream of events that keeps a browser's pages current. It is what makes them count as watching."""
 
+import math
 import time
 from collections.abc import Awaitable, Callable
 
@@ -8,7 +9,7 @@ import msgspec
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from acp_server.web import views
+from acp_server.web.content import Content
 from core.gate.inbox import Inbox
 from core.store.database import StoreError
 from core.store.state import State
@@ -16,27 +17,50 @@ from core.tasks import task_group
 
 _POLL_SECONDS = 0.2
 # The page takes a much longer silence for a dead connection.
-_HEARTBEAT_SECONDS = 10
-# A reload must not look as if everybody had left, which would end the prompts that only the inbox has.
-_LINGER_SECONDS = 2
+_HEARTBEAT_SECONDS = 3
+# A page still counts as watching for a while after its stream ends, or the prompts that only the inbox has
+# would end too. One that said goodbye may be reloading, and one that did not may have lost its signal.
+_AFTER_LEAVING_SECONDS = 3
+_AFTER_DROP_SECONDS = 60
 
 _Emit = Callable[..., Awaitable[None]]
 
 
-class InboxEventStream(StreamingResponse):
-    """Server-sent events for one open page."""
+class EventStream(StreamingResponse):
+    """Server-sent events for one tab. It is in `streams` for as long as it counts as watching."""
 
-    def __init__(self, state: State, inbox: Inbox, stopping: Callable[[], bool]) -> None:
+    def __init__(
+        self,
+        state: State,
+        content: Content,
+        tab: str,
+        streams: set["EventStream"],
+        stopping: Callable[[], bool],
+    ) -> None:
         super().__init__((), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
+        self.tab = tab
         self._state = state
-        self._inbox = inbox
+        self._inbox = Inbox(state)
+        self._content = content
+        self._streams = streams
         self._stopping = stopping
+        self._watches_until = math.inf
+
+    def leave(self) -> None:
+        """Note that the tab was closed on purpose."""
+        self._end_within(_AFTER_LEAVING_SECONDS)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with self._inbox.watching():
-            await super().__call__(scope, receive, send)
-            if not self._stopping():
-                await anyio.sleep(_LINGER_SECONDS)
+        self._streams.add(self)
+        try:
+            with self._inbox.watching():
+                await super().__call__(scope, receive, send)
+                # Only a page names its tab, and only a page comes back by itself.
+                self._end_within(_AFTER_DROP_SECONDS if self.tab else _AFTER_LEAVING_SECONDS)
+                while self._is_watching():  # noqa: ASYNC110
+                    await anyio.sleep(_POLL_SECONDS)
+        finally:
+            self._streams.discard(self)
 
     async def stream_response(self, send: Send) -> None:
         async def emit(name: str, **data: object) -> None:
@@ -46,31 +70,44 @@ class InboxEventStream(StreamingResponse):
         try:
             async with task_group() as tasks:
                 tasks.start_soon(self._follow_inbox, emit)
-                await self._follow_history(emit)
+                await self._follow_store(emit)
                 tasks.cancel_scope.cancel()
         except StoreError as error:
             await emit("problem", message=str(error))
         await send({"type": "http.response.body", "body": b""})
 
+    def _end_within(self, seconds: float) -> None:
+        self._watches_until = min(self._watches_until, time.monotonic() + seconds)
+
+    def _is_watching(self) -> bool:
+        return not self._stopping() and time.monotonic() < self._watches_until
+
     async def _follow_inbox(self, emit: _Emit) -> None:
         async for event in self._inbox.events():
-            cards = [{"id": prompt.id, "html": views.card(prompt)} for prompt in event.pending]
-            await emit("pending", cards=cards, ended={p.id: outcome.summary for p, outcome in event.ended})
+            cards = [{"id": prompt.id, "html": self._content.card(prompt)} for prompt in event.arrived]
+            ended = {prompt.id: self._content.ending(prompt) for prompt, _ in event.ended}
+            await emit("pending", ids=[prompt.id for prompt in event.pending], cards=cards, ended=ended)
             await emit("history")
 
-    async def _follow_history(self, emit: _Emit) -> None:
-        """Report other processes' writes, and keep the connection alive, until the server stops."""
-        seen, heartbeat_at = None, 0.0
-        while not self._stopping():
+    async def _follow_store(self, emit: _Emit) -> None:
+        """Report other processes' writes and the sessions, and keep the connection alive."""
+        seen, shown, heartbeat_at = None, None, 0.0
+        while self._is_watching():
             await anyio.sleep(_POLL_SECONDS)
-            if (version := [row[0] for row in self._state.database.read("PRAGMA data_version")]) != seen:
+            await self._state.database.connect()
+            version = [row[0] for row in self._state.database.read("PRAGMA data_version")]
+            is_due = time.monotonic() >= heartbeat_at
+            # A process that is killed, or a change to the config, writes nothing to the store.
+            if (version != seen or is_due) and (sessions := await self._content.sessions()) != shown:
+                await emit("sessions", sessions=(shown := sessions))
+            if version != seen:
                 seen = version
                 await emit("history")
-            if time.monotonic() >= heartbeat_at:
+            if is_due:
                 heartbeat_at = time.monotonic() + _HEARTBEAT_SECONDS
                 await emit("heartbeat")
 
 
 def _event(name: str, data: dict[str, object]) -> bytes:
-    """Each has the time, because the countdowns must follow this machine's clock and not a phone's."""
+    """Encode an event. Each has the time, so that countdowns follow this machine's clock, not a phone's."""
     return b"event: %s\ndata: %s\n\n" % (name.encode(), msgspec.json.encode(data | {"now": time.time()}))

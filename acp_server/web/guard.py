@@ -4,7 +4,6 @@ The token is never a cookie: browsers send those to every port of a host, and so
 that the agent starts.
 """
 
-import secrets
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -13,6 +12,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from acp_server.web.address import Token
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -28,9 +29,11 @@ _HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str, host: str, public_origin: str | None) -> None:
+    """ASGI middleware that refuses strangers, and adds the security headers to every response."""
+
+    def __init__(self, app: ASGIApp, token: Token, host: str, public_origin: str | None) -> None:
         self._app = app
-        self._token = token.encode()
+        self._token = token
         self._public_origin = public_origin
         self._names = {"localhost", host.lower(), urlsplit(public_origin or "//localhost").hostname}
         self._on_every_address = host in ("0.0.0.0", "::")
@@ -49,8 +52,8 @@ class Guard:
             return PlainTextResponse("Unknown host. Behind a proxy, start `sayso web --public-url URL`.", 403)
         if request.headers.get("origin") not in (None, f"http://{host}", self._public_origin):
             return PlainTextResponse("Only Sayso's own page may call this server.", 403)
-        given = request.query_params.get("token", "").encode()
-        if not (request.scope["path"].startswith("/static/") or secrets.compare_digest(given, self._token)):
+        given = request.query_params.get("token", "")
+        if not (request.scope["path"].startswith("/static/") or self._token.admits(given)):
             return PlainTextResponse("Open the address that `sayso web` printed, with its token.", 401)
         return None
 

@@ -1,15 +1,16 @@
 """Opens the socket, says where the page is, and serves it until told to stop."""
 
-import secrets
 import socket
 import sys
 import webbrowser
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import uvicorn
 
+from acp_server.web.address import AddressFile, KeptAddress, Token, new_token
 from acp_server.web.app import Site
 from acp_server.web.guard import Guard
 from core.config.home import Home
@@ -22,31 +23,67 @@ from core.store.state import State
 USUAL_PORT = 7297
 
 
-def serve(host: str, port: int | None, public_url: str | None, *, open_browser: bool) -> None:
+def serve(
+    host: str, port: int | None, public_url: str | None, *, open_browser: bool, keep_address: bool, qr: bool
+) -> None:
+    """Serve the page until Ctrl-C, or until its kept address is revoked."""
     home = Home.find()
     if started_by_agent(home):
         raise SaysoError("An agent started this process, so it may not answer. Use your own terminal.")
     public_origin = _origin(public_url) if public_url else None
-    token = secrets.token_urlsafe(24)
+    file = AddressFile(home) if keep_address else None
+    kept = file.read() if file else None
+    token = Token(kept.token if kept else new_token(), file)
+    if kept and not port:
+        port = kept.port
     with State(home) as state, _listen(host, port) as listener:
         state.ledger.pending()  # a store that cannot be read is reported now, in the terminal
         log_to_file(home)
-        site = Site(state, stopping=lambda: server.should_exit)
-        app = Guard(site.app(), token, host, public_origin)
-        server: uvicorn.Server = uvicorn.Server(
-            uvicorn.Config(app, log_config=None, access_log=False, lifespan="off", ws="none")
-        )
-        address = f"{public_origin or _own_origin(listener)}/?token={token}"
-        print(address, flush=True)
-        print("Prompts wait here while the page is open. Ctrl-C stops the server.", file=sys.stderr)
-        if not ip_address(listener.getsockname()[0]).is_loopback:
-            print(
-                "Warning: this is plain HTTP, so others on the network can read the token.", file=sys.stderr
-            )
+        if file:
+            file.write(KeptAddress(token.text, listener.getsockname()[1]))
+        address = f"{public_origin or _own_origin(listener)}/?token={token.text}"
+        _announce(address, listener, is_kept=keep_address, qr=qr)
         if open_browser:
             webbrowser.open(address)
+
+        async def stop_if_revoked() -> None:
+            if token.is_revoked() and not server.should_exit:
+                print("The address was revoked, so the server stops.", file=sys.stderr)
+                server.should_exit = True
+
+        site = Site(state, stopping=lambda: server.should_exit)
+        config = uvicorn.Config(
+            Guard(site.app(), token, host, public_origin),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            callback_notify=stop_if_revoked,
+            timeout_notify=0,
+            # A phone that dropped off in the middle of a request must not hold up Ctrl-C.
+            timeout_graceful_shutdown=3,
+        )
+        server: uvicorn.Server = uvicorn.Server(config)
         with suppress(KeyboardInterrupt):
             server.run([listener])
+
+
+def _announce(address: str, listener: socket.socket, *, is_kept: bool, qr: bool) -> None:
+    """Print the address alone on stdout, and the rest on stderr."""
+    print(address, flush=True)
+    say = partial(print, file=sys.stderr)
+    if qr:
+        import segno
+
+        can_draw_blocks = sys.stderr.encoding.lower().startswith("utf")
+        segno.make_qr(address).terminal(sys.stderr, compact=can_draw_blocks)
+        if urlsplit(address).hostname in ("127.0.0.1", "::1", "localhost"):
+            say("A phone reaches this address only through a tunnel. Pass --public-url to show another.")
+    say("Prompts wait here while the page is open. Ctrl-C stops the server.")
+    if is_kept:
+        say("This address is kept for the next --keep-address. `sayso web --revoke` ends it.")
+    if not ip_address(listener.getsockname()[0]).is_loopback:
+        say("Warning: this is plain HTTP, so others on the network can read the token.")
 
 
 def _listen(host: str, port: int | None) -> socket.socket:
@@ -58,7 +95,8 @@ def _listen(host: str, port: int | None) -> socket.socket:
         return socket.create_server((host, port or 0), family=family)
     except OSError as error:
         raise SaysoError(
-            f"Cannot listen on {host}: {error.strerror}. Check --host, or pass --port 0 for any free port."
+            f"Cannot listen on {host}, port {port or 0}: {error.strerror}. Check --host, stop what uses that "
+            "port, or pass another. --port 0 picks a free one, unless the address is kept."
         ) from error
 
 

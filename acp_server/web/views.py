@@ -1,27 +1,43 @@
-"""Prompts and records as HTML. The templates escape every value, so a command stays text."""
+"""Prompts, sessions and records as HTML. The templates escape every value, so a command stays text."""
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from acp_server.web import wording
 from core.prompts import Prompt, format_value
 from core.store.ledger import Record
+from core.store.live import LiveSession
 from core.text import visible
 from core.time_format import format_countdown
 
 
-def page(pending: Sequence[Prompt], records: Sequence[Record]) -> str:
-    return _templates.get_template("page.html").render(pending=pending, records=records)
+def page(cards: Sequence[str], history: str) -> str:
+    """Render the whole page around parts that are HTML already."""
+    return _templates.get_template("page.html").render(cards=cards, history=history)
 
 
-def card(prompt: Prompt) -> str:
-    return _templates.get_template("card.html").render(prompt=prompt)
+def card(prompt: Prompt, project: str) -> str:
+    return _templates.get_template("card.html").render(prompt=prompt, project=project)
 
 
-def history(records: Sequence[Record]) -> str:
-    return _templates.get_template("history.html").render(records=records)
+def session(session: LiveSession, *, may_send: bool) -> str:
+    return _templates.get_template("session.html").render(session=session, may_send=may_send)
+
+
+def history(records: Sequence[Record], *, has_more: bool, is_longest: bool) -> str:
+    template = _templates.get_template("history.html")
+    return template.render(records=records, has_more=has_more, is_longest=is_longest)
+
+
+def short_path(path: str) -> str:
+    """Return a path with `~` for the home folder."""
+    with suppress(ValueError, RuntimeError):
+        return str("~" / PurePath(path).relative_to(Path.home()))
+    return path
 
 
 def diff_lines(diff: str) -> list[tuple[str, str]]:
@@ -48,5 +64,9 @@ _templates.filters |= {
     "answer": lambda value: visible(format_value(value)),
     "countdown": lambda expires_at: format_countdown(expires_at - time.time()),
     "diff_lines": diff_lines,
-    "folder_name": lambda path: PurePath(path).name or path,
+    "folder_name": lambda path: visible(PurePath(path).name or path),
+    "short_path": lambda path: visible(short_path(path)),
+    "short_id": lambda session_id: session_id.removeprefix("sess_")[:6],
+    "label": wording.record_label,
+    "decider": wording.decider,
 }

@@ -99,8 +99,12 @@ class Inbox:
             return prompt.outcome("expired", "timeout")
         return record.to_outcome()
 
-    async def submit(self, answer: Answer, route: str = INBOX) -> Receipt:
-        """Hand an answer to the process that owns the prompt, and wait to hear what became of it."""
+    async def submit(self, answer: Answer, route: str = INBOX, *, key: str = "") -> Receipt:
+        """Hand an answer to the process that owns the prompt, and wait to hear what became of it.
+
+        If the answer wins, the record's `winning_offer` starts with `key`. So a sender that never gets
+        the receipt can still find out.
+        """
         record = self._state.ledger.get(answer.prompt_id)
         if not (record and record.prompt and record.owner and record.prompt.accepts(answer)):
             return Receipt("invalid", "That is not an answer to any prompt, so nothing changed.")
@@ -111,7 +115,7 @@ class Inbox:
                 "invalid", "An agent started this process, so it may not answer. Use your own terminal."
             )
         submitted = SubmittedAnswer(
-            os.urandom(8).hex(), record.owner, route, answer, self._clock.wall() + _CLAIM_SECONDS
+            key + os.urandom(8).hex(), record.owner, route, answer, self._clock.wall() + _CLAIM_SECONDS
         )
         if self._is_open(record, route):
             await self._deliver(submitted)

@@ -92,6 +92,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     agent: str = ""
     # Only what a person was asked.
     asked: bool = False
+    # Only what a person decided or missed, which includes steps that ended before they could be asked.
+    needed_person: bool = False
 
     def to_sql(self) -> tuple[str, dict[str, object]]:
         given = {name: value for name, value in msgspec.structs.asdict(self).items() if value}
@@ -110,6 +112,8 @@ _CONDITIONS = {
     "project": f"instr({_PROJECT} || '/', rtrim(replace(:project, char(92), '/'), '/') || '/') = 1",
     "agent": "agent = :agent",
     "asked": "prompt IS NOT NULL",
+    # Word for word the condition of an index.
+    "needed_person": "(prompt IS NOT NULL OR outcome IN ('expired', 'cancelled', 'undelivered'))",
 }
 _PAGE_ROWS = 500
 

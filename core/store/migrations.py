@@ -74,6 +74,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "ALTER TABLE decisions ADD COLUMN confined INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX decisions_by_session ON decisions (session_id, created_at)",
         "CREATE INDEX decisions_asked ON decisions (created_at) WHERE prompt IS NOT NULL",
+        """CREATE INDEX decisions_needed_person ON decisions (created_at)
+            WHERE (prompt IS NOT NULL OR outcome IN ('expired', 'cancelled', 'undelivered'))""",
+        "CREATE INDEX decisions_by_outcome ON decisions (coalesce(outcome, 'pending'), created_at)",
         """CREATE TABLE project_grants (
             key TEXT NOT NULL,
             label TEXT NOT NULL,

@@ -11,12 +11,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     parser.add_argument("--public-url", metavar="URL", help="where a tunnel or proxy serves the page")
     parser.add_argument("--open", action="store_true", help="open the page in your browser")
+    parser.add_argument("--qr", action="store_true", help="also show the address as a QR code")
+    kept = parser.add_mutually_exclusive_group()
+    kept.add_argument("--keep-address", action="store_true", help="use the same token and port on every run")
+    kept.add_argument("--revoke", action="store_true", help="end the kept address, and exit")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.revoke:
+        from acp_server.web.address import AddressFile
+        from core.config.home import Home
+
+        was_kept = AddressFile(Home.find()).revoke()
+        print("The kept address no longer works." if was_kept else "No address was kept.")
+        return 0
     from acp_server.web.server import serve
 
-    serve(arguments.host, arguments.port, arguments.public_url, open_browser=arguments.open)
+    serve(
+        arguments.host,
+        arguments.port,
+        arguments.public_url,
+        open_browser=arguments.open,
+        keep_address=arguments.keep_address,
+        qr=arguments.qr,
+    )
     return 0
 
 

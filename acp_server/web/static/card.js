@@ -1,63 +1,202 @@
 // One prompt's card: its countdown, its form and its end.
 
-import { now, submit } from "./server.js";
+import { dropDraft, restoreDraft, saveDraft } from "./drafts.js";
+import { get, newKey, now, post } from "./server.js";
+import { steadily } from "./steady.js";
 
 const URGENT_SECONDS = 30;
+// By then an approved step has started, or the card says that it has not.
+const START_MS = 2000;
 const twoDigits = (number) => String(number).padStart(2, "0");
 
-export function tick(card) {
-  const left = Math.max(0, card.dataset.expires - now());
-  const whole = Math.ceil(left);
-  const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
-  const larger = hours ? `${hours}:${twoDigits(minutes)}` : minutes;
-  card.querySelector("[role=timer]").textContent = `${larger}:${twoDigits(whole % 60)}`;
-  card.querySelector("progress").value = left / card.dataset.window;
-  card.classList.toggle("urgent", left < URGENT_SECONDS);
+export class Card {
+  /** When it ended, by this browser's clock, or 0 while it is open. */
+  endedAt = 0;
+  /** Whether the server has said how it ended. */
+  isSettled = false;
+  /** The answers that were sent, oldest first: `{key, reply, words}`. */
+  #sent;
+  /** Aborts the request that is under way. */
+  #sending;
+  #onEnd;
+
+  /** `onEnd` gets the card, what it now says, and whether an answer from this page ended it. */
+  constructor(element, onEnd) {
+    this.element = element;
+    this.#onEnd = onEnd;
+    this.#sent = restoreDraft(this.#draft, element) ?? [];
+    element.addEventListener("input", () => this.#save());
+    element.addEventListener("submit", (event) => {
+      event.preventDefault();
+      if (event.submitter) this.#send(event.submitter.value);
+    });
+    element.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter") return;
+      const isShortcut = (event.ctrlKey || event.metaKey) && element.matches(".clarify");
+      // Enter on a choice would send the form with the other questions blank.
+      if (isShortcut || event.repeat || event.target.matches(".choice input")) event.preventDefault();
+      if (isShortcut && !event.repeat) this.#send("answer");
+    });
+    for (const button of element.querySelectorAll(".untick")) {
+      button.onclick = () => {
+        for (const choice of button.parentElement.querySelectorAll(":checked")) choice.checked = false;
+        this.#save();
+      };
+    }
+  }
+
+  get #draft() {
+    return `prompt ${this.element.id}`;
+  }
+
+  get #fields() {
+    return [...this.element.querySelectorAll("textarea, [name=reason]")];
+  }
+
+  get #words() {
+    return this.#fields.map((field) => field.value.trim()).join("");
+  }
+
+  get holdsUnsentWords() {
+    return this.element.classList.contains("unsent");
+  }
+
+  tick() {
+    if (this.endedAt) return;
+    const { element } = this;
+    const left = Math.max(0, element.dataset.expires - now());
+    const whole = Math.ceil(left);
+    const [hours, minutes] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60];
+    const larger = hours ? `${hours}:${twoDigits(minutes)}` : minutes;
+    element.querySelector("[role=timer]").textContent = `${larger}:${twoDigits(whole % 60)}`;
+    element.querySelector("progress").value = left / element.dataset.window;
+    element.classList.toggle("urgent", left < URGENT_SECONDS);
+    // The server may be out of reach, and the buttons must go all the same.
+    if (!left) this.close("Time is up", "Its time is up. Sayso has not yet said how it ended.");
+  }
+
+  /** Asks the server how it ended, for a card whose end the stream of events did not bring. */
+  async refresh() {
+    const reply = await get(`/prompts/${this.element.id}`);
+    const ending = reply?.status === 200 && JSON.parse(reply.text).ending;
+    if (ending) this.end(ending);
+    if (reply?.status === 404) this.end({ label: "Ended", text: "Its record is gone.", winner: "" });
+  }
+
+  /** Takes the buttons away. The card keeps its place and its size, so that nothing below it moves. */
+  close(label, text) {
+    const { element } = this;
+    steadily(() => {
+      const respond = element.querySelector(".respond");
+      respond.style.minHeight ||= `${respond.getBoundingClientRect().height}px`;
+      // Never the next card: keys that were meant for this one would answer it.
+      if (document.activeElement.matches("button") && element.contains(document.activeElement)) {
+        element.focus({ preventScroll: true });
+      }
+      element.classList.add("ended");
+      element.classList.toggle("unsent", !this.isSettled && Boolean(this.#words));
+      element.ariaBusy = null;
+      for (const control of element.querySelectorAll("form button, .choice input")) control.disabled = true;
+      for (const field of this.#fields) field.readOnly = true;
+      element.querySelector(".kind").textContent = label;
+      element.querySelector(".note").textContent = text;
+    });
+    this.endedAt ||= Date.now();
+  }
+
+  /** Shows how it ended, and what became of the answers that were sent from here. */
+  end({ status, label, text, winner }) {
+    const { element } = this;
+    const isNews = !this.isSettled;
+    const [won, last] = [this.#sent.find(({ key }) => winner.startsWith(key)), this.#sent.at(-1)];
+    const isUnsent = Boolean(this.#words) && won?.words !== this.#words;
+    const sentences = [text];
+    if (won && won.reply !== last.reply) {
+      sentences.unshift(`${this.#nameOf(last.reply)} came too late: ${this.#nameOf(won.reply)} had already arrived.`);
+    } else if (last && !won) sentences.unshift("Your answer changed nothing.");
+    if (isUnsent) sentences.push("What you typed was not used.");
+    this.isSettled = true;
+    this.#sending?.abort();
+    this.close(label, sentences.join(" "));
+    element.dataset.status = status;
+    if (isUnsent) this.#offerDismiss();
+    else dropDraft(this.#draft);
+    if (!isNews) return;
+    if (status === "approved") setTimeout(() => this.refresh(), START_MS);
+    this.#onEnd(this, sentences.join(" "), Boolean(won));
+  }
+
+  remove() {
+    dropDraft(this.#draft);
+    this.element.remove();
+  }
+
+  #offerDismiss() {
+    steadily(() => this.element.classList.add("unsent"));
+    if (this.element.querySelector(".dismiss")) return;
+    const dismiss = Object.assign(document.createElement("button"), { className: "quiet dismiss" });
+    dismiss.textContent = "Dismiss";
+    dismiss.onclick = () => steadily(() => this.remove());
+    this.element.querySelector("header").append(dismiss);
+  }
+
+  #nameOf(reply) {
+    return `“${this.element.querySelector(`button[value=${reply}]`).textContent.split(":")[0]}”`;
+  }
+
+  #save() {
+    saveDraft(this.#draft, this.element, this.#sent);
+  }
+
+  #say(text) {
+    steadily(() => (this.element.querySelector(".note").textContent = text));
+  }
+
+  async #send(reply) {
+    const { element } = this;
+    const earlier = this.#sent.at(-1);
+    // Only a no may overtake an answer that is on its way.
+    if (this.endedAt || (this.#sending && (reply !== "deny" || earlier.reply === "deny"))) return;
+    const questions = reply === "answer" ? [...element.querySelectorAll("fieldset")] : [];
+    const unanswered = firstUnanswered(questions);
+    if (unanswered) {
+      this.#say("Answer this question, or press Skip.");
+      return unanswered.querySelector("input, textarea").focus();
+    }
+    const usesWords = reply === (element.matches(".clarify") ? "answer" : "deny");
+    const key = newKey();
+    const mayHaveArrived = earlier && earlier.reply !== reply && !earlier.wasRefused;
+    const attempt = { key, reply, words: usesWords ? this.#words : "" };
+    this.#sent.push(attempt);
+    this.#save();
+    this.#sending?.abort();
+    const sending = (this.#sending = new AbortController());
+    element.ariaBusy = "true";
+    const race = mayHaveArrived ? ` ${this.#nameOf(earlier.reply)} was sent first, and counts if it arrives first.` : "";
+    this.#say(`Sending ${this.#nameOf(reply)}…${race}`);
+
+    const reason = element.querySelector("[name=reason]")?.value;
+    const [values, words] = [questions.map(picksOf), questions.map(wordsOf)];
+    const submission = { digest: element.dataset.digest, reply, values, words, reason, key };
+    const receipt = await post(`/prompts/${element.id}`, submission, sending);
+    if (receipt.ending) return this.end(receipt.ending);
+    if (this.#sending !== sending || this.endedAt) return;
+    this.#sending = element.ariaBusy = null;
+    attempt.wasRefused = receipt.status === "invalid";
+    const unconfirmed = `Sayso did not confirm ${this.#nameOf(reply)}. It may have arrived: this card will say.`;
+    this.#say(receipt.status === "unconfirmed" ? unconfirmed + race : receipt.message);
+  }
 }
 
-/** A question with one answer takes a choice or words: typing drops the choice. */
-export function keepOneAnswer(field) {
-  const question = field.closest("fieldset:not([data-multiple])");
-  if (field.type !== "textarea" || !field.value.trim()) return;
-  for (const choice of question?.querySelectorAll(":checked") ?? []) choice.checked = false;
-}
-
-function valueOf(question) {
+function picksOf(question) {
   const picks = [...question.querySelectorAll(":checked")].map((choice) => choice.value);
-  const words = question.querySelector("textarea")?.value.trim();
-  if (words) picks.push(words);
   return "multiple" in question.dataset ? picks : (picks[0] ?? "");
 }
 
-/** Resolves to the receipt, or to nothing if the answer was not sent. */
-export async function send(card, reply) {
-  const note = card.querySelector(".note");
-  const questions = reply === "answer" ? [...card.querySelectorAll("fieldset")] : [];
-  const blank = questions.filter((question) => !valueOf(question).length);
-  // An empty form is a slip, even if every question is optional. That is what Skip is for.
-  const open = blank.find((question) => !("optional" in question.dataset) || blank.length === questions.length);
-  note.textContent = open ? "Answer this question, or press Skip." : "";
-  if (open) return open.querySelector("input, textarea").focus();
+const wordsOf = (question) => question.querySelector("textarea")?.value.trim() ?? "";
 
-  card.ariaBusy = "true";
-  const reason = card.querySelector("[name=reason]")?.value;
-  const receipt = await submit(card.id, { digest: card.dataset.digest, reply, values: questions.map(valueOf), reason });
-  card.ariaBusy = null;
-  card.classList.toggle("taken", receipt.status === "accepted");
-  if (receipt.status !== "accepted") note.textContent = receipt.message;
-  return receipt;
-}
-
-/** Takes the card away. One that holds unsent words stays, so that they can be copied. */
-export function end(card, summary) {
-  const fields = [...card.querySelectorAll("textarea, [name=reason]")].filter((field) => field.value.trim());
-  if (!fields.length || card.classList.contains("taken")) return card.remove();
-
-  card.classList.add("ended");
-  for (const field of fields) field.readOnly = true;
-  for (const part of card.querySelectorAll("button, .wider, .clock, progress")) part.remove();
-  card.querySelector(".note").textContent = `${summary}. What you typed was not used.`;
-  const dismiss = Object.assign(document.createElement("button"), { type: "button", textContent: "Dismiss" });
-  dismiss.onclick = () => card.remove();
-  card.querySelector(".actions").append(dismiss);
+/** An empty form is a slip, even if every question is optional. That is what Skip is for. */
+function firstUnanswered(questions) {
+  const blank = questions.filter((question) => !picksOf(question).length && !wordsOf(question));
+  return blank.find((question) => !("optional" in question.dataset) || blank.length === questions.length);
 }

@@ -1,8 +1,12 @@
-// Browser notifications, for prompts that arrive while the person looks elsewhere.
+// News of what happens while the person looks elsewhere: browser notifications, and a line on the page.
 
+import { steadily } from "./steady.js";
+
+const TOAST_MS = 5000;
 const button = document.getElementById("notify");
 const shown = new Map();
 const permission = () => window.Notification?.permission;
+let toastTimer;
 
 button.hidden = permission() !== "default";
 button.onclick = async () => {
@@ -10,22 +14,32 @@ button.onclick = async () => {
   button.hidden = permission() !== "default";
 };
 
-export function announce(card) {
+/** Raises a notification about an element, unless the person is looking at the page. */
+export function announce(id, title, element) {
   if (permission() !== "granted" || document.hasFocus()) return;
-  const left = card.querySelector("[role=timer]").textContent;
-  const options = { body: card.ariaLabel, tag: card.id, icon: "/static/icon.svg", requireInteraction: true };
+  const options = { body: element.ariaLabel, tag: id, icon: "/static/icon.svg", requireInteraction: true };
   try {
-    shown.set(card.id, new Notification(`Sayso is waiting for you (${left} left)`, options));
+    shown.set(id, new Notification(title, options));
   } catch {
     return; // Phones allow notifications only from a service worker.
   }
-  shown.get(card.id).onclick = () => {
+  shown.get(id).onclick = () => {
     window.focus();
-    card.focus();
+    steadily(() => element.scrollIntoView());
+    element.focus();
   };
 }
 
-export function withdraw(card) {
-  shown.get(card.id)?.close();
-  shown.delete(card.id);
+/** Shows a line at the foot of the window. `quietly` is for screen readers only. */
+export function toast(text, { quietly }) {
+  const element = document.getElementById("toast");
+  element.textContent = text;
+  element.classList.toggle("quietly", quietly);
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => (element.textContent = ""), TOAST_MS);
+}
+
+export function withdraw(id) {
+  shown.get(id)?.close();
+  shown.delete(id);
 }

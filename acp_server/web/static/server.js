@@ -1,60 +1,45 @@
 // Calls to `sayso web`, and its clock.
 
-const token = new URLSearchParams(location.search).get("token");
-const RETRY_MS = 1000;
-const SILENCE_MS = 30000;
+export const token = new URLSearchParams(location.search).get("token");
+// A request that hangs would keep one of the browser's six connections for good.
+const PATIENCE_MS = 15000;
 let clockOffset = 0;
 
-const address = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, token })}`;
+export const address = (path, query = {}) => `${path}?${new URLSearchParams({ ...query, token })}`;
 
 /** Seconds since the epoch, as the machine that keeps the deadlines has them. */
 export const now = () => Date.now() / 1000 + clockOffset;
 
-export async function historyHtml(outcome) {
-  const response = await fetch(address("/history", { outcome }));
-  if (!response.ok) throw new Error(await response.text());
-  return response.text();
+export function setClock(serverTime) {
+  clockOffset = serverTime - Date.now() / 1000;
 }
 
-/** Resolves to `{status, message}`, even when the server cannot be reached. */
-export async function submit(id, submission) {
+/** A name for one thing that is sent. `crypto.randomUUID` is missing on plain HTTP. */
+export function newKey() {
+  return Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** Resolves to the response, or to nothing if there is none. The stream of events reports outages. */
+export async function get(path, query) {
   try {
-    const response = await fetch(address(`/prompts/${id}`), { method: "POST", body: JSON.stringify(submission) });
-    const isReceipt = response.headers.get("content-type") === "application/json";
-    return isReceipt ? await response.json() : { status: "failed", message: await response.text() };
+    const response = await fetch(address(path, query), { signal: AbortSignal.timeout(PATIENCE_MS) });
+    return { status: response.status, text: await response.text() };
   } catch {
-    return { status: "failed", message: "Sayso did not confirm this answer. Check the connection and try again." };
+    return undefined;
   }
 }
 
-/** Passes each event to the handler of its name, and keeps reconnecting. `lost` gets the reason. */
-export function follow(handlers, lost) {
-  const source = new EventSource(address("/events"));
-  let watchdog;
-  const reconnect = (reason) => {
-    source.close();
-    clearTimeout(watchdog);
-    lost(reason);
-    setTimeout(() => follow(handlers, lost), RETRY_MS);
-  };
-  const expectMore = () => {
-    clearTimeout(watchdog);
-    watchdog = setTimeout(() => reconnect("Sayso has gone quiet. Reconnecting."), SILENCE_MS);
-  };
-  const all = { heartbeat() {}, problem: ({ message }) => reconnect(message), ...handlers };
-  for (const [name, handle] of Object.entries(all)) {
-    source.addEventListener(name, (event) => {
-      const data = JSON.parse(event.data);
-      clockOffset = data.now - Date.now() / 1000;
-      expectMore();
-      handle(data);
-    });
+/** Resolves to `{status, message}`. The status "unconfirmed" means that it may or may not have arrived. */
+export async function post(path, body, abort = new AbortController()) {
+  const timer = setTimeout(() => abort.abort(), PATIENCE_MS);
+  try {
+    const response = await fetch(address(path), { method: "POST", body: JSON.stringify(body), signal: abort.signal });
+    if (response.headers.get("content-type") === "application/json") return await response.json();
+    // A proxy's 502 or 504 says nothing about what Sayso did.
+    return { status: response.status < 500 ? "invalid" : "unconfirmed", message: await response.text() };
+  } catch {
+    return { status: "unconfirmed" };
+  } finally {
+    clearTimeout(timer);
   }
-  source.onerror = () =>
-    reconnect(
-      source.readyState === EventSource.CLOSED
-        ? "This address no longer works. Open the one that “sayso web” printed last."
-        : "Cannot reach Sayso, so this page may be out of date. Is “sayso web” still running?",
-    );
-  expectMore();
 }

@@ -7,46 +7,12 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from core.store.state import State
+from tests.support.browser import INBOX_ONLY, SCREENS, button, in_one_browser, open_cards
 from tests.support.model import asks, calls
 from tests.support.observe import eventually, outcomes, records
 from tests.support.programs import require_program
 
-SCREENS = {
-    "desktop": {"viewport": {"width": 1280, "height": 800}},
-    "phone": {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "color_scheme": "dark"},
-}
-INBOX_ONLY = {"editor": {"enabled": False}}
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = require_program("chromium")
-    with sync_playwright() as playwright:
-        # The browser's own background requests get no further than a name that does not resolve.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=chromium, args=[offline])
-
-
-@pytest.fixture
-def open_page(browser, start_web):
-    errors = []
-
-    def open_(screen="desktop", web=None, script=""):
-        page = contexts.enter_context(browser.new_context(**SCREENS[screen])).new_page()
-        page.on("pageerror", lambda error: errors.append(error))
-        page.add_init_script(script)
-        page.goto((web or start_web()).address)
-        expect(page.locator("#connection")).to_have_text("Live")
-        return page
-
-    with ExitStack() as contexts:
-        yield open_
-    assert not errors
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name)
+pytestmark = in_one_browser
 
 
 @pytest.mark.parametrize("screen", SCREENS)
@@ -66,9 +32,9 @@ def test_approve_deny_answer_and_expire(open_page, start_editor, configure, proj
         'touch \'</code></pre><img src=x onerror="document.title=1"><script>x</script>' + "w" * 200 + "'"
     )
     turn = editor.prompt(f"/run {hostile}")
-    expect(page.locator(".card code")).to_have_text(hostile)
+    expect(open_cards(page).locator("code")).to_have_text(hostile)
     assert page.evaluate("document.documentElement.scrollWidth") == SCREENS[screen]["viewport"]["width"]
-    page.get_by_label("Reason for refusing").fill("<b>not that</b>")
+    open_cards(page).get_by_label("Reason for refusing").fill("<b>not that</b>")
     page.keyboard.press("Enter")
     editor.finish(turn)
 
@@ -80,6 +46,8 @@ def test_approve_deny_answer_and_expire(open_page, start_editor, configure, proj
     configure(approvals={"timeout": 0.5})
     editor.turn("/run touch late")
     expect(page.locator("#history .outcome")).to_have_text(["Expired", "Answered", "Denied", "Approved"])
+    expect(open_cards(page)).to_have_count(0)
+    button(page, "Clear ended").click()
     expect(page.locator(".card")).to_have_count(0)
     assert page.locator("main :is(img, script, b, i)").count() == 0
     assert outcomes(home) == [("approved", True), ("denied", False), ("answered", False), ("expired", False)]
@@ -103,7 +71,7 @@ def test_a_form_by_keyboard_keeps_its_draft_while_other_prompts_come_and_go(
     expect(page.locator(".card")).to_have_count(1)
     for key in ("j", "Control+Enter", "Space", "Tab"):
         page.keyboard.press(key)
-    expect(page.locator(".note")).to_have_text("Answer this question, or press Skip.")
+    expect(page.locator(".card .note")).to_have_text("Answer this question, or press Skip.")
     page.keyboard.type("just a key-value file")
 
     other.prompt("/run touch made")
@@ -114,8 +82,8 @@ def test_a_form_by_keyboard_keeps_its_draft_while_other_prompts_come_and_go(
     for key in ("Tab", "Space", "Tab", "Space", "Control+Enter"):
         page.keyboard.press(key)
     editor.finish(turn)
-    assert records(home)[0].answers == ("just a key-value file", ("lint", "types"))
-    expect(page.locator(".card")).to_have_count(0)
+    assert records(home)[0].answers == ("sqlite (note: just a key-value file)", ("lint", "types"))
+    expect(open_cards(page)).to_have_count(0)
 
 
 def test_an_edit_is_shown_as_a_diff(open_page, start_editor, configure, model, project):
@@ -136,9 +104,11 @@ def test_words_that_were_not_sent_outlive_their_prompt(open_page, start_editor):
     editor.prompt("/ask What next?")
     page.get_by_label("Your answer").fill("a long, careful answer")
     editor.cancel()
-    expect(page.locator(".note")).to_contain_text("What you typed was not used")
+    expect(page.locator(".card .note")).to_contain_text("What you typed was not used")
     expect(page.get_by_label("Your answer")).to_have_value("a long, careful answer")
-    expect(page.locator(".card button")).to_have_text(["Dismiss"])
+    page.reload()
+    expect(page.get_by_label("Your answer")).to_have_value("a long, careful answer")
+    expect(page.locator(".card").get_by_role("button")).to_have_text(["Dismiss"])
 
 
 def test_a_card_that_just_moved_cannot_be_approved_and_the_countdown_ignores_a_wrong_clock(
@@ -152,8 +122,10 @@ def test_a_card_that_just_moved_cannot_be_approved_and_the_countdown_ignores_a_w
     expect(button(page, "Allow once").nth(1)).to_be_enabled()
     page.clock.pause_at(page.evaluate("Date.now() / 1000") + 5)
     first.cancel()
-    expect(page.locator(".card")).to_have_count(1)
+    expect(open_cards(page)).to_have_count(1)
+    button(page, "Clear ended").click()
     button(page, "Allow once").click(force=True)
+    page.clock.resume()
     button(page, "Deny").click()
     second.finish(turn)
     assert outcomes(home) == [("cancelled", False), ("denied", False)]
@@ -172,7 +144,7 @@ def test_an_open_page_counts_as_watching_and_a_bare_server_does_not(
     button(page, "Allow once").click()
     editor.finish(turn)
     turn = editor.prompt("/run touch abandoned")
-    expect(page.locator(".card code")).to_have_text("touch abandoned")
+    expect(open_cards(page).locator("code")).to_have_text("touch abandoned")
     page.close()
     editor.finish(turn)
     assert outcomes(home) == [("undelivered", False), ("approved", True), ("undelivered", False)]
@@ -189,7 +161,7 @@ def test_a_lost_server_is_shown_and_a_click_then_approves_nothing(open_page, sta
     web.wait(30)
     expect(page.locator("#problem")).to_contain_text("Cannot reach Sayso")
     button(page, "Allow once").click()
-    expect(page.locator(".note")).to_contain_text("did not confirm")
+    expect(page.locator(".card .note")).to_contain_text("did not confirm")
     start_web("--port", web.address.split(":")[2].split("/")[0])
     expect(page.locator("#problem")).to_contain_text("This address no longer works")
     assert outcomes(home) == [(None, False)]

@@ -1,6 +1,10 @@
 """`sayso web` over plain HTTP: who gets in, what it accepts, and how it starts and stops."""
 
+import io
 import signal
+import segno
+from core.store.ledger import Filter
+from core.store.state import State
 import socket
 
 import httpx2
@@ -49,7 +53,8 @@ def test_nothing_is_shown_or_answered_without_the_token_the_host_and_the_origin(
     allow = {"digest": prompt.digest, "reply": "once"}
     with httpx2.Client() as client:
         for status, options in strangers:
-            replies = [client.get(at(web, path), **options) for path in ("/", "/events", "/history")]
+            replies = [client.get(at(web, path), **options) for path in ("/", "/events", "/history", f"/prompts/{prompt.id}")]
+            replies += [client.post(at(web, path), json={}, **options) for path in ("/sessions", "/leave")]
             replies.append(client.post(at(web, f"/prompts/{prompt.id}"), json=allow, **options))
             assert {(reply.status_code, "touch" in reply.text) for reply in replies} == {(status, False)}
         page = client.get(web.address)
@@ -93,6 +98,45 @@ def test_ctrl_c_stops_it_although_a_page_is_open(start_web):
         assert next(lines) == "event: pending"
         web.send_signal(signal.SIGINT)
         assert web.wait(30) == 0
+
+
+def test_a_kept_address_is_private_has_a_qr_code_and_can_be_revoked(start_web, home):
+    kept, usual = start_web("--keep-address", "--qr"), start_web()
+    file = home.state_dir / "web-address.json"
+    assert file.stat().st_mode & 0o077 == 0
+    assert "read-only" not in sayso("approvals", "test", f"cat {file}").stdout
+    assert at(usual, "/").params != at(kept, "/").params
+    assert httpx2.get(kept.address).is_success
+    assert "no longer works" in sayso("web", "--revoke").stdout
+    assert kept.wait(30) == 0
+    segno.make_qr(kept.address).terminal(code := io.StringIO(), compact=True)
+    assert code.getvalue() in kept.stderr.read()
+    assert httpx2.get(usual.address).is_success
+    assert at(start_web("--keep-address"), "/").params != at(kept, "/").params
+    file.write_text("{")
+    assert "sayso web --revoke" in sayso("web", "--keep-address").stderr
+
+
+def test_sending_is_off_until_the_config_turns_it_on(start_web, configure):
+    address = at(start_web(), "/sessions")
+    request = {"session_id": "gone", "action": "send", "text": "go on"}
+    for notifications in ({}, {"transports": ["web"]}, {"replies": True}):
+        configure(notifications=notifications)
+        assert "is off" in httpx2.post(address, json=request).json()["message"]
+    configure(notifications={"transports": ["web"], "replies": True})
+    assert "no longer open" in httpx2.post(address, json=request).json()["message"]
+    assert httpx2.post(address, json=request | {"action": "approve"}).status_code == 400
+
+
+@pytest.mark.parametrize("wanted", [Filter(), Filter(needed_person=True), Filter(outcome="unasked")])
+async def test_the_history_finds_its_rows_by_an_index_of_their_own(home, wanted):
+    where, values = wanted.to_sql()
+    query = f"EXPLAIN QUERY PLAN SELECT created_at, rowid FROM decisions WHERE {where} ORDER BY 1 DESC, 2 DESC"
+    with State(home) as state:
+        await state.ledger.prune(0)
+        [plan] = [row["detail"] for row in state.database.read(query, values)]
+    assert "INDEX" in plan
+    assert ("decisions_by_time" in plan) == (wanted == Filter())
 
 
 def test_what_stops_it_from_starting_is_explained(home, monkeypatch):

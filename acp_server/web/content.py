@@ -1,0 +1,79 @@
+"""Reads what the page shows from the store and the config, and has it rendered."""
+
+import time
+from contextlib import suppress
+
+from acp_server.web import views
+from acp_server.web.submissions import WEB
+from acp_server.web.wording import outcome_label, what_followed
+from core.away.sessions import LiveSessions
+from core.config.file import ConfigFile
+from core.errors import SaysoError
+from core.gate.inbox import Inbox
+from core.prompts import Prompt
+from core.store.ledger import Filter
+from core.store.state import State
+
+HISTORY_ROWS = 50
+_MOST_HISTORY_ROWS = 1000
+# The sessions that need a person come first.
+_STATE_ORDER = ("stalled", "failed", "waiting", "working", "idle")
+# How long after a yes its step gets to start, before the card says that it has not.
+_START_SECONDS = 1.5
+_PENDING = Filter(outcome="pending")
+
+
+class Content:
+    """The parts of the page, as HTML or as data for its script."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._inbox = Inbox(state)
+        self._sessions = LiveSessions(state)
+        self._config = ConfigFile(state.home.config_file)
+
+    async def page(self) -> str:
+        history = await self.history("", HISTORY_ROWS)
+        return views.page([self.card(prompt) for prompt in await self._inbox.pending()], history)
+
+    def card(self, prompt: Prompt) -> str:
+        record = self._state.ledger.get(prompt.id)
+        return views.card(prompt, project=(record and record.project) or prompt.cwd)
+
+    def ending(self, prompt: Prompt) -> dict[str, str] | None:
+        """Return how a prompt ended, and the key of the answer that won. None means that it is still open."""
+        if (outcome := self._inbox.outcome_of(prompt)) is None:
+            return None
+        record = self._state.ledger.get(prompt.id)
+        had_time = record and time.time() > (record.settled_at or 0) + _START_SECONDS
+        followed = what_followed(record) if record and (had_time or not outcome.approved) else ""
+        return {
+            "status": outcome.status,
+            "label": outcome_label(outcome),
+            "text": f"{outcome.summary}. {followed}".rstrip(),
+            "winner": (record and record.winning_offer) or "",
+        }
+
+    async def sessions(self) -> list[dict[str, str]]:
+        may_send = self.may_send()
+        sessions = sorted(await self._sessions.all(), key=lambda session: _STATE_ORDER.index(session.state))
+        return [{"id": each.session_id, "html": views.session(each, may_send=may_send)} for each in sessions]
+
+    def may_send(self) -> bool:
+        """Whether the config lets this page retry, continue and stop a session."""
+        with suppress(SaysoError):
+            return self._config.current().notifications.takes_replies_from(WEB)
+        return False
+
+    async def history(self, shown: str, limit: int) -> str:
+        """Render the newest decisions. `shown` is an outcome, "all", or empty for what needed a person."""
+        await self._state.database.connect()
+        wanted = Filter() if shown == "all" else Filter(outcome=shown, needed_person=not shown)
+        limit = min(limit, _MOST_HISTORY_ROWS)
+        # Pending prompts are rows too, and one more row tells whether there are older ones.
+        records = self._state.ledger.history(wanted, limit + self._state.ledger.count(_PENDING) + 1)
+        settled = [record for record in records if record.outcome]
+        settled.sort(key=lambda record: record.settled_at or record.created_at)
+        return views.history(
+            settled[::-1][:limit], has_more=len(settled) > limit, is_longest=limit == _MOST_HISTORY_ROWS
+        )
