@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from core.config.settings import PromptKind
+from core.text import one_line
 from core.time_format import format_duration
 
 Choice = Literal["once", "session", "always", "deny"]
@@ -87,6 +88,15 @@ class Prompt(Struct, frozen=True, kw_only=True):
         """A fingerprint of everything shown."""
         shown = (self.id, self.title, self.detail, self.choices, self.scope, self.questions, self.cwd)
         return hashlib.sha256(msgspec.json.encode(shown)).hexdigest()
+
+    @property
+    def origin(self) -> str:
+        """A sentence on who asks and for what task, which tells apart two prompts for the same action."""
+        if not (self.agent or self.task):
+            return ""
+        return f"Asked by {self.agent or 'an agent'}" + (
+            f", for: {one_line(self.task, 80)}" if self.task else "."
+        )
 
     def label(self, choice: Choice) -> str:
         """The text of a choice's button."""

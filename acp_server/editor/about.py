@@ -14,6 +14,7 @@ _FIELDS = {
         name: name
         for name in ("kind", "title", "detail", "syntax", "reason", "risk", "choices", "scope", "questions")
     },
+    **{name: name for name in ("cwd", "agent", "task")},
 }
 
 

@@ -4,6 +4,7 @@ Editors do not take a popup back. So a message says when its prompt has ended, a
 after that is told that it changed nothing.
 """
 
+import math
 import re
 import time
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from pygls.lsp.server import LanguageServer
 
 from core.gate.answer_draft import AnswerDraft
 from core.gate.inbox import Inbox, InboxEvent
-from core.prompts import Answer, Choice, Outcome, Prompt, Question, Value
+from core.prompts import Answer, Choice, Outcome, Prompt, Question, Value, format_value
 from core.store.database import StoreError
 from core.store.state import State
 from core.tasks import task_group
@@ -27,6 +28,8 @@ from core.time_format import format_duration
 _MAX_CHARACTERS = 900
 _MAX_LINES = 12
 _RETRY_SECONDS = 2
+# A click this soon after a click on another open popup is the second half of a double click.
+_DOUBLE_CLICK_SECONDS = 0.5
 _BY = "lsp"
 # Deny is what a stray Enter picks, and the widest grant is furthest from it.
 _ORDER: tuple[Choice, ...] = ("deny", "once", "session", "always")
@@ -44,6 +47,8 @@ class Popups:
         self._inbox = Inbox(state)
         self._presented: set[str] = set()
         self._on_screen: set[str] = set()
+        # For each popup, when another was last clicked while it was open, so that it may have moved.
+        self._moved_at: dict[str, float] = {}
 
     async def run(self) -> None:
         reported = ""
@@ -67,6 +72,7 @@ class Popups:
             if prompt.id not in self._presented:  # after a fault of the store, all of them arrive again
                 popups.start_soon(self._present, prompt)
         self._presented = {prompt.id for prompt in event.pending}
+        self._moved_at = {name: at for name, at in self._moved_at.items() if name in self._presented}
 
     async def _present(self, prompt: Prompt) -> None:
         try:
@@ -84,8 +90,10 @@ class Popups:
 
     async def _approval(self, prompt: Prompt) -> Answer:
         action = prompt.detail if prompt.syntax == "bash" else f"{prompt.title}\n{prompt.detail}"
-        context = " ".join(filter(None, (f"In {visible(prompt.cwd)}." if prompt.cwd else "", prompt.reason)))
+        context = " ".join(filter(None, (_place(prompt), prompt.reason)))
         message = f"Allow this? {_deadline(prompt)} Unanswered means no.\n{action}\n{context}".rstrip()
+        if _shows_whole(with_origin := f"{message}\n{prompt.origin}".rstrip()):
+            message = with_origin
         choices = [choice for choice in _ORDER if choice in prompt.choices]
         if not _shows_whole(message):
             choices = ["deny"]
@@ -93,7 +101,11 @@ class Popups:
                 f"{_name(prompt)}\nThis cannot be shown in full here. To allow it, read it in `sayso inbox` "
                 f"and run `sayso approve {prompt.id[:8]}`. {_deadline(prompt)}"
             )
-        picked = choices[await self._pick(prompt, message, [prompt.label(choice) for choice in choices])]
+        labels = [prompt.label(choice) for choice in choices]
+        picked = choices[await self._pick(prompt, message, labels)]
+        while time.monotonic() < self._moved_at.pop(prompt.id, -math.inf) + _DOUBLE_CLICK_SECONDS:
+            self._say(f"That click came right after another, so it is asked again. ({_name(prompt)})")
+            picked = choices[await self._pick(prompt, message, labels)]
         return prompt.decline(by=_BY) if picked == "deny" else prompt.answer(picked, by=_BY)
 
     async def _questions(self, prompt: Prompt) -> Answer:
@@ -115,10 +127,11 @@ class Popups:
             way_out = "Done" if picks else "Skip"
             while way_out in left:
                 way_out = f"({way_out})"
-            so_far = f" So far: {', '.join(picks)}." if picks else ""
+            so_far = f" So far: {format_value(tuple(picks))}." if picks else ""
             message = f"{count}{question.question}{so_far}\n{_deadline(prompt)}"
             if question.own_words:
                 message += f" For your own words, run `sayso answer {prompt.id[:8]} TEXT`."
+            message += f"\n{_place(prompt)} {prompt.origin}".rstrip()
             if (index := await self._pick(prompt, message, [way_out, *left])) == 0:
                 return tuple(picks) if picks or question.optional else None
             if not question.multi_select:
@@ -136,6 +149,7 @@ class Popups:
             self._on_screen.discard(prompt.id)
         if picked is None:
             raise _NotAnsweredError
+        self._moved_at |= dict.fromkeys(self._on_screen, time.monotonic())
         if outcome := self._inbox.outcome_of(prompt):
             self._say(f"Too late, so this answer changed nothing. {_ending(outcome)} ({_name(prompt)})")
             raise _NotAnsweredError
@@ -162,6 +176,10 @@ def _shows_whole(message: str) -> bool:
 def _ending(outcome: Outcome) -> str:
     unrun = " Nothing ran." if outcome.kind == "approval" and not outcome.approved else ""
     return f"{outcome.summary}.{unrun}"
+
+
+def _place(prompt: Prompt) -> str:
+    return f"In {visible(prompt.cwd)}." if prompt.cwd else ""
 
 
 def _name(prompt: Prompt) -> str:

@@ -10,6 +10,7 @@ from tests.editors.scenes import EVERYWHERE, PATIENCE, Stage
 from tests.editors.vscode import open_vscode
 from tests.support.model import asks, calls, chunk, runs, says
 from tests.support.observe import eventually
+from tests.support.programs import sayso
 from tests.support.puppet import Puppet, shell
 
 # If VS Code took these from the workspace, no scene would get its prompt.
@@ -116,10 +117,42 @@ def told_by_the_person(model):
 
 def choose_a_mode(stage):
     stage.editor.send("/mode")
+    stage.editor.row("Auto").wait_for()
     stage.editor.choose("Plan")
     stage.editor.wait_for_reply("The mode is now Plan")
     stage.ask_for("/run touch planned")
     stage.editor.wait_for_reply("Blocked")
+
+
+def a_turn_from_elsewhere(stage):
+    editor = stage.editor
+    stage.model.script(runs("touch afar"), says("Made from afar."))
+    session_id = json.loads(sayso("status", "--json", check=True).stdout.splitlines()[0])["session_id"]
+    sayso("send", session_id, "Make it from afar", check=True)
+    editor.row("touch afar").wait_for()
+    editor.choose("Allow once")
+    editor.page.locator(".notifications-toasts").get_by_role("button", name="Watch").click()
+    editor.page.locator(".part.panel .view-lines").filter(has_text=re.compile(r"Made\sfrom\safar")).wait_for()
+    stage.ask_for("I am back", says("Welcome back."))
+    for text in ("Make it from afar", "Made from afar.", "Welcome back."):
+        editor.wait_for_reply(text)
+    assert stage.has("afar")
+
+
+def the_next_picker_does_not_take_the_place_of_one_that_expired(stage):
+    editor = stage.editor
+    stage.set_timeout(6)
+    stage.ask_for("Make two", runs("touch one", "touch two"), says("Neither."))
+    editor.row("touch one").wait_for()
+    place = editor.row("Allow once").bounding_box()
+    stage.set_timeout(300)
+    eventually(lambda: stage.latest().title == "touch two", PATIENCE)
+    editor.pause()
+    editor.page.mouse.click(place["x"] + 50, place["y"] + 5)
+    editor.row("touch two").wait_for()
+    editor.choose("Deny")
+    editor.wait_for_reply("Neither")
+    assert not stage.has("two")
 
 
 def sayso_dies_while_asking(stage):
@@ -202,6 +235,8 @@ def test_everyday_use(stage):
 def test_the_rest(stage):
     stage.play(
         an_open_picker_expires,
+        the_next_picker_does_not_take_the_place_of_one_that_expired,
+        a_turn_from_elsewhere,
         uncover_a_diff,
         fill_in_a_form,
         stop_the_first_turn_of_a_new_chat,

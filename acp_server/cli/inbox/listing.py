@@ -43,6 +43,7 @@ def notes_on(prompt: Prompt) -> list[str]:
     notes = (
         prompt.reason,
         prompt.cwd and f"In {prompt.cwd}",
+        prompt.origin,
         prompt.scope and f"A lasting approval covers: {prompt.scope}",
     )
     return [one_line(note) for note in notes if note]

@@ -1,5 +1,6 @@
 """The inbox in a terminal: live countdowns, and a line to answer on."""
 
+import math
 import time
 from contextlib import suppress
 
@@ -17,12 +18,14 @@ from acp_server.cli.inbox.answering import user_name
 from acp_server.cli.inbox.listing import SHORT_ID, as_text, kind_of, notes_on, time_left
 from acp_server.cli.replies import Reply
 from core.gate.inbox import Inbox
-from core.prompts import Answer, Prompt
+from core.prompts import Answer, Prompt, format_value
 from core.tasks import task_group
 from core.text import one_line
 
 # Keys that come this soon after a prompt appeared were meant for the one before it.
 REACTION_SECONDS = 0.7
+# A prompt that appears this soon after another was taken away has taken its place.
+_REPLACING_SECONDS = 10
 _LISTED = 5
 
 
@@ -35,7 +38,11 @@ class InboxWatcher:
         # The first is the one being answered.
         self._queue: list[Reply] = []
         self._on_screen: Reply | None = None
-        self._shown_at = 0.0
+        self._shown_at = self._entered_at = 0.0
+        # When the prompt on screen last ended with no answer from here, and whether this one took its place.
+        self._taken_away_at = -math.inf
+        self._is_replacement = False
+        self._submitted: Reply | None = None
         self._hint = ""
         self._tasks = anyio.create_task_group()
         keys = KeyBindings()
@@ -64,15 +71,26 @@ class InboxWatcher:
                 self._queue = [reply for reply in self._queue if reply.prompt.id != prompt.id]
                 style = "green" if outcome.approved else ""
                 await self._print(Text(as_text(prompt, outcome).rstrip(), style))
+                if self._on_screen and self._on_screen.prompt.id == prompt.id:
+                    await self._note_end(self._on_screen)
             for prompt in event.arrived:
                 self._queue.append(Reply(prompt, user_name()))
                 self._session.output.bell()
             await self._show_first()
 
+    async def _note_end(self, reply: Reply) -> None:
+        """Remember that the prompt on screen was taken away, and print what was typed for it."""
+        if reply is self._submitted:
+            return
+        self._taken_away_at = time.monotonic()
+        if typed := [text for text in (*map(format_value, reply.draft.values), self._line.text) if text]:
+            await self._print(Text("\n".join(["What you typed was not used:", *typed])))
+
     async def _show_first(self) -> None:
         first = self._queue[0] if self._queue else None
         if first is not self._on_screen:
             self._on_screen, self._shown_at, self._hint = first, time.monotonic(), ""
+            self._is_replacement = self._shown_at < self._taken_away_at + _REPLACING_SECONDS
             self._line.reset()
             if first:
                 await self._print(_panel(first.prompt))
@@ -84,10 +102,20 @@ class InboxWatcher:
 
     def _on_tab(self, event: KeyPressEvent) -> None:
         self._queue = self._queue[1:] + self._queue[:1]
+        self._taken_away_at = -math.inf
         self._tasks.start_soon(self._show_first)
 
     def _on_enter(self, event: KeyPressEvent) -> None:
         line, self._hint = self._line.text, ""
+        is_repeat = time.monotonic() < self._entered_at + REACTION_SECONDS
+        self._entered_at = time.monotonic()
+        if is_repeat and not line:  # it would leave the next question blank
+            return
+        if self._is_replacement and self._queue:
+            self._is_replacement, self._taken_away_at = False, -math.inf
+            self._line.reset(append_to_history=True)
+            self._hint = "The earlier prompt ended, and this is another. Read it, then answer again."
+            return
         try:
             answer = None if self._drop_early_keys() else self._queue[0].take(line)
         except ValueError as error:
@@ -95,6 +123,7 @@ class InboxWatcher:
             return
         self._line.reset()
         if answer:
+            self._submitted = self._on_screen
             self._tasks.start_soon(self._submit, answer)
 
     def _on_insert(self, line: Buffer) -> None:

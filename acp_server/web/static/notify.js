@@ -17,7 +17,7 @@ button.onclick = async () => {
 /** Raises a notification about an element, unless the person is looking at the page. */
 export function announce(id, title, element) {
   if (permission() !== "granted" || document.hasFocus()) return;
-  const options = { body: element.ariaLabel, tag: id, icon: "/static/icon.svg", requireInteraction: true };
+  const options = { body: element.ariaLabel ?? element.dataset.title, tag: id, icon: "/static/icon.svg", requireInteraction: true };
   try {
     shown.set(id, new Notification(title, options));
   } catch {

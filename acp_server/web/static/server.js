@@ -35,8 +35,9 @@ export async function post(path, body, abort = new AbortController()) {
   try {
     const response = await fetch(address(path), { method: "POST", body: JSON.stringify(body), signal: abort.signal });
     if (response.headers.get("content-type") === "application/json") return await response.json();
-    // A proxy's 502 or 504 says nothing about what Sayso did.
-    return { status: response.status < 500 ? "invalid" : "unconfirmed", message: await response.text() };
+    // A reply that was cut short, or a proxy's 502, says nothing about what Sayso did.
+    const isRefusal = [401, 403].includes(response.status);
+    return { status: isRefusal ? "invalid" : "unconfirmed", message: await response.text() };
   } catch {
     return { status: "unconfirmed" };
   } finally {

@@ -42,7 +42,7 @@ class Session {
     const [fresh, neededPerson] = [parse(html), this.needsPerson];
     this.html = html;
     this.element.className = fresh.className;
-    this.element.ariaLabel = fresh.ariaLabel;
+    this.element.dataset.title = fresh.dataset.title;
     this.element.querySelector(".status").replaceWith(fresh.querySelector(".status"));
     const parts = this.element.querySelectorAll("form *");
     fresh.querySelectorAll("form *").forEach((part, index) => {
@@ -66,7 +66,7 @@ class Session {
   }
 
   #say(text) {
-    steadily(() => (this.element.querySelector(".note").textContent = text));
+    steadily(() => (this.element.querySelector(".receipt").textContent = text));
   }
 
   async #send(action) {

@@ -84,7 +84,7 @@ addEventListener(
     if (!slidUnder && !button.ariaDisabled && event.detail < 2) return;
     event.preventDefault();
     if (!slidUnder && !button.ariaDisabled) return;
-    steadily(() => (button.form.querySelector(".note").textContent = "This had just moved. Read it, then press again."));
+    steadily(() => (button.form.querySelector("[role=alert]").textContent = "This had just moved. Read it, then press again."));
     hold(button);
   },
   true,

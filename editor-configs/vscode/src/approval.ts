@@ -3,9 +3,9 @@
 import type * as acp from "@agentclientprotocol/sdk";
 import * as vscode from "vscode";
 import { Previews } from "./preview";
-import { codeBlock, rowText } from "./text";
+import { codeBlock, oneLine, rowText } from "./text";
 import type { Transcript } from "./transcript";
-import { type About, aboutOf, Waiting } from "./waiting";
+import { type About, aboutOf, originOf, Waiting } from "./waiting";
 
 // A picker clips a row at about this length.
 const FITS_IN_ROW = 70;
@@ -36,8 +36,10 @@ export async function askApproval(
   const waiting = new Waiting(about, withdrawn);
   try {
     if (diffs.length) reveal();
-    const row = await pickOption(waiting, [actionRow(about, reveal), ...options.flatMap(optionRows), LATER]);
+    const rows = [actionRow(about, reveal), ...options.flatMap(optionRows), LATER];
+    const row = await pickOption(waiting, rows, originOf(about));
     const reason = row?.withReason ? await askReason(waiting) : undefined;
+    if (withdrawn.aborted) transcript?.unsent([waiting.typed]);
     if (!row?.optionId || withdrawn.aborted) return { outcome: { outcome: "cancelled" } };
     return { outcome: { outcome: "selected", optionId: row.optionId }, _meta: { sayso: { reason } } };
   } finally {
@@ -58,11 +60,11 @@ function optionRows({ optionId, name, kind }: acp.PermissionOption): Row[] {
   return kind === "reject_once" ? [row, withReason] : [row];
 }
 
-function pickOption(waiting: Waiting, rows: Row[]): Promise<Row | undefined> {
+function pickOption(waiting: Waiting, rows: Row[], origin: string): Promise<Row | undefined> {
   return waiting.pick<Row, Row>(
     "approve this?",
     (picker) => {
-      picker.placeholder = "Choose with the mouse or the arrow keys";
+      picker.placeholder = oneLine(origin) || "Choose with the mouse or the arrow keys";
       picker.items = rows;
       picker.onDidChangeActive(([row]) => row === LATER && waiting.disarm());
       // Typing would filter the rows, and so move an Allow under the next Enter.

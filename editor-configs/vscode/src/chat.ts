@@ -2,9 +2,11 @@
 
 import * as acp from "@agentclientprotocol/sdk";
 import { basename } from "node:path";
+import { setImmediate as nextTick } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { askApproval } from "./approval";
+import { Backlog } from "./backlog";
 import { readTextFile, writeTextFile } from "./files";
 import { askForm } from "./form";
 import { launchSettings, Server } from "./server";
@@ -17,6 +19,7 @@ export class Chat implements vscode.Disposable {
 
   constructor(
     private readonly log: vscode.OutputChannel,
+    private readonly elsewhere: vscode.OutputChannel,
     private readonly version: string,
   ) {}
 
@@ -36,6 +39,8 @@ export class Chat implements vscode.Disposable {
         known?.server === server ? known : await this.open(server, folder, sessionId, transcript);
       sessionId = session.id;
       session.firstMessage ??= request.prompt;
+      // Before anything else, since a session that was loaded again has a new backlog.
+      known?.backlog.moveTo(transcript);
       if (request.command === "mode") await session.chooseMode(transcript, token);
       else await session.prompt(contentOf(request), transcript, token);
     } catch (error) {
@@ -82,9 +87,9 @@ export class Chat implements vscode.Disposable {
 
   /** When a prompt is to be taken away, and its chat. A wrapped agent's sub-agent has none of its own. */
   private placeOf(sessionId: unknown, withdrawn: AbortSignal): [AbortSignal, Transcript | undefined] {
-    const turn = this.sessions.get(String(sessionId))?.turn;
-    const ends = [withdrawn, this.server?.closed, turn?.cancelling.signal];
-    return [AbortSignal.any(ends.filter((signal) => signal !== undefined)), turn?.transcript];
+    const session = this.sessions.get(String(sessionId));
+    const ends = [withdrawn, this.server?.closed, session?.turn?.cancelling.signal];
+    return [AbortSignal.any(ends.filter((signal) => signal !== undefined)), session?.transcript];
   }
 
   private sessionIdOf(history: vscode.ChatContext["history"]): string | undefined {
@@ -98,18 +103,21 @@ export class Chat implements vscode.Disposable {
   private async open(server: Server, cwd: string, earlier: string | undefined, transcript: Transcript) {
     const { agentCapabilities } = await server.initialize(this.version);
     const where: acp.NewSessionRequest = { cwd, mcpServers: [] };
+    const backlog = new Backlog(this.elsewhere);
+    this.sessions.delete(earlier ?? "");
     let session: Session | undefined;
     if (earlier && agentCapabilities?.loadSession) {
       try {
         const loaded = await server.agent.request("session/load", { ...where, sessionId: earlier });
-        session = new Session(server, earlier, loaded?.modes);
+        await nextTick(); // The last of the replay must not pass for a turn from elsewhere.
+        session = new Session(server, earlier, backlog, loaded?.modes);
       } catch (error) {
         transcript.note(explain(error));
       }
     }
     if (!session) {
       const { sessionId, modes } = await server.agent.request("session/new", where);
-      session = new Session(server, sessionId, modes);
+      session = new Session(server, sessionId, backlog, modes);
       if (earlier) transcript.note("*This is a new session: the agent has not seen the messages above.*");
     }
     this.sessions.set(session.id, session);

@@ -8,12 +8,14 @@ import { Waiting, watchTyping } from "./waiting";
 
 export function activate(context: vscode.ExtensionContext): void {
   const log = vscode.window.createOutputChannel("Sayso");
-  const chat = new Chat(log, context.extension.packageJSON.version);
+  const elsewhere = vscode.window.createOutputChannel("Sayso: turns from elsewhere", "markdown");
+  const chat = new Chat(log, elsewhere, context.extension.packageJSON.version);
   const participant = vscode.chat.createChatParticipant("sayso.chat", chat.respond);
   participant.iconPath = new vscode.ThemeIcon("shield");
   const { registerCommand, executeCommand } = vscode.commands;
   context.subscriptions.push(
     log,
+    elsewhere,
     chat,
     participant,
     providePreviews(),

@@ -31,7 +31,10 @@ export async function askForm(
       transcript?.progress("Waiting for your answer.");
       const heading = questions.length > 1 ? `question ${index + 1} of ${questions.length}` : "a question";
       const answer = await ask(waiting, heading, question);
-      if (!answer) return { action: "cancel" };
+      if (!answer) {
+        transcript?.unsent([...Object.values(content).map(String), waiting.typed]);
+        return { action: "cancel" };
+      }
       if (question.required && isEmpty(answer)) return { action: "decline" };
       Object.assign(content, answer);
     }
@@ -66,10 +69,12 @@ function ask(waiting: Waiting, heading: string, question: Question): Promise<Con
     ({ selectedItems, value: typed }) => {
       const picks = selectedItems.flatMap(({ value }) => value ?? []);
       if (selectedItems.includes(SKIP) && !picks.length) return {};
-      if (picks[0] !== undefined && !several) return { [name]: picks[0] };
-      const content: Content = picks.length ? { [name]: picks.map(String) } : {};
+      const content: Content = picks[0] === undefined ? {} : { [name]: several ? picks.map(String) : picks[0] };
       const words = parsed(typed);
-      if (typing && words !== undefined) content[typing.name] = words;
+      // Part of a picked choice was typed to find it. Anything else is a note to go with it.
+      const sought = typed.trim().toLowerCase();
+      const isSearch = selectedItems.some((row) => "value" in row && row.label.toLowerCase().includes(sought));
+      if (typing && words !== undefined && !isSearch) content[typing.name] = words;
       return isEmpty(content) ? undefined : content;
     },
   );

@@ -3,6 +3,7 @@
 import type * as acp from "@agentclientprotocol/sdk";
 import { setImmediate as nextTick } from "node:timers/promises";
 import * as vscode from "vscode";
+import type { Backlog } from "./backlog";
 import type { Server } from "./server";
 import { codeSpan } from "./text";
 import type { Transcript } from "./transcript";
@@ -22,6 +23,7 @@ export class Session {
   constructor(
     readonly server: Server,
     readonly id: string,
+    readonly backlog: Backlog,
     private readonly modes?: acp.SessionModeState | null,
   ) {}
 
@@ -32,18 +34,27 @@ export class Session {
     return turn;
   }
 
+  /** Where its updates and prompts are written now. */
+  get transcript(): Transcript {
+    return this.turn?.transcript ?? this.backlog.transcript;
+  }
+
+  /** Stop its turn, which may be one that was started elsewhere. */
   cancel(): void {
-    if (!this.turn) return;
+    if (this.server.closed.aborted) return this.turn?.cancelling.abort();
     // A cancel that cannot be sent must still end the turn.
     this.server.agent.notify("session/cancel", { sessionId: this.id }).catch(() => this.server.stop());
-    this.turn.cancelling.abort();
+    this.turn?.cancelling.abort();
   }
 
   update(update: acp.SessionUpdate): void {
     if (update.sessionUpdate === "current_mode_update" && this.modes) {
       this.modes.currentModeId = update.currentModeId;
     }
-    this.turn?.transcript.show(update);
+    if (update.sessionUpdate === "user_message_chunk" && !this.turn) {
+      void this.backlog.announce(() => this.cancel());
+    }
+    this.transcript.show(update);
   }
 
   async chooseMode(transcript: Transcript, token: vscode.CancellationToken): Promise<void> {
@@ -70,6 +81,7 @@ export class Session {
     });
     const stopButton = showStopButton(this.id);
     const { agent } = this.server;
+    this.backlog.moveTo(transcript);
     this.turn = { transcript, cancelling: new AbortController() };
     try {
       const { stopReason } = await agent.request("session/prompt", { sessionId: this.id, prompt });

@@ -2,16 +2,22 @@
 
 import type * as acp from "@agentclientprotocol/sdk";
 import * as vscode from "vscode";
-import { codeSpan } from "./text";
+import { codeBlock, codeSpan } from "./text";
 
 const PLAN_MARKS = { pending: "○", in_progress: "◐", completed: "●" };
+
+/** Where a transcript goes: a reply in the chat, or a backlog. */
+export interface Sink {
+  markdown(part: string | vscode.MarkdownString): void;
+  progress(markdown: string): void;
+}
 
 export class Transcript {
   private readonly calls = new Map<string, acp.ToolCallUpdate>();
   private notes = 0;
   private lastKind = "";
 
-  constructor(private stream: vscode.ChatResponseStream | undefined) {}
+  constructor(private stream: Sink | undefined) {}
 
   /** After Stop, VS Code throws on any further write. */
   close(): void {
@@ -20,6 +26,9 @@ export class Transcript {
 
   show(update: acp.SessionUpdate): void {
     switch (update.sessionUpdate) {
+      case "user_message_chunk":
+        this.note(`**Message from elsewhere:**\n\n${codeBlock(textOf(update.content))}`);
+        break;
       case "agent_message_chunk":
         this.stream?.markdown(textOf(update.content));
         break;
@@ -41,6 +50,12 @@ export class Transcript {
     const part = new vscode.MarkdownString(markdown);
     part.baseUri = vscode.Uri.parse(`sayso:/${this.notes++}`); // Parts with different bases are not joined.
     this.stream?.markdown(part);
+  }
+
+  /** Keep the words that were typed for a prompt that ended first, so that they can be copied. */
+  unsent(texts: string[]): void {
+    const typed = texts.filter(Boolean).join("\n");
+    if (typed) this.note(`What you typed was not used:\n\n${codeBlock(typed)}`);
   }
 
   /** A line that goes away when anything follows it. */

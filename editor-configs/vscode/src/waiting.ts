@@ -9,6 +9,8 @@ import * as vscode from "vscode";
 
 const EDITING_PAUSE_MS = 2000;
 const ARMING_MS = 700;
+// A click or a key that was meant for a picker may come this long after it was taken away.
+const VACANT_MS = 3000;
 
 /** `_meta.sayso` of a permission request or a form. */
 export interface About {
@@ -17,12 +19,20 @@ export interface About {
   syntax?: string;
   reason?: string;
   risk?: string;
+  cwd?: string;
+  agent?: string;
+  task?: string;
   /** Seconds since the Unix epoch. */
   expiresAt?: number;
 }
 
 export function aboutOf(meta: Record<string, unknown> | null | undefined, fallback: string): About {
   return { title: fallback, detail: fallback, ...(meta?.sayso as Partial<About> | undefined) };
+}
+
+/** Who asks, where and for what, which tells apart two prompts for the same action. */
+export function originOf({ agent, cwd, task }: About): string {
+  return [agent, cwd, task].filter(Boolean).join(" · ");
 }
 
 let lastEditAt = 0;
@@ -36,6 +46,7 @@ export function watchTyping(): vscode.Disposable {
 export class Waiting {
   private static readonly all = new Map<number, Waiting>();
   private static count = 0;
+  private static vacantUntil = 0;
   private readonly id = ++Waiting.count;
   private readonly status = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Right, 1000);
   private readonly clock = setInterval(() => this.tick(), 250);
@@ -50,7 +61,7 @@ export class Waiting {
   ) {
     Waiting.all.set(this.id, this);
     this.status.name = "Sayso";
-    this.status.tooltip = about.title;
+    this.status.tooltip = `${about.title}\n${originOf(about)}`.trim();
     this.status.backgroundColor = new vscode.ThemeColor("statusBarItem.warningBackground");
     this.status.command = { command: "sayso.answer", title: "Answer", arguments: [this.id] };
   }
@@ -96,12 +107,18 @@ export class Waiting {
     });
   }
 
+  /** The text that is in its picker now. */
+  get typed(): string {
+    return this.picker?.value.trim() ?? "";
+  }
+
   /** Take no answer for a moment. */
   disarm(): void {
     this.armedAt = Date.now() + ARMING_MS;
   }
 
   dispose(): void {
+    if (this.withdrawn.aborted && this.state === "open") Waiting.vacantUntil = Date.now() + VACANT_MS;
     Waiting.all.delete(this.id);
     clearInterval(this.clock);
     this.status.dispose();
@@ -127,7 +144,8 @@ export class Waiting {
       this.status.show();
     }
     const anotherIsOpen = [...Waiting.all.values()].some(({ state }) => state === "open");
-    if (this.state === "due" && !anotherIsOpen && Date.now() - lastEditAt > EDITING_PAUSE_MS) this.open();
+    const mayOpenAt = Math.max(lastEditAt + EDITING_PAUSE_MS, Waiting.vacantUntil);
+    if (this.state === "due" && !anotherIsOpen && Date.now() > mayOpenAt) this.open();
   }
 }
 

@@ -165,6 +165,30 @@ def test_a_terminal_answers_in_place(start_editor, configure, model, home, monke
     assert (ran.outcome, ran.reason) == ("denied", "Not now")
 
 
+def test_a_line_meant_for_a_prompt_that_ended_does_not_answer_the_next(start_editor, home, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("PROMPT_TOOLKIT_NO_CPR", "1")
+    first, second = start_editor(), start_editor()
+    first.prompt("/run touch first")
+    first.asked()
+    turn = second.prompt("/run touch second")
+    second.asked()
+    with pexpect.spawn(SAYSO, ["inbox", "--watch"], encoding="utf-8", dimensions=(40, 100)) as terminal:
+        terminal.expect("Asked by sayso")
+        time.sleep(REACTION_SECONDS)
+        terminal.send("n Zanzibar")
+        terminal.expect("Zanzibar")
+        first.cancel()
+        terminal.expect(r"was not used:\s+n Zanzibar")
+        time.sleep(REACTION_SECONDS + 0.3)
+        terminal.send("y\r")
+        terminal.expect("this is another")
+        assert outcomes(home) == [("cancelled", False), (None, False)]
+        terminal.send("y\r")
+        second.finish(turn)
+    assert outcomes(home)[1] == ("approved", True)
+
+
 def test_an_id_that_is_not_utf_8_is_unknown(start_editor, home):
     start_editor().prompt("/run touch made")
     pending(home)

@@ -105,6 +105,22 @@ async def test_a_click_after_its_owner_died_runs_nothing(editor, project):
     assert not (project / "made").exists()
 
 
+async def test_a_double_click_does_not_answer_the_popup_that_moved_up(editor, start_editor, home):
+    async with connect() as client:
+        editor.prompt("/run touch first")
+        first = await client.popups.get()
+        start_editor().prompt("/run touch second")
+        second = await client.popups.get()
+        assert "Asked by sayso" in second.message
+        first.click("Deny")
+        await asyncio.sleep(0)
+        second.click("Allow once")
+        again = await client.popups.get()
+        assert (again.message, outcomes(home)[1]) == (second.message, (None, False))
+        again.click("Allow once")
+        await client.told("Approved")
+
+
 async def test_closing_the_popup_leaves_the_prompt_to_others(editor, home):
     async with connect() as client:
         turn = editor.prompt("/run touch made")

@@ -51,7 +51,11 @@ def open_page(browser, start_web):
     errors = []
 
     def open_(screen="desktop", web=None, script="", beside=None, **options):
-        context = beside.context if beside else contexts.enter_context(browser.new_context(**SCREENS[screen] | options))
+        context = (
+            beside.context
+            if beside
+            else contexts.enter_context(browser.new_context(**SCREENS[screen] | options))
+        )
         page = context.new_page()
         page.on("pageerror", lambda error: errors.append(error))
         page.add_init_script(script)

@@ -16,20 +16,27 @@ from tests.support.observe import eventually, outcomes
 pytestmark = in_one_browser
 
 
-def test_a_stalled_session_is_retried_continued_and_stopped(open_page, link, start_editor, configure, model, project, home):
-    configure(model=model.settings, approvals={"timeout": 0.2})
+def test_a_stalled_session_is_retried_continued_and_stopped(
+    open_page, link, start_editor, configure, model, project, home
+):
+    configure(model=model.settings, approvals={"mode": "manual", "timeout": 0.2})
     model.script(runs("touch report"), says("I could not write <b>the report</b>."))
     editor = start_editor()
     editor.turn("Write the report")
     page = open_page(web=link)
     session = page.locator(".session")
-    for text in ("Stalled", "Write the report", "I could not write <b>the report</b>.", "notifications.replies"):
+    for text in (
+        "Write the report",
+        "I could not write <b>the report</b>.",
+        "notifications.replies",
+    ):
         expect(session.get_by_text(text)).to_be_visible()
+    expect(session.locator(".kind")).to_have_text("Stalled")
     expect(session.locator(".undone li")).to_have_text(["touch report"])
     expect(page.locator("#empty strong")).to_have_text("A session has stopped, and needs you")
     expect(session.get_by_role("button")).to_have_count(0)
 
-    configure(model=model.settings, notifications=WEB_REPLIES)
+    configure(model=model.settings, notifications=WEB_REPLIES, approvals={"mode": "manual"})
     model.script(says("It is written."), runs("touch more"))
     page.mouse.dblclick(*centre(button(session, "Ask again")))
     button(page, "Allow once").click()
@@ -56,10 +63,14 @@ def test_cards_name_their_project_agent_and_task(open_page, start_editor, config
         (folder := tmp_path / "home" / parent / "shop").mkdir(parents=True)
         model.script(runs("touch same"))
         start_editor(cwd=folder).prompt(f"Tidy up at {parent}")
-        expect(card(page, f"Tidy up at {parent}").locator(".origin")).to_contain_text(f"sayso · ~/{parent}/shop")
+        expect(card(page, f"Tidy up at {parent}").locator(".origin")).to_contain_text(
+            f"sayso · ~/{parent}/shop"
+        )
 
 
-def test_the_history_puts_people_first_and_says_what_happened(open_page, start_editor, configure, model, project, home):
+def test_the_history_puts_people_first_and_says_what_happened(
+    open_page, start_editor, configure, model, project, home
+):
     configure(model=model.settings)
     model.script(calls(("write_file", {"path": "menu", "content": "soup"})), says("It changed."))
     page, editor = open_page(), start_editor()

@@ -1,16 +1,14 @@
 """The page in real Chromium, in front of real Sayso processes."""
 
 import time
-from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from core.store.state import State
 from tests.support.browser import INBOX_ONLY, SCREENS, button, in_one_browser, open_cards
 from tests.support.model import asks, calls
 from tests.support.observe import eventually, outcomes, records
-from tests.support.programs import require_program
 
 pytestmark = in_one_browser
 
@@ -71,7 +69,7 @@ def test_a_form_by_keyboard_keeps_its_draft_while_other_prompts_come_and_go(
     expect(page.locator(".card")).to_have_count(1)
     for key in ("j", "Control+Enter", "Space", "Tab"):
         page.keyboard.press(key)
-    expect(page.locator(".card .note")).to_have_text("Answer this question, or press Skip.")
+    expect(page.locator(".note")).to_have_text("Answer this question, or press Skip.")
     page.keyboard.type("just a key-value file")
 
     other.prompt("/run touch made")
@@ -104,7 +102,7 @@ def test_words_that_were_not_sent_outlive_their_prompt(open_page, start_editor):
     editor.prompt("/ask What next?")
     page.get_by_label("Your answer").fill("a long, careful answer")
     editor.cancel()
-    expect(page.locator(".card .note")).to_contain_text("What you typed was not used")
+    expect(page.locator(".note")).to_contain_text("What you typed was not used")
     expect(page.get_by_label("Your answer")).to_have_value("a long, careful answer")
     page.reload()
     expect(page.get_by_label("Your answer")).to_have_value("a long, careful answer")
@@ -161,7 +159,7 @@ def test_a_lost_server_is_shown_and_a_click_then_approves_nothing(open_page, sta
     web.wait(30)
     expect(page.locator("#problem")).to_contain_text("Cannot reach Sayso")
     button(page, "Allow once").click()
-    expect(page.locator(".card .note")).to_contain_text("did not confirm")
+    expect(page.locator(".note")).to_contain_text("did not confirm")
     start_web("--port", web.address.split(":")[2].split("/")[0])
     expect(page.locator("#problem")).to_contain_text("This address no longer works")
     assert outcomes(home) == [(None, False)]

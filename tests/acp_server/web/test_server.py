@@ -2,17 +2,17 @@
 
 import io
 import signal
-import segno
-from core.store.ledger import Filter
-from core.store.state import State
 import socket
 
 import httpx2
 import psutil
 import pytest
+import segno
 
 from acp_server.web.views import diff_lines
-from core.processes import marks
+from core.processes.marks import Marks
+from core.store.ledger import Filter
+from core.store.state import State
 from tests.support.observe import outcomes, records
 from tests.support.programs import sayso
 
@@ -53,7 +53,10 @@ def test_nothing_is_shown_or_answered_without_the_token_the_host_and_the_origin(
     allow = {"digest": prompt.digest, "reply": "once"}
     with httpx2.Client() as client:
         for status, options in strangers:
-            replies = [client.get(at(web, path), **options) for path in ("/", "/events", "/history", f"/prompts/{prompt.id}")]
+            replies = [
+                client.get(at(web, path), **options)
+                for path in ("/", "/events", "/history", f"/prompts/{prompt.id}")
+            ]
             replies += [client.post(at(web, path), json={}, **options) for path in ("/sessions", "/leave")]
             replies.append(client.post(at(web, f"/prompts/{prompt.id}"), json=allow, **options))
             assert {(reply.status_code, "touch" in reply.text) for reply in replies} == {(status, False)}
@@ -131,7 +134,9 @@ def test_sending_is_off_until_the_config_turns_it_on(start_web, configure):
 @pytest.mark.parametrize("wanted", [Filter(), Filter(needed_person=True), Filter(outcome="unasked")])
 async def test_the_history_finds_its_rows_by_an_index_of_their_own(home, wanted):
     where, values = wanted.to_sql()
-    query = f"EXPLAIN QUERY PLAN SELECT created_at, rowid FROM decisions WHERE {where} ORDER BY 1 DESC, 2 DESC"
+    query = (
+        f"EXPLAIN QUERY PLAN SELECT created_at, rowid FROM decisions WHERE {where} ORDER BY 1 DESC, 2 DESC"
+    )
     with State(home) as state:
         await state.ledger.prune(0)
         [plan] = [row["detail"] for row in state.database.read(query, values)]
@@ -151,7 +156,7 @@ def test_what_stops_it_from_starting_is_explained(home, monkeypatch):
     assert "https://box.example" in complaint("--public-url", "box.example/sayso")
     home.database.write_text("not a database" * 100)
     assert "Move it aside" in complaint("--port", "0")
-    monkeypatch.setenv(marks.new_variable(), marks.new_value(home))
+    monkeypatch.setenv(*Marks(home).environment(1).popitem())
     assert "An agent started this process" in complaint("--port", "0")
 
 

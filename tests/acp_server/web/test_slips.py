@@ -2,7 +2,6 @@
 
 import time
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import INBOX_ONLY, button, card, centre, in_one_browser, open_cards
@@ -16,7 +15,9 @@ pytestmark = in_one_browser
 def ask(editor, page, text):
     """Start a turn in a session of its own, and wait for its card."""
     count = page.locator(".card").count()
-    turn = editor.prompt(text, editor.call("session/new", {"cwd": str(editor.cwd), "mcpServers": []})["sessionId"])
+    turn = editor.prompt(
+        text, editor.call("session/new", {"cwd": str(editor.cwd), "mcpServers": []})["sessionId"]
+    )
     expect(page.locator(".card")).to_have_count(count + 1)
     return turn
 
@@ -50,7 +51,9 @@ def test_no_card_slides_under_a_resting_pointer(open_page, start_editor, configu
     assert outcomes(home) == [("expired", False), ("denied", False), (None, False)]
 
 
-def test_an_answer_on_a_stalled_connection_says_so_and_deny_tells_the_truth(open_page, link, start_editor, home):
+def test_an_answer_on_a_stalled_connection_says_so_and_deny_tells_the_truth(
+    open_page, link, start_editor, home
+):
     page, editor = open_page(web=link), start_editor()
     turn = ask(editor, page, "/run touch overtaken")
     link.stalls = b'"reply":"once"'
@@ -113,7 +116,9 @@ def test_many_tabs_share_one_stream_and_outlive_the_tab_that_has_it(open_page, s
     assert outcomes(home) == [("approved", True), (None, False)]
 
 
-def test_a_draft_stays_with_its_own_prompt_through_back_and_a_restart(open_page, start_web, start_editor, home):
+def test_a_draft_stays_with_its_own_prompt_through_back_and_a_restart(
+    open_page, start_web, start_editor, home
+):
     web, editor = start_web("--keep-address"), start_editor()
     page = open_page(web=web)
     editor.prompt("/ask Which first? | red | blue")
