@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -21,11 +21,15 @@ from transport_plugins.hosting.messages import Start
 from transport_plugins.hosting.session_host import SessionHost
 from transport_plugins.options import COMMON_KEYS
 
-_BALLOT_SECONDS = 0.5
+_BALLOT_SECONDS = 0.25
+# A window that only waits for replies may stand by all day, so it tries less often.
+_IDLE_BALLOT_SECONDS = 2
 
 
 @asynccontextmanager
-async def elected(home: Home, name: str, options: Mapping[str, Any]) -> AsyncIterator[None]:
+async def elected(
+    home: Home, name: str, options: Mapping[str, Any], is_asking: Callable[[], bool]
+) -> AsyncIterator[None]:
     """Wait to be the one listener. The system frees the lock however its holder ends.
 
     Windows whose environments give them different settings, such as another bot, each have their own.
@@ -37,7 +41,7 @@ async def elected(home: Home, name: str, options: Mapping[str, Any]) -> AsyncIte
         try:
             lock.acquire(blocking=False)
         except TimeoutError:
-            await asyncio.sleep(_BALLOT_SECONDS)
+            await asyncio.sleep(_BALLOT_SECONDS if is_asking() else _IDLE_BALLOT_SECONDS)
     try:
         yield
     finally:

@@ -166,7 +166,9 @@ class _Runner:
 
     async def _listen(self) -> None:
         try:
-            async with elected(_home(self._start), self._start.name, self._start.options):
+            async with elected(
+                _home(self._start), self._start.name, self._start.options, lambda: bool(self._asking)
+            ):
                 await self._transport.listen(self._host)
         except Exception as error:
             cause = _explain(error)
