@@ -99,6 +99,8 @@ def test_in_zed_with_claude(away, project, tmp_path):
             stage.editor.screen.wait_for("Now write the notes", "The notes are written")
             stage.editor.wait_for_no_prompt()
 
-        with open_zed(project, tmp_path, "--agent", "claude", agent_env=claude.env) as editor:
+        # Its request for a suggestion would use up a step of the script.
+        env = claude.env | {"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"}
+        with open_zed(project, tmp_path, "--agent", "claude", agent_env=env) as editor:
             editor.name = "zed-claude"
             away(editor).play(away_from_the_desk)
