@@ -25,12 +25,31 @@ codex:
   asking:
     .codex/config.toml: |
       approval_policy = "untrusted"
-  tools:
+  tools: &codex-tools
     shell: {name: exec_command, arguments: {cmd: "{command}"}}
     write:
       name: exec_command
       arguments:
         cmd: "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch\nEOF"
+
+codex2:
+  npm: "@agentclientprotocol/codex-acp@2.13.0"
+  program: node_modules/.bin/codex-acp
+  env: {MOCK_API_KEY: dummy}
+  files:
+    .codex/config.toml: |
+      model = "mock"
+      model_provider = "mock"
+      check_for_update_on_startup = false
+      analytics.enabled = false
+      feedback.enabled = false
+      features = {plugins = false, apps = false}
+      [model_providers.mock]
+      name = "mock"
+      base_url = "{url}/v1"
+      env_key = "MOCK_API_KEY"
+      wire_api = "responses"
+  tools: *codex-tools
 
 claude:
   npm: "@agentclientprotocol/claude-agent-acp@0.101.0"
