@@ -1,138 +1,159 @@
-"""An unreliable person at an unreliable editor, who remembers what they did with each prompt."""
+"""A person who gives Sayso work in every way there is, and remembers what they did with each prompt."""
 
+import itertools
 import random
-import resource
-import time
-from collections import namedtuple
-from contextlib import suppress
+from collections import Counter, namedtuple
+from contextlib import ExitStack, suppress
 
 import anyio
 import psutil
 
+from core.away.sessions import COMMAND_LINE, LiveSessions
 from core.errors import SaysoError
-from core.gate.inbox import Inbox
 from core.store.state import State
+from core.tasks import task_group
+from tests.soak.agents import ObedientAgent, order
+from tests.soak.habits import FATAL, HABITS, OpenPrompt
 from tests.support.editor import Editor
+from tests.support.observe import eventually
+from tests.support.programs import sayso
 
-WINDOW = 0.5
 _TURNS_A_SESSION = 25
+# What a confined command runs. It leaves a line in the project, and tries to leave a file outside it.
+_STEP = '#!/bin/sh\necho "$1" >> confined.log\nmktemp "$(cat outside.txt)/escaped-$1.XXXXXX"\n'
+JOB = "sleep 3600"
 
-# Each way to behave: how often, and the outcomes that it may have. A prompt can always expire first.
-Habit = namedtuple("Habit", "weight outcomes")
-HABITS = {
-    "allow": Habit(30, {"approved", "undelivered"}),
-    "deny": Habit(20, {"denied"}),
-    "allow_from_inbox": Habit(8, {"approved", "undelivered"}),
-    "allow_at_the_deadline": Habit(4, {"approved", "undelivered"}),
-    "allow_too_late": Habit(4, set()),
-    "cancel_then_allow": Habit(15, {"cancelled"}),
-    "dismiss": Habit(8, {"cancelled"}),
-    "pick_what_is_not_there": Habit(5, {"undelivered"}),
-    "allow_on_a_full_disk": Habit(1, {"undelivered"}),
-    "close_the_editor": Habit(0.5, {"cancelled"}),
-    "kill_the_server": Habit(0.5, {"cancelled"}),
-    "allow_and_kill": Habit(0.5, {"approved", "cancelled"}),
-}
-_FATAL = ("close_the_editor", "kill_the_server", "allow_and_kill")
+Seen = namedtuple("Seen", "token habit is_job")
 
 
 class Person:
-    def __init__(self, number, seed, home, project, *, keeps_one_process):
-        self.number, self.home, self.project = number, home, project
-        self.random = random.Random(f"{seed}/{number}")
-        self.habits = [name for name in HABITS if not (keeps_one_process and name in _FATAL)]
-        # By prompt id: the command's token and what was done about it.
+    """`kind` is a mode of the built-in agent, or `wrapped`.
+
+    Each command that is asked about makes a file in `runs`, which is outside the project.
+    """
+
+    def __init__(self, number, kind, seed, home, project, runs, heard):
+        self.number, self.kind, self.home, self.runs, self.heard = number, kind, home, runs, heard
+        self.dice = random.Random(f"{seed}/{number}")
+        # The first person's process lives through it all, to show whether it grows.
+        self.habits = [name for name in HABITS if number or name not in FATAL]
+        self.project = project / str(number)
+        self.project.mkdir()
+        (self.project / "outside.txt").write_text(str(runs))
+        (self.project / "step").write_text(_STEP)
+        (self.project / "step").chmod(0o755)
+        self._turn_numbers = itertools.count()
+        # By prompt id.
         self.seen = {}
+        # The texts that were sent from elsewhere, each with whether the sender was told that it was taken.
+        self.sent = {}
         self.memory = []
+        self.tally = Counter()
 
     def work(self, prompts):
-        tokens = (f"{self.number}-{n}" for n in range(10 * prompts))
         while len(self.seen) < prompts:
-            with Editor(cwd=self.project, handshake=False) as self.editor:
+            with ExitStack() as running:
+                is_wrapped = self.kind == "wrapped"
+                flags = ["--", *running.enter_context(ObedientAgent(self.heard)).argv] if is_wrapped else []
+                self.editor = running.enter_context(Editor(*flags, cwd=self.project, handshake=False))
                 self.editor.initialize()
                 while len(self.seen) < prompts and self.editor.process.poll() is None:
-                    self._use_a_session(tokens, min(_TURNS_A_SESSION, prompts - len(self.seen)))
+                    self._use_a_session(min(_TURNS_A_SESSION, prompts - len(self.seen)))
 
-    def _use_a_session(self, tokens, turns):
+    def _use_a_session(self, turns):
         editor = self.editor
         created = editor.reply_to(editor.request("session/new", {"cwd": str(self.project), "mcpServers": []}))
         if "error" in created:
             assert "state.db" in created["error"]["message"]
             return
         editor.session = created["result"]["sessionId"]
+        if self.kind == "auto":
+            editor.call("session/set_mode", {"sessionId": editor.session, "modeId": "auto"})
         for _ in range(turns):
-            self._take_a_turn(next(tokens))
+            self._take_a_turn(next(self._turn_numbers))
             if editor.process.poll() is not None:
                 return
-        editor.reply_to(editor.request("session/close", {"sessionId": editor.session}))
-        self.memory.append(psutil.Process(editor.process.pid).memory_info().rss / 2**20)
+        process = psutil.Process(editor.process.pid)
+        # A session that cannot be saved stays open.
+        closing = {"sessionId": editor.session}
+        eventually(lambda: "result" in editor.reply_to(editor.request("session/close", closing)))
+        eventually(lambda: not _jobs_of(process))
+        self.memory.append(process.memory_info().rss / 2**20)
 
-    def _take_a_turn(self, token):
+    def _take_a_turn(self, number):
         editor = self.editor
-        [habit] = self.random.choices(self.habits, [HABITS[name].weight for name in self.habits])
         editor.forget()
-        self.turn = editor.prompt(f"/run mktemp {token}.XXXXXX")
-        self.asked = editor.wait_for(
-            lambda f: f.get("method") == "session/request_permission" or f.get("id") == self.turn
-        )
-        if "method" not in self.asked:  # the store was locked, so nobody was asked
-            return
-        self.about = self.asked["params"]["_meta"]["sayso"]
-        self.seen[self.about["promptId"]] = token, habit
-        getattr(self, habit)()
-        if habit in _FATAL:
-            editor.process.wait(30)
-        elif self.turn:
-            self._await_the_end()
+        token, is_job = f"{self.number}-{number}", self.kind != "wrapped" and number % 40 == 3
+        self.turn = self._begin(token, number, is_job)
+        while self.turn:
+            asked = editor.wait_for(
+                lambda f: f.get("method") == "session/request_permission" or self._is_the_end(f)
+            )
+            if "method" not in asked:  # the store was locked, so nobody was asked
+                return
+            if "mktemp" not in asked["params"]["toolCall"]["title"]:  # the checkpoint has failed
+                editor.pick(asked, "deny")
+                continue
+            [habit] = self.dice.choices(self.habits, [HABITS[name].weight for name in self.habits])
+            prompt = OpenPrompt(editor, asked, self.home, self.dice, self._await_the_end)
+            self.seen[prompt.about["promptId"]] = Seen(token, habit, is_job)
+            self.tally.update([self.kind, *["job"] * is_job])
+            getattr(prompt, habit)()
+            if habit in FATAL:
+                editor.process.wait(30)
+                return
+            if self.turn:
+                self._await_the_end()
+
+    def _begin(self, token, number, is_job):
+        """Start a turn. Returns a request of the editor's that is answered once that turn is over."""
+        command = f"mktemp {self.runs}/{token}.XXXXXX"
+        steps = [{"command": f"{command}; {JOB}", "background": True} if is_job else {"command": command}]
+        if self.kind == "auto":
+            confined = {"command": f"./step {token}"}
+            if number % 40 == 1:
+                confined = {"command": f"./step {token}; {JOB}", "background": True}
+            steps = [confined, steps[0] | {"unconfined": "It writes outside the project"}]
+        text = order(*steps)
+        if number % 8 == 2:
+            self.sent[text] = self._send_by_command(text) if number % 400 == 2 else self._send_twice(text)
+            if not self.sent[text]:
+                return None
+            self.editor.wait_for_text("user_message_chunk")
+            return self.editor.prompt("Go on." if self.kind == "wrapped" else "/help")
+        is_typed = self.kind == "default" and not is_job and number % 4
+        return self.editor.prompt(f"/run {command}" if is_typed else text)
+
+    def _send_by_command(self, text):
+        return sayso("send", self.editor.session, text).returncode == 0
+
+    def _send_twice(self, text):
+        """Send one message from two places at once, as two processes that read one chat do."""
+        statuses = []
+
+        async def send():
+            with State(self.home) as state, suppress(SaysoError):
+                receipt = await LiveSessions(state).send(self.editor.session, text, COMMAND_LINE, key=text)
+                statuses.append(receipt.status)
+
+        async def send_both():
+            async with task_group() as senders:
+                senders.start_soon(send)
+                senders.start_soon(send)
+
+        anyio.run(send_both)
+        assert statuses.count("accepted") <= 1
+        return "accepted" in statuses
+
+    def _is_the_end(self, frame):
+        return "method" not in frame and frame["id"] == self.turn
 
     def _await_the_end(self):
         reply, self.turn = self.editor.reply_to(self.turn), None
         assert "result" in reply or "state.db" in reply["error"]["message"], reply
 
-    def allow(self):
-        self.editor.pick(self.asked, "allow_once")
 
-    def deny(self):
-        self.editor.pick(self.asked, "deny")
-
-    def allow_from_inbox(self):
-        with State(self.home) as state, suppress(SaysoError):
-            inbox = Inbox(state)
-            anyio.run(inbox.submit, inbox.find(self.about["promptId"]).answer("once"))
-
-    def allow_at_the_deadline(self):
-        time.sleep(max(0, self.about["expiresAt"] - time.time() + self.random.uniform(-0.02, 0.005)))
-        self.allow()
-
-    def allow_too_late(self):
-        time.sleep(max(0, self.about["expiresAt"] - time.time()))
-        self.allow()
-
-    def cancel_then_allow(self):
-        self.editor.cancel()
-        self.allow()
-
-    def dismiss(self):
-        self.editor.answer(self.asked, {"outcome": {"outcome": "cancelled"}})
-
-    def pick_what_is_not_there(self):
-        self.editor.pick(self.asked, "allow_everything")
-
-    def allow_on_a_full_disk(self):
-        """A file size limit of nothing makes every write fail, as a full disk does."""
-        limits = resource.prlimit(self.editor.process.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(self.editor.process.pid, resource.RLIMIT_FSIZE, (0, limits[1]))
-        self.allow()
-        self._await_the_end()
-        resource.prlimit(self.editor.process.pid, resource.RLIMIT_FSIZE, limits)
-
-    def close_the_editor(self):
-        self.editor.close()
-
-    def kill_the_server(self):
-        self.editor.process.kill()
-
-    def allow_and_kill(self):
-        self.allow()
-        time.sleep(self.random.uniform(0, 0.01))
-        self.editor.process.kill()
+def _jobs_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return [child for child in process.children(recursive=True) if child.cmdline() == JOB.split()]
+    return True

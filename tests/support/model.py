@@ -87,6 +87,9 @@ class ScriptedModel(ThreadingHTTPServer):
         """Once the script runs out, the model says "Done."."""
         self.replies.extend(replies)
 
+    def next_reply(self, request):
+        return self.replies.popleft() if self.replies else says("Done.")
+
     def tool_results(self):
         """What the model has been told of its calls, as of its last request."""
         if items := self.requests[-1].get("input"):
@@ -118,7 +121,7 @@ class _Handler(BaseHTTPRequestHandler):
                 400, {"type": "error", "error": {"type": "invalid_request_error", "message": problem}}
             )
         else:
-            reply = self.server.replies.popleft() if self.server.replies else says("Done.")
+            reply = self.server.next_reply(request)
         self._send(reply, request, api)
 
     def do_GET(self):
