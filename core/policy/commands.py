@@ -134,7 +134,8 @@ def _ordinary(call: Call, text: str, disk: Disk, *, writes_outside: bool) -> Fin
     if is_unusual or writes_outside or significant_variables(call):
         return finding
     grant = grants.for_call(call)
-    finding = replace(finding, stored_keys=grants.stored_keys(call))
+    if not scopes.has_short_scope(call.program) or call.wrapper:
+        finding = replace(finding, stored_keys=grants.stored_keys(call))
     return replace(finding, cover="grant", grant=grant) if grant else finding
 
 

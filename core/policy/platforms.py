@@ -37,8 +37,9 @@ class PathRules(Struct, frozen=True):
         for root in self.second_roots:
             if f"{path}/".lower().startswith(f"{root}/"):
                 path = path[len(root) :] or "/"
-        if any(f"{path}/".lower().startswith(f"/private{folder}/") for folder in self.private_folders):
-            return path[len("/private") :]
+        for folder in self.private_folders:
+            if f"{path}/".lower().startswith(f"/private{folder}/"):
+                return path[len("/private") :]
         return path
 
     def native(self, path: str) -> str:
@@ -47,7 +48,7 @@ class PathRules(Struct, frozen=True):
             return f"{path[1].upper()}:\\" + path[3:].replace("/", "\\")
         if self.has_drives and path.startswith(SHARES):
             return "\\\\" + path.removeprefix(SHARES).replace("/", "\\")
-        is_private = any(f"{path}/".startswith(f"{folder}/") for folder in self.private_folders)
+        is_private = "/" + path[1:].partition("/")[0] in self.private_folders
         return f"/private{path}" if is_private else path
 
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Literal
 
 from msgspec import Struct
@@ -71,7 +72,8 @@ class Reacher:
             for path, folders in self._written()
             if self._is_link_out(path, folders)
         )
-        return next(filter(None, found), "") or next(links, "")
+        helpers = self._helpers_in_workspace() if need == "outside" else ()
+        return next(filter(None, chain(found, links, helpers)), "")
 
     def _need_of(self, call: Call) -> Need:
         if call.role == "wrapper" or asks_version(call):
@@ -139,7 +141,9 @@ class Reacher:
             # An install runs the project's own scripts by its nature, and it stays confined.
             is_inert = only_reads or (program in reach.FILE_TOOLS and call.is_standard)
             is_launcher = call.role in ("wrapper", "runner")
-            return "" if own_need or is_inert or is_launcher else name
+            # `uvx ruff` is one request: to fetch that program and run it.
+            is_fetched = call.wrapper is not None and self._calls.get(call.wrapper) == "network"
+            return "" if own_need or is_inert or is_launcher or is_fetched else name
         if not call.is_standard or self._may_come_from_workspace(call):
             return f"{name}, which may come from the workspace"
         if significant_variables(call):
@@ -175,6 +179,19 @@ class Reacher:
         )
         return next(filter(None, found), "")
 
+    def _helpers_in_workspace(self) -> Iterator[str]:
+        """Programs such as git start others by name, and the PATH may find those in the workspace."""
+        disk = self._disk
+        for entry in self._context.search_path:
+            folder = disk.resolve(posixpath.join(disk.cwd, disk.canonical(entry)))
+            if self._is_open(folder):
+                names = (name for name in disk.names(folder) if re.fullmatch(reach.HELPERS, name.lower()))
+                yield from (f"{code_span(f'{folder}/{name}')} on the PATH" for name in names)
+
+    def _is_open(self, path: str) -> bool:
+        """Whether a confined command can change what is at a resolved path."""
+        return self._disk.in_workspace(path) or any(is_within(path, folder) for folder in self._writable)
+
     def _may_come_from_workspace(self, call: Call) -> bool:
         """Whether the PATH leads to a file that the agent can write, as an activated `.venv` does."""
         disk, name = self._disk, call.args[0].text
@@ -182,8 +199,7 @@ class Reacher:
             for path in (posixpath.join(folder, entry, name) for folder in call.folders):
                 if disk.exists(path):
                     forms = [disk.resolve(posixpath.dirname(path)), disk.resolve(path)]
-                    open_folders = (*disk.workspace, *self._writable)
-                    if any(is_within(form, folder) for form in forms for folder in open_folders):
+                    if any(map(self._is_open, forms)):
                         return True
                     if entry.startswith("/"):
                         return False

@@ -43,7 +43,8 @@ RULES = (
         fdisk|sfdisk|cfdisk|gdisk|sgdisk|parted !-l|--list
         mkfs|mke2fs|mkswap|wipefs|fsck|e2fsck|resize2fs|tune2fs|hdparm|mdadm|cryptsetup|losetup|grub-install
         umount|swapoff|swapon|lvremove|vgremove|pvremove|lvreduce|lvresize|pvcreate
-        diskpart|bcdedit|format
+        diskpart|bcdedit
+        format has:[a-z]:
         mount *
         mount -a
         zfs|zpool destroy|rollback|remove|labelclear

@@ -79,6 +79,11 @@ PLAIN_FILTERS = names(
 )
 # These start the program that they are given from the PATH, and nothing else.
 PLAIN_RUNNERS = names("rtk nohup")
+# A regular expression for the programs that git, gh, ssh, docker and kubectl start by name.
+HELPERS = (
+    r"(?:git|gh|ssh|gpg|docker|kubectl|pinentry|x-www|sensible)(?:[-0-9].*)?|.*(?:askpass|auth-plugin)"
+    r"|sh|bash|env|less|more|cat|pager|editor|vim?|nano|nc|aws|gcloud|xdg-open|open|uname|sed|basename|dirname"
+)
 FILE_TOOLS = names("cp mv rm rmdir mkdir touch ln chmod tee install truncate curl wget")
 # What these do is up to files in the workspace, such as a Dockerfile, or to a program that a flag names.
 RUNS_PROJECT_FILES = """

@@ -11,8 +11,6 @@ from core.policy.shell.calls import Arg
 from core.policy.shell.files import MAX_PATH, Files, is_within, normalise
 from core.policy.verdicts import PolicyContext
 
-_SYSTEM_FOLDERS = tuple(f"{folder}/" for folder in places.SYSTEM_FOLDERS)
-
 
 def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
     """For `(path + "/").startswith(...)`, which is `is_within` for many folders at once."""
@@ -124,10 +122,14 @@ class Disk(Files):
 
     def is_system(self, path: str) -> bool:
         folder = self.rules.fold(path + "/")
-        is_listed = folder.startswith(tuple(map(self.rules.fold, _SYSTEM_FOLDERS))) or (
+        is_listed = folder.startswith(self._system_folders) or (
             self.rules.has_drives and re.match(places.WINDOWS_SYSTEM, folder) is not None
         )
         return is_listed and not folder.startswith(self._users_folders)
+
+    @cached_property
+    def _system_folders(self) -> tuple[str, ...]:
+        return _as_folders(map(self.rules.fold, places.SYSTEM_FOLDERS))
 
     @cached_property
     def _users_folders(self) -> tuple[str, ...]:

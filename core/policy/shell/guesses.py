@@ -1,6 +1,7 @@
 """The commands that a program which is not understood may pass on, as `sometool git push -f` may."""
 
 from functools import cache
+from itertools import islice
 
 from core.policy.rules import dangerous, hardline, machine, programs, read_only, remote, verbs
 from core.policy.rules.wrappers import SCRIPT_FLAGS, WRAPPERS
@@ -8,6 +9,7 @@ from core.policy.rules.writers import WRITERS
 from core.policy.shell.calls import Arg, Call, program_name
 
 _MAX_GUESSES = 16
+_MAX_WORDS = 256
 _LONGEST_SCRIPT = 2000
 
 
@@ -37,23 +39,30 @@ def tails(call: Call) -> list[list[Arg]]:
             if text.startswith("--") and equals and " " in value and flag not in verbs.PROSE_FLAGS:
                 found.append([Arg(value, args[index].known, taints=args[index].taints)])
             elif text.strip() and not text.startswith("-"):
-                found.append(args[index : index + 1] if " " in text else args[index : index + 256])
-                if len(found) > 256:
+                found.append(args[index : index + 1] if " " in text else args[index : index + _MAX_WORDS])
+                if len(found) > _MAX_WORDS:
                     break
     return found
 
 
 def likely_commands(call: Call) -> list[list[Arg]]:
     """The `tails` that name a program which the rules know."""
+    likely = [tail for tail in tails(call) if _names_program(tail[0].text) and not _is_own_init(tail)]
+    return likely[:_MAX_GUESSES]
 
-    def is_likely(text: str) -> bool:
-        is_script = any(sign in text for sign in ";|&>")
-        words = text.split() if is_script else [w for w in text.split() if "=" not in w][:1]
-        return len(text) <= _LONGEST_SCRIPT and any(
-            program_name(word) in _notable() or word.startswith(">") for word in words
-        )
 
-    return [tail for tail in tails(call) if is_likely(tail[0].text)][:_MAX_GUESSES]
+def _names_program(text: str) -> bool:
+    is_script = any(sign in text for sign in ";|&>")
+    words = text.split() if is_script else [word for word in text.split() if "=" not in word][:1]
+    return len(text) <= _LONGEST_SCRIPT and any(
+        program_name(word) in _notable() or word.startswith(">") for word in words
+    )
+
+
+def _is_own_init(tail: list[Arg]) -> bool:
+    """Nearly every tool has an `init`. The system's takes a run level."""
+    first, second, *_ = [*" ".join(arg.text for arg in tail[:2]).split(), ""]
+    return first == "init" and len(second) != 1
 
 
 @cache
@@ -74,6 +83,7 @@ def _data_programs() -> frozenset[str]:
             *programs.INTERPRETERS,
             *programs.DATABASE_CLIENTS,
             *programs.names("find printf test [ [[ last tldr info help whatis apropos local declare unset"),
+            *programs.names("ack ugrep ast-grep semgrep codespell"),
         ]
     )
 

@@ -21,7 +21,7 @@ from core.policy.shell.tokens import Redirect, Substitution, Text, Token, Word
 _DECLARATIONS = ("export", "declare", "typeset", "local", "readonly")
 # After `1< file`, writing to /dev/stdout overwrites that file.
 _SHUFFLED = "it rearranges its file descriptors"
-_POWER_VERBS = ("shutdown", "reboot", "halt", "poweroff")
+_POWER_VERBS = ("shutdown", "reboot", "halt", "poweroff", "init")
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*+"
 
 

@@ -25,6 +25,8 @@ def at_bar(text):
         ("approvals: {deny: [a, b], cron_mode: a|", "approve"),
         ("transports:\n  ntfy: {url: 'http://a', topic: \"${T}\", |}", "after"),
         ("transports: {a: {after: 1}, b: {enabled: |", "false"),
+        ("projects:\n  ~/code/my.app:\n    |", "command_allowlist"),
+        ("projects:\n  ~/code/shop:\n    agent: {default_mode: |", "auto"),
     ],
 )
 def test_completion_fits_the_place(text, offered):

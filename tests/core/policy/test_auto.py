@@ -26,6 +26,7 @@ def auto(action, **context):
         "curl -s -H 'Host: a.example' localhost:$PORT/health",
         "for n in 1 2; do echo $((n + 1)); done",
         "ls .env",
+        "anytool init && anytool format .",
     ],
 )
 def test_the_sandbox_allows(command):
@@ -73,6 +74,12 @@ def test_only_a_person_lets_out_a_command_that_asks_to_leave():
     assert judge(command) == judge("ls")
 
 
+def test_a_granted_install_runs_confined_with_the_network():
+    for command in ("uvx ruff check | tail", "cd app && npm ci"):
+        decision = auto(command, grants=auto(command).grants)
+        assert (decision.rule, decision.confinement) == ("grant", NETWORK)
+
+
 def test_a_writable_folder_is_not_outside():
     assert auto("touch /srv/data/a", writable=("/srv/data",)).rule == "sandbox"
 
@@ -100,7 +107,7 @@ ALLOWLIST = ["git *", "make *", "docker *", "./gh *", "npm ci", "echo a > out"]
     [
         ("gh pr view 1 | head", {}),
         ("git add . && git commit -m a 2>&1 | tail -3", {}),
-        ("git add .", {".git/hooks/pre-commit": ""}),
+        ("git add .", {".git/hooks/pre-commit": "", "bin/python": ""}),
         ("git push", {".git/config": '[filter "lfs"]\nclean = git-lfs clean -- %f'}),
     ],
 )
@@ -118,6 +125,7 @@ def test_a_rule_lets_out(project, command, files):
         ("gh pr list", {"bin/gh": ""}),
         ("gh pr list | head", {"bin/head": ""}),
         ("gh pr list; npm ls", {}),
+        ("git push", {"bin/ssh": ""}),
         ("docker compose up", {}),
         ("git -c core.hooksPath=x commit", {}),
         ("git commit", {".git/hooks/pre-commit": ""}),
