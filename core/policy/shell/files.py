@@ -63,7 +63,9 @@ class Files:
             try:
                 is_possible = len(path) <= MAX_PATH and self._is_on_disk(path)
                 found = self._context.resolve(self.rules.native(path)) if is_possible else normalise(path)
-                self._resolved[path] = normalise(self.canonical(found)) if self.rules.has_drives else self.canonical(found)
+                self._resolved[path] = (
+                    normalise(self.canonical(found)) if self.rules.has_drives else self.canonical(found)
+                )
             except (OSError, ValueError):
                 self._resolved[path] = normalise(path)
         return self._resolved[path]

@@ -1,7 +1,6 @@
 """The commands that a program which is not understood may pass on, as `sometool git push -f` may."""
 
 from functools import cache
-from itertools import islice
 
 from core.policy.rules import dangerous, hardline, machine, programs, read_only, remote, verbs
 from core.policy.rules.wrappers import SCRIPT_FLAGS, WRAPPERS
