@@ -14,13 +14,17 @@ T = TypeVar("T")
 _COLOURS = {"+": "\x1b[32m", "-": "\x1b[31m"}
 
 
+class InputEndedError(SaysoError):
+    """There are no more answers to read."""
+
+
 def ask(question: str, default: str | None = None) -> str:
     """Read one line. An empty answer gives the default or, with no default, repeats the question."""
     while True:
         try:
             answer = input(f"{question}{f' [{default}]' if default else ''}: ").strip()
         except EOFError:
-            raise SaysoError(
+            raise InputEndedError(
                 "The input ended before setup did. Scripts can use `sayso config set`."
             ) from None
         if answer or default is not None:
@@ -34,6 +38,14 @@ def choose(question: str, options: Mapping[str, T]) -> T:
     while (answer := ask(f"Type 1 to {len(numbered)}")) not in numbered:
         pass
     return options[numbered[answer]]
+
+
+def agrees(question: str, *, default: bool) -> bool:
+    """Ask a question whose answer is yes or no. An empty answer gives the default."""
+    answers = {"y": True, "yes": True, "n": False, "no": False, "": default}
+    while (answer := ask(f"{question} [{'Y/n' if default else 'y/N'}]", "").lower()) not in answers:
+        pass
+    return answers[answer]
 
 
 def show_diff(path: Path, before: str, after: str) -> None:

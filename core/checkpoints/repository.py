@@ -5,6 +5,7 @@ The project's `.git` is never used, and no config is read but the one given here
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -20,6 +21,7 @@ from core.processes.programs import find_program
 from core.processes.runner import output_of
 from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
+from core.sandbox.layout import own_folders
 from core.store.state import State
 from core.tasks import off_loop_if_large
 
@@ -134,6 +136,7 @@ class Repository:
         listing = ["ls-files", "-z", "--others", "--modified", "--exclude-standard"]
         for ignore in (Path(self.folder, ".git/info/exclude"), Path.home() / ".config/git/ignore"):
             listing += [f"--exclude-from={ignore}"] if os.path.isfile(ignore) else []  # noqa: PTH113, ASYNC240
+        listing += [f"--exclude={pattern}" for pattern in self._own_patterns()]
         entered: set[str] = set()
         while True:
             paths = _split(await self._git(*listing))
@@ -143,6 +146,15 @@ class Repository:
             entered |= nested
             entries = (f"100644 {_EMPTY_FILE}\t{folder}.sayso-placeholder" for folder in nested)
             await self._git("update-index", "--replace", "-z", "--index-info", stdin=_joined(list(entries)))
+
+    def _own_patterns(self) -> list[str]:
+        """Patterns for Sayso's config and state, if the folder holds them. An undo must not touch those."""
+        inside = [own for own in map(Path, own_folders(self._state.home)) if own.is_relative_to(self.folder)]
+        if Path(self.folder) in inside:
+            raise SaysoError(f"{self.folder} is Sayso's own folder")
+        return [
+            re.sub(r"[][*?\\ ]", r"\\\g<0>", f"/{own.relative_to(self.folder).as_posix()}") for own in inside
+        ]
 
     def _sorted_out(self, paths: list[str]) -> tuple[dict[str, int], list[str]]:
         """The files to save, with their sizes, and those that exist but are left out."""

@@ -4,11 +4,11 @@ This is a script that runs inside the sandbox, before each command, so it import
 Usage: block_sockets.py FOLDER PROGRAM ARGUMENT...; sockets in FOLDER stay reachable.
 """
 
-import ctypes
+# `ctypes` itself would add half as much again to the time that Python takes to start.
+import _ctypes
 import posix
 import sys
 
-_LIBC = ctypes.CDLL(None, use_errno=True)
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 # Landlock's rights: to move a file between folders, and from version 9 on to look up a socket.
 _REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16
@@ -18,24 +18,36 @@ _MACHINES = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198)}
 _IO_URING_SETUP = 425
 
 
-def _call(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), "Sayso's sandbox could not block Unix sockets")
+def _libc(function: str, *arguments: int | bytes | None) -> int:
+    address = _ctypes.dlsym(_ctypes.dlopen(None), function)  # type: ignore[attr-defined]
+    result: int = _ctypes.call_function(address, arguments)
     return result
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        sys.exit("Sayso's sandbox could not block Unix sockets, so the command did not run.")
+    return result
+
+
+def _packed(*numbers: int) -> bytes:
+    return b"".join(number.to_bytes(8, sys.byteorder) for number in numbers)
 
 
 def _with_landlock(folder: str) -> None:
     """The command can still use the sockets that it makes itself."""
-    handled = (ctypes.c_uint64 * 3)(_REFER | _RESOLVE_UNIX, 0, _SCOPE_ABSTRACT_SOCKETS)
-    ruleset = _call(_LIBC.syscall(_CREATE_RULESET, handled, ctypes.c_size_t(ctypes.sizeof(handled)), 0))
+    handled = _packed(_REFER | _RESOLVE_UNIX, 0, _SCOPE_ABSTRACT_SOCKETS)
+    ruleset = _checked(_libc("syscall", _CREATE_RULESET, handled, len(handled), 0))
     for path, rights in (("/", _REFER), (folder, _RESOLVE_UNIX)):
-        rule = (ctypes.c_uint64 * 2)(rights, posix.open(path, posix.O_RDONLY))
-        _call(_LIBC.syscall(_ADD_RULE, ruleset, 1, rule, 0))
-    _call(_LIBC.syscall(_RESTRICT_SELF, ruleset, 0))
+        rule = _packed(rights, posix.open(path, posix.O_RDONLY))
+        _checked(_libc("syscall", _ADD_RULE, ruleset, 1, rule, 0))
+    _checked(_libc("syscall", _RESTRICT_SELF, ruleset, 0))
 
 
 def _with_seccomp() -> None:
     """Older kernels can only refuse to make any Unix socket but a connected pair."""
+    import ctypes
+
     machine, socket_call = _MACHINES[posix.uname().machine]
     load, if_equal, if_at_least, finish = 0x20, 0x15, 0x35, 0x06
     allow, refuse = 0x7FFF0000, 0x00050001
@@ -55,16 +67,16 @@ def _with_seccomp() -> None:
     words = (ctypes.c_uint64 * len(program))(
         *(op | yes << 16 | no << 24 | k << 32 for op, yes, no, k in program)
     )
-    _call(_LIBC.prctl(22, 2, (ctypes.c_uint64 * 2)(len(program), ctypes.addressof(words)), 0, 0))
+    _checked(_libc("prctl", 22, 2, _packed(len(program), ctypes.addressof(words)), 0, 0))
 
 
 def main(folder: str, *command: str, use_landlock: bool = True) -> None:
-    if use_landlock and _LIBC.syscall(_CREATE_RULESET, None, 0, 1) >= 9:
+    if use_landlock and _libc("syscall", _CREATE_RULESET, None, 0, 1) >= 9:
         _with_landlock(folder)
     else:
         _with_seccomp()
     for ignored_by_python in (13, 25):  # SIGPIPE and SIGXFSZ
-        _LIBC.signal(ignored_by_python, 0)
+        _libc("signal", ignored_by_python, 0)
     posix.execv(command[0], command)
 
 

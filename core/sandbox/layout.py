@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,6 +50,7 @@ def own_folders(home: Home) -> list[str]:
     return _existing([*home, home.config_file, home.plugins_dir, *usual])
 
 
+@cache
 def installation() -> list[str]:
     """Sayso's own code, and the Python that runs it."""
     packages = Path(core.__file__).parents[1]

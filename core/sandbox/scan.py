@@ -40,21 +40,36 @@ class Scanner:
         self._max_depth = max_depth
         self._max_folders = max_folders
         self._listings: dict[str, _Listing] = {}
+        self._found: Found | None = None
         # A secret stays one if its folder is renamed, so each is remembered by its name and inode.
         self._known_secrets: set[tuple[str, int]] = set()
 
     def scan(self) -> Found:
+        if self._found is None or self._has_changed():
+            self._found = self._walk()
+        return self._found
+
+    def _has_changed(self) -> bool:
+        stat = os.stat
+        with suppress(OSError):
+            return any(stat(path).st_ctime_ns != each.changed_at for path, each in self._listings.items())
+        return True
+
+    def _walk(self) -> Found:
         found, listings = Found([], [], []), dict[str, _Listing]()
         waiting = deque([(self.root, 0)])
         while waiting and len(listings) < self._max_folders:
             folder, depth = waiting.popleft()
-            with suppress(OSError):
-                listing = listings[folder] = self._listing(folder)
-                found.git.extend(listing.found.git)
-                found.secrets.extend(listing.found.secrets)
-                found.auto_run.extend(listing.found.auto_run)
-                if depth < self._max_depth:
-                    waiting.extend((each, depth + 1) for each in listing.folders)
+            try:
+                listing = self._listing(folder)
+            except OSError:  # the next scan tries it again
+                listing = _Listing(0, [], Found([], [], []))
+            listings[folder] = listing
+            found.git.extend(listing.found.git)
+            found.secrets.extend(listing.found.secrets)
+            found.auto_run.extend(listing.found.auto_run)
+            if listing.folders and depth < self._max_depth:
+                waiting.extend((each, depth + 1) for each in listing.folders)
         self._listings = listings
         return found._replace(is_partial=bool(waiting))
 

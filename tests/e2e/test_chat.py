@@ -1,11 +1,13 @@
 """`sayso chat` and `sayso demo`, in a terminal and without one."""
 
+import re
+
 import pexpect
 import pytest
 
 from tests.support.model import STALL, Status, asks, chunk, runs, says
 from tests.support.observe import outcomes, records
-from tests.support.programs import SAYSO, sayso
+from tests.support.programs import SAYSO, require_program, sayso
 
 
 @pytest.fixture
@@ -76,6 +78,12 @@ def test_without_a_terminal_the_demo_shows_both_prompts_expire(home):
     assert done.stdout.count("✗ Expired") == 2
     assert "is still there" in done.stdout
     assert not home.database.exists()
+
+
+def test_the_demo_shows_a_confined_command_and_an_undo():
+    require_program("bwrap")
+    shown = ["script.sh (confined)", "could not write outside", "says: Overwritten.", "says: Buy milk."]
+    assert re.search(".*".join(map(re.escape, shown)), sayso("demo").stdout, re.DOTALL)
 
 
 def test_the_demo_in_a_terminal(terminal):

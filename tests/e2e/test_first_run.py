@@ -5,9 +5,10 @@ import socket
 
 import pexpect
 import pytest
+import yaml
 
 from tests.support.model import Status
-from tests.support.programs import SAYSO, sayso
+from tests.support.programs import SAYSO, require_program, sayso
 
 
 def typed(*answers):
@@ -26,7 +27,12 @@ def zed_settings(home):
     return home.config_dir.parent / ".config" / "zed" / "settings.json"
 
 
+def setting(key):
+    return sayso("config", "get", key).stdout.strip()
+
+
 def test_setup_tries_a_model_saves_it_and_installs_into_an_editor(model, zed_settings):
+    require_program("bwrap")
     wizard = pexpect.spawn(SAYSO, ["setup"], encoding="utf-8")
     for question, answer in [
         ("Type 1 to 4", "1"),
@@ -35,6 +41,9 @@ def test_setup_tries_a_model_saves_it_and_installs_into_an_editor(model, zed_set
         ("variable", ""),
         ("It works.*Type 1 to 6", "1"),
         ("Make this change", "y"),
+        ("new sessions in `auto`", ""),
+        ("awake", ""),
+        ("your phone", ""),
     ]:
         wizard.expect(question)
         wizard.sendline(answer)
@@ -43,6 +52,7 @@ def test_setup_tries_a_model_saves_it_and_installs_into_an_editor(model, zed_set
     assert json.loads(zed_settings.read_text())["agent_servers"]["Sayso"]["args"] == ["acp"]
     assert sayso("chat", "-q", "hello").stdout == "Done.\n"
     assert {text.split()[0] for text in findings().values()} == {"ok"}
+    assert (setting("agent.default_mode"), setting("agent.keep_awake")) == ("auto", "true")
 
 
 def test_setup_explains_a_failure_and_never_saves_a_pasted_key(model, home):
@@ -64,6 +74,29 @@ def test_setup_tries_an_agent_to_wrap():
     done = sayso("setup", input=typed("4", "6", "no-such-agent", "1", "6", f"{SAYSO} acp", "6"))
     assert done.returncode == 0
     assert done.stdout.index("did not work") < done.stdout.index("It works")
+
+
+def test_setup_remembers_a_wrapped_agent_and_offers_it_a_reviewer(model, home, tmp_path, project):
+    require_program("bwrap")
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/config.yaml").write_text(json.dumps({"model": model.settings}))
+    (tmp_path / "agent").write_text(f"#!/bin/sh\nSAYSO_HOME={tmp_path}/inner exec {SAYSO} acp\n")
+    (tmp_path / "agent").chmod(0o755)
+    answers = typed("4", "6", "./agent", "6", "maybe", "n", "no", "y", "1", model.url, "judge", "", "y", "3")
+    done = sayso("setup", input=answers, cwd=tmp_path)
+    assert (done.returncode, "Which service?" in done.stdout, "input ended" in done.stdout) == (
+        0,
+        True,
+        False,
+    )
+    assert yaml.safe_load(home.config_file.read_text()).keys() == {"chat", "reviewer"}
+    assert setting("reviewer.model.name") == "judge"
+    assert sayso("chat", "-q", "hello", cwd=project).stdout.endswith("Done.\n")
+    assert "sayso setup" in sayso("chat", "-q", "hello", "--agent", "built-in", cwd=project).stdout
+
+    done = sayso("setup", input=typed("1", model.url, "scripted", "", "6"))
+    assert (done.returncode, "input ended" in done.stdout) == (0, True)
+    assert not any(word in home.config_file.read_text() for word in ("command", "default_mode", "awake"))
 
 
 def test_an_editor_can_be_set_up_with_a_preset(zed_settings):

@@ -126,6 +126,15 @@ def test_old_records_and_sessions_are_pruned_and_the_file_shrinks(start_editor, 
     assert len(outcomes(home)) == 2
 
 
+def test_pruning_keeps_an_old_session_that_is_open(start_editor, home):
+    editor = start_editor()
+    editor.turn("/run true")
+    eventually(lambda: editor.session in sayso("status", "--json").stdout)
+    assert "and 0 session(s)" in sayso("prune", "--older-than", "2999-01-01", "--yes").stdout
+    editor.close()
+    assert "and 1 session(s)" in sayso("prune", "--older-than", "2999-01-01", "--yes").stdout
+
+
 def test_a_cancelled_command_may_clean_up(start_editor, project):
     editor = start_editor("--yolo")
     turn = editor.prompt("/run trap 'rm index.lock; exit' TERM; touch index.lock; sleep 100 & wait")

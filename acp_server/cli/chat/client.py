@@ -64,6 +64,8 @@ class Chat:
     def __init__(self, *, keyboard: bool, scripted: bool) -> None:
         self.screen = Screen(steps_to_stderr=scripted)
         self._keyboard = Keyboard() if keyboard else None
+        # For the demo: the next approval is shown, and then allowed once.
+        self.allows_next = False
         self._one_prompt = anyio.Lock()
         self._typing = anyio.CancelScope()
         self.methods = Dispatcher()
@@ -152,6 +154,9 @@ class Chat:
         self._typing.cancel()  # between turns, one that was started from elsewhere may ask
         async with self._one_prompt:
             with self.screen.asking(prompt):
+                if self.allows_next:
+                    self.allows_next = False
+                    return prompt.answer("once")
                 try:
                     if self._keyboard:
                         return await self._keyboard.answer(prompt)

@@ -35,7 +35,7 @@ class Keyboard:
         draft, self._draft = self._draft, ""
         try:
             with patch_stdout(raw=True):  # a turn that was started from elsewhere may print meanwhile
-                lead = [("bold ansicyan", "\n> ")]
+                lead: StyleAndTextTuples = [("bold ansicyan", "\n> ")]
                 return await self._messages.prompt_async(lead, default=draft, handle_sigint=False)
         except anyio.get_cancelled_exc_class():
             self._draft = self._messages.default_buffer.text

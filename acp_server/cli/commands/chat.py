@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from acp_server.cli.chat.client import Chat
 
+_BUILT_IN = "built-in"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [-q TEXT] [--mode M] [-c | -r [ID]] [--agent NAME | -- AGENT ARGS...]"
@@ -20,7 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mode", metavar="M", help="default, accept_edits, auto or plan; or a wrapped agent's own"
     )
-    parser.add_argument("--agent", metavar="NAME", help="wrap a known agent, as `sayso acp --agent` does")
+    parser.add_argument(
+        "--agent",
+        metavar="NAME",
+        help=f"wrap a known agent, as `sayso acp --agent` does, or use `{_BUILT_IN}` (default: `chat.agent`)",
+    )
     earlier = parser.add_mutually_exclusive_group()
     earlier.add_argument(
         "-c",
@@ -48,11 +54,10 @@ def run(arguments: argparse.Namespace) -> int:
 async def _chat(arguments: argparse.Namespace) -> int:
     from acp_server.cli.chat.client import Exit, has_terminal, open_chat
     from acp_server.cli.chat.connection import server_command
-    from acp_server.wrap.launch import agent_flags
 
     present = arguments.query is None and has_terminal()
     flags = ["--surface", "interactive" if present else "single_query"]
-    flags += agent_flags(arguments.agent, arguments.rest)
+    flags += _agent_flags(arguments)
     async with open_chat(
         server_command(*flags), str(Path.cwd()), keyboard=present, scripted=not present
     ) as chat:
@@ -71,6 +76,20 @@ async def _chat(arguments: argparse.Namespace) -> int:
             if ending := await chat.turn(message.decode(errors="replace").strip()):
                 return ending
         return Exit.DONE
+
+
+def _agent_flags(arguments: argparse.Namespace) -> list[str]:
+    """The agent that the command line names, or else the one that `sayso setup` has remembered."""
+    from acp_server.wrap.launch import agent_flags
+    from core.config.file import ConfigFile
+    from core.config.home import Home
+
+    if arguments.agent == _BUILT_IN and not arguments.rest:
+        return []
+    if arguments.agent or arguments.rest:
+        return agent_flags(arguments.agent, arguments.rest)
+    remembered = ConfigFile(Home.find().config_file).current().chat
+    return agent_flags(remembered.agent, remembered.command)
 
 
 async def _open_session(chat: "Chat", arguments: argparse.Namespace, *, can_ask: bool) -> None:

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"This deletes decisions and sessions from before {local_time(max(before, 0)):%Y-%m-%d %H:%M}.")
         confirm(arguments.yes)
         decisions = anyio.run(state.ledger.prune, before)
-        sessions = anyio.run(lambda: Sessions(state).prune(before, keep=()))
+        sessions = anyio.run(lambda: Sessions(state).prune(before, keep=state.live.sessions()))
         state.database.shrink()
         size = file.stat().st_size / 2**20
         print(

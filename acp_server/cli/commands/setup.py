@@ -1,4 +1,4 @@
-"""Choose a model or an agent to wrap, try it, and add Sayso to an editor."""
+"""Choose a model or an agent to wrap, try it, add Sayso to an editor, and set up working alone."""
 
 import argparse
 

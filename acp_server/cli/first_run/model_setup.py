@@ -1,8 +1,9 @@
-"""The part of `sayso setup` that chooses the built-in agent's model, tries it and saves it."""
+"""The part of `sayso setup` that chooses the agent's or the reviewer's model, tries it and saves it."""
 
 import os
 import re
 from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple
 
 import anyio
 from msgspec.structs import replace
@@ -24,22 +25,49 @@ _LISTED_MODELS = 30
 _USABLE_WINDOW = 32_000
 
 
-def set_up_model(provider: Provider = "openai", usual_variable: str | None = None) -> None:
-    """`usual_variable` holds the key, and is given for the provider's own server."""
-    model = _ask_model(provider, usual_variable)
+class Server(NamedTuple):
+    """A kind of model server."""
+
+    provider: Provider
+    # The variable that holds the key, for the provider's own server.
+    usual_variable: str | None = None
+
+
+SERVERS = {
+    "a Chat Completions server (Ollama, llama.cpp, OpenRouter...)": Server("openai"),
+    "OpenAI": Server("openai", "OPENAI_API_KEY"),
+    "Anthropic": Server("anthropic", "ANTHROPIC_API_KEY"),
+}
+
+
+def set_up_model(server: Server) -> None:
+    model = _working_model(server, with_tools=True)
+    _save_model("model", replace(model, context_window=_window(model)))
+
+
+def set_up_reviewer() -> None:
+    server = choose("Where is the reviewer's model?", {f"On {name}": each for name, each in SERVERS.items()})
+    _save_model("reviewer.model", _working_model(server, with_tools=False))
+
+
+def _working_model(server: Server, *, with_tools: bool) -> ModelSettings:
+    model = _ask_model(*server)
 
     async def try_either_api() -> None:
         nonlocal model
         try:
-            await try_model(model)
+            await try_model(model, with_tools=with_tools)
         except NeedsResponsesError:
-            await try_model(model := replace(model, api="responses"))
+            await try_model(model := replace(model, api="responses"), with_tools=with_tools)
 
     while not works_or_is_kept(try_either_api):
-        model = _ask_model(provider, usual_variable)
-    model = replace(model, context_window=_window(model))
+        model = _ask_model(*server)
+    return model
+
+
+def _save_model(section: str, model: ModelSettings) -> None:
     keys = ("provider", "name", "base_url", "api_key_env", "api", "context_window")
-    save({f"model.{key}": getattr(model, key) for key in keys})
+    save({f"{section}.{key}": getattr(model, key) for key in keys})
     if variable := model.api_key_env:
         print(f"The key itself is not saved, so your editor needs ${variable} in its environment.")
 

@@ -1,18 +1,22 @@
-"""`sayso setup`: choose what to run, try it, and add Sayso to an editor."""
+"""`sayso setup`: choose what to run, try it, add Sayso to an editor, and prepare for working alone."""
 
-import shlex
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from acp_server.cli.dialogs import ask, choose
+from acp_server.cli.first_run.away_setup import set_up_being_away
 from acp_server.cli.first_run.editor_setup import install
-from acp_server.cli.first_run.model_setup import set_up_model, works_or_is_kept
+from acp_server.cli.first_run.model_setup import SERVERS, Server, set_up_model, works_or_is_kept
 from acp_server.cli.first_run.trials import try_from_desktop
+from acp_server.cli.output import warn
 from acp_server.install.editors import EDITORS
 from acp_server.install.entry import Entry
-from acp_server.wrap.launch import agent_flags, preset_for, presets
-from core.config.settings import Provider
+from acp_server.wrap.launch import preset_for, presets
+from core.config.editing import set_values, unset
+from core.config.home import Home
 from core.platform import split_command_line
 
 
@@ -25,20 +29,29 @@ class AgentChoice(NamedTuple):
 
 def run() -> None:
     agents: dict[str, Callable[[], AgentChoice]] = {
-        "Its own agent, on a Chat Completions server (Ollama, llama.cpp, OpenRouter...)": _set_up_model,
-        "Its own agent, on OpenAI": partial(_set_up_model, "openai", "OPENAI_API_KEY"),
-        "Its own agent, on Anthropic": partial(_set_up_model, "anthropic", "ANTHROPIC_API_KEY"),
+        **{f"Its own agent, on {name}": partial(_set_up_model, server) for name, server in SERVERS.items()},
         "Another ACP agent, behind Sayso's gate": _set_up_agent,
     }
-    preset, words = choose("What should Sayso run?", agents)()
+    agent = choose("What should Sayso run?", agents)()
+    _remember_for_chat(agent)
     editors = {editor.title: editor for editor in EDITORS.values()}
     if editor := choose("Add Sayso to an editor?", {**editors, "Not now": None}):
-        install(editor, words, preset=preset, yes=False)
-    print(f"\nDone. In a terminal, try: {shlex.join(['sayso', 'chat', *agent_flags(preset, words)])}")
+        install(editor, agent.words, preset=agent.preset, yes=False)
+    set_up_being_away()
+    print("\nDone. In a terminal, try: sayso chat")
 
 
-def _set_up_model(provider: Provider = "openai", usual_variable: str | None = None) -> AgentChoice:
-    set_up_model(provider, usual_variable)
+def _remember_for_chat(agent: AgentChoice) -> None:
+    path = Home.find().config_file
+    for key, value in (("chat.agent", agent.preset), ("chat.command", list(agent.words))):
+        if value or path.exists():
+            warn(*(set_values(path, {key: value}) if value else unset(path, key)))
+    if any(agent):
+        print(f"`sayso chat` will use this agent. That is saved in {path}.")
+
+
+def _set_up_model(server: Server) -> AgentChoice:
+    set_up_model(server)
     return AgentChoice()
 
 
@@ -51,6 +64,8 @@ def _set_up_agent() -> AgentChoice:
         except ValueError as error:
             print(f"That cannot be read as a command: {error}.")
             continue
+        if words and os.path.dirname(words[0]):  # noqa: PTH120 (a Path drops the `./`)
+            words[0] = str(Path(words[0]).expanduser().absolute())  # it will be started in other folders
         preset = preset or preset_for(words)
         entry = Entry.find(words, preset)
         if works_or_is_kept(partial(try_from_desktop, [entry.command, *entry.args], entry.env)):

@@ -175,9 +175,9 @@ def _runs_workspace_code(settings: McpServerSettings, workspace: Sequence[str]) 
         return False
     files = [
         find_program(settings.command) or "",
-        *(Path(workspace[0], word) for word in (settings.command, *settings.args)),
+        *(str(Path(workspace[0], word)) for word in (settings.command, *settings.args)),
     ]
-    is_there = any(os.path.isfile(file) and is_in_workspace(str(file), workspace) for file in files)  # noqa: PTH113
+    is_there = any(os.path.isfile(file) and is_in_workspace(file, workspace) for file in files)  # noqa: PTH113
     return is_there or Path(settings.command).stem in _PROJECT_RUNNERS or "-m" in settings.args
 
 

@@ -138,6 +138,18 @@ def test_neovim_reads_the_snippet_back_exactly(project):
     assert json.loads(printed) == [SAYSO, "acp", "--", "/no/agent", awkward]
 
 
+def test_the_neovim_snippet_keeps_codecompanion_from_logging_in(project):
+    (project / "init.lua").write_text(
+        'package.loaded["codecompanion.adapters.acp.helpers"] = {}\n'
+        "package.loaded.codecompanion = { setup = function(options)\n"
+        "  io.write(tostring(options.adapters.acp.sayso().handlers.auth())) end }\n"
+        + sayso("install", "neovim").stdout
+    )
+    assert (
+        subprocess.check_output([require_program("nvim"), "--clean", "-l", project / "init.lua"]) == b"true"
+    )
+
+
 def test_the_emacs_snippet_holds_the_real_command():
     assert f'\'("{SAYSO}" "acp")' in sayso("install", "emacs").stdout
 

@@ -138,3 +138,13 @@ def test_old_checkpoints_are_pruned(editor, start_editor, home, tmp_path):
     eventually(lambda: [path.name for path in old if path.exists()] == ["pruned"])
     later.turn("/undo", "allow_once")
     assert list(tree(other)) == ["a"]
+
+
+def test_saysos_own_files_are_in_no_checkpoint(start_editor, project):
+    own = project / "state [1]"
+    own.mkdir()
+    (own / "config.yaml").write_text("agent: {default_mode: accept_edits}")
+    editor = start_editor(env={"SAYSO_HOME": str(own)})
+    editor.turn("/run touch made", "allow_once")
+    listed = [line for line in editor.turn("/changes").splitlines() if line.startswith("- ")]
+    assert listed == ["- added `made`"]

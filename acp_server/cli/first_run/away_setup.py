@@ -1,0 +1,51 @@
+"""The last part of `sayso setup`: what lets an agent go on while the person is away."""
+
+import anyio
+
+from acp_server.cli.dialogs import InputEndedError, agrees
+from acp_server.cli.first_run.model_setup import save, set_up_reviewer
+from acp_server.cli.first_run.phone_setup import set_up_phone
+from acp_server.cli.first_run.trials import sandbox_problem
+from core.config.file import ConfigFile
+from core.config.home import Home
+from core.config.settings import Settings
+from core.text import visible
+
+_ABOUT_AUTO = """
+In the `auto` mode, edits go ahead and commands run in a sandbox, with no network and no secrets.
+You are asked about installs, git's writes and dangerous commands, and /undo takes a turn back."""
+_ABOUT_REVIEWER = """
+A reviewer is a model that reads an ordinary command and may allow it, so that you are asked less.
+It is sent those commands. It never allows a dangerous one."""
+
+
+def set_up_being_away() -> None:
+    """Offer each thing that is not set up yet. If the input ends, the rest stays as it is."""
+    home = Home.find()
+    settings = ConfigFile(home.config_file).current()
+    try:
+        _offer_auto(home, settings)
+        if not settings.agent.keep_awake and agrees("\nKeep this machine awake during a turn?", default=True):
+            save({"agent.keep_awake": True})
+        _offer_reviewer(settings)
+        if agrees("\nSend prompts and notices to your phone, through ntfy or Telegram?", default=False):
+            set_up_phone()
+    except InputEndedError:
+        print("\nThe input ended, so the other settings stay as they are.")
+
+
+def _offer_auto(home: Home, settings: Settings) -> None:
+    if problem := anyio.run(sandbox_problem, home):
+        print(f"\nThe `auto` mode, in which an agent works alone, cannot be used, because {visible(problem)}")
+    elif settings.agent.default_mode != "auto":
+        print(_ABOUT_AUTO)
+        if agrees("Start new sessions in `auto`? This is recommended.", default=True):
+            save({"agent.default_mode": "auto"})
+
+
+def _offer_reviewer(settings: Settings) -> None:
+    """The built-in agent's model reviews too, so only somebody who wraps an agent has none."""
+    if settings.approvals.mode == "smart" and not (settings.reviewer.model or settings.model).name:
+        print(_ABOUT_REVIEWER)
+        if agrees("Set up a reviewer?", default=False):
+            set_up_reviewer()

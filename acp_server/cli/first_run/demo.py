@@ -1,0 +1,69 @@
+"""`sayso demo`: real turns of a real server, in a scratch folder."""
+
+import os
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from pathlib import Path
+
+from acp_server.cli.chat.client import Chat, Exit, has_terminal, open_chat
+from acp_server.cli.chat.connection import server_command
+from acp_server.cli.first_run.trials import sandbox_problem
+from core.config.home import Home
+
+_SCRIPT = """\
+echo "Overwritten." > notes.txt && echo "It wrote to notes.txt."
+echo "Escaped." > ../outside.txt || echo "It could not write outside the project."
+"""
+
+
+async def run_demo(project: Path, home: Path) -> Exit:
+    present = has_terminal()
+    _lay_out(project, home, timeout=30 if present else 2)
+    env = os.environ | {"SAYSO_HOME": str(home)}
+    async with open_chat(server_command(), str(project), keyboard=present, env=env) as chat:
+        await chat.connection.new_session(str(project))
+        chat.screen.say("Sayso demo, in a scratch folder that holds build/app.o", "bold")
+        if not present:
+            chat.screen.say("There is no terminal to answer from, so watch both prompts expire.", "dim")
+        async with aclosing(_steps(chat, project, Home(home, home))) as steps:
+            async for explanation, message in steps:
+                chat.screen.say(f"\n{explanation}\n> {message}", "cyan")
+                if (ending := await chat.turn(message)) in (Exit.FAILED, Exit.INTERRUPTED):
+                    return ending
+        chat.screen.say("\nTo use Sayso for real, run `sayso setup`.")
+        if present:
+            chat.screen.say("Or stay and try /retry, /redo and /run COMMAND. Ctrl-D leaves.", "dim")
+            await chat.converse()
+    return Exit.DONE
+
+
+async def _steps(chat: Chat, project: Path, home: Home) -> AsyncGenerator[tuple[str, str], None]:
+    """Each explanation with the message to send. Between them, it says what came of the last one."""
+    yield "An approval. Allow it, deny it, or walk away and let it expire.", "/run rm -rv build"
+    yield (
+        "A question. If you say nothing, no default is picked.",
+        "/ask Which database? | PostgreSQL | SQLite",
+    )
+    is_there = (project / "build/app.o").exists()
+    chat.screen.say(f"\nbuild/app.o is {'still there' if is_there else 'gone'}.", "bold")
+    if problem := await sandbox_problem(home):
+        chat.screen.say(f"\nThe `auto` mode cannot be shown here, because {problem}", "dim")
+        return
+    await chat.connection.set_mode("auto")
+    yield "In the `auto` mode, a command runs in a sandbox, and nobody is asked.", "/run sh script.sh"
+    chat.screen.say(f"\nnotes.txt now says: {(project / 'notes.txt').read_text().strip()}", "bold")
+    chat.allows_next = True
+    yield "An undo takes back what the last turn changed. The demo says yes for you.", "/undo"
+    chat.allows_next = False
+    chat.screen.say(f"\nnotes.txt now says: {(project / 'notes.txt').read_text().strip()}", "bold")
+
+
+def _lay_out(project: Path, home: Path, timeout: int) -> None:
+    home.mkdir()
+    (home / "config.yaml").write_text(
+        f"approvals:\n  timeout: {timeout}\nagent:\n  clarify_timeout: {timeout}\n"
+    )
+    (project / "build").mkdir(parents=True)
+    (project / "build/app.o").touch()
+    (project / "notes.txt").write_text("Buy milk.\n")
+    (project / "script.sh").write_text(_SCRIPT)

@@ -1,0 +1,114 @@
+"""What confinement adds to a command, and what a checkpoint costs beside `git status`.
+
+uv run python -m tests.benchmarks.sandbox
+"""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import anyio
+
+from core.background import BackgroundTasks
+from core.checkpoints.session import Checkpoints
+from core.config.home import Home
+from core.config.settings import SandboxSettings
+from core.confinement import Confinement
+from core.processes.runner import run_command
+from core.processes.spec import shell_command
+from core.processes.supervisor import Supervisor
+from core.sandbox.session import Sandbox
+from core.store.state import State
+from core.tasks import task_group
+
+RUNS = 41
+FILES_IN_A_FOLDER = 10
+HOME_FOLDERS = 500
+
+
+def make_project(folder, files):
+    for number in range(files):
+        file = folder / f"part{number // 200}" / f"module{number // FILES_IN_A_FOLDER}" / f"file{number}.py"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"VALUE = {number}\n" * 20)
+    for words in (
+        "init -q",
+        "add -A",
+        "-c user.name=A -c user.email=a@example.com -c gc.auto=0 commit -qm A",
+    ):
+        subprocess.run(["git", *words.split()], cwd=folder, check=True)
+    return folder
+
+
+async def in_turns(*trials):
+    """The least and the median time of each, in ms. They take turns, so that other load hits all alike."""
+    times = [[] for _ in trials]
+    for _ in range(RUNS):
+        for trial, taken in zip(trials, times, strict=True):
+            began = time.perf_counter()
+            await trial()
+            taken.append(1000 * (time.perf_counter() - began))
+    return [(min(taken), statistics.median(taken)) for taken in times]
+
+
+async def confinement(state, supervisor, project):
+    workspace = [str(project)]
+    spec = shell_command("true", str(project), workspace, ())
+
+    async def run(spec):
+        assert (await run_command(supervisor, spec, timeout=30)).exit_code == 0
+
+    async def run_confined():
+        await run(await sandbox.confine(spec, workspace, SandboxSettings(), Confinement()))
+
+    async with task_group() as tasks:
+        sandbox, began = Sandbox(state, supervisor, BackgroundTasks(tasks)), time.perf_counter()
+        await run_confined()
+        print(
+            f"  the first confined command, with the self-test: {1000 * (time.perf_counter() - began):.0f} ms"
+        )
+        plain, confined = await in_turns(lambda: run(spec), run_confined)
+        tasks.cancel_scope.cancel()
+    print(
+        f"  confinement adds {confined[1] - plain[1]:.1f} ms to the median, {confined[0] - plain[0]:.1f} to the least"
+    )
+
+
+async def checkpoint(state, supervisor, project):
+    changed = next(project.rglob("*.py"))
+
+    async def save():
+        changed.write_text(os.urandom(8).hex())
+        await Checkpoints(os.urandom(8).hex(), state, supervisor).save([str(project)])
+
+    began = time.perf_counter()
+    await save()
+    print(f"  the first checkpoint: {1000 * (time.perf_counter() - began):.0f} ms")
+    await anyio.sleep(1.1)  # git reads a file again while it is as new as the index
+    status, saved = await in_turns(lambda: anyio.run_process(["git", "status"], cwd=project), save)
+    for label, ours, gits in zip(("least", "median"), saved, status, strict=True):
+        print(
+            f"  a checkpoint with one file changed, {label}: {ours:.1f} ms, {ours / gits:.1f}x `git status`"
+        )
+
+
+async def main(folder):
+    os.environ |= {"HOME": str(folder / "home"), "SAYSO_HOME": str(folder / "home/sayso")}
+    for number in range(HOME_FOLDERS):
+        (folder / "home" / f"code{number // 20}" / f"project{number}").mkdir(parents=True)
+    for files in (1_000, 10_000):
+        project = make_project(folder / f"project{files}", files)
+        print(
+            f"{files:,} files in {files // FILES_IN_A_FOLDER:,} folders, and {HOME_FOLDERS} folders at home:"
+        )
+        with State(home := Home.find()) as state, Supervisor(home) as supervisor:
+            await confinement(state, supervisor, project)
+            await checkpoint(state, supervisor, project)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        anyio.run(main, Path(scratch))
