@@ -21,7 +21,7 @@ from core.processes.programs import find_program
 from core.processes.runner import output_of
 from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
-from core.sandbox.layout import own_folders
+from core.policy.rules.places import USUAL_OWN_FOLDERS
 from core.store.state import State
 from core.tasks import off_loop_if_large
 
@@ -149,7 +149,8 @@ class Repository:
 
     def _own_patterns(self) -> list[str]:
         """Patterns for Sayso's config and state, if the folder holds them. An undo must not touch those."""
-        inside = [own for own in map(Path, own_folders(self._state.home)) if own.is_relative_to(self.folder)]
+        folders = (*self._state.home, *(Path.home() / each for each in USUAL_OWN_FOLDERS))
+        inside = [own for own in map(Path.resolve, folders) if own.is_relative_to(self.folder)]
         if Path(self.folder) in inside:
             raise SaysoError(f"{self.folder} is Sayso's own folder")
         return [

@@ -72,9 +72,8 @@ async def confinement(state, supervisor, project):
         )
         plain, confined = await in_turns(lambda: run(spec), run_confined)
         tasks.cancel_scope.cancel()
-    print(
-        f"  confinement adds {confined[1] - plain[1]:.1f} ms to the median, {confined[0] - plain[0]:.1f} to the least"
-    )
+    least, median = (ours - theirs for ours, theirs in zip(confined, plain, strict=True))
+    print(f"  confinement adds {median:.1f} ms to the median, and {least:.1f} ms to the least")
 
 
 async def checkpoint(state, supervisor, project):
