@@ -80,6 +80,9 @@ def test_in_vscode(away, project, tmp_path):
         stage = away(editor)
         stage.play(away_from_the_desk)
         editor.wait_for_no_prompt()
+        editor.press("F1")  # a notification would cover the chat's input
+        editor.page.keyboard.insert_text("Notifications: Clear All Notifications")
+        editor.choose("Clear All Notifications")
         stage.play(back_at_the_desk)
         editor.page.locator(".interactive-session").filter(has_text="The notes are written").wait_for()
 

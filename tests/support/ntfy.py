@@ -51,7 +51,11 @@ class Phone:
         self._http = httpx2.Client(verify=False, limits=httpx2.Limits(max_keepalive_connections=0))
 
     def messages(self):
-        feed = self._http.get(f"{self._topic}/json?poll=1", headers=self._login).raise_for_status()
+        for _ in range(3):  # the server now and then refuses a good token when requests overlap
+            feed = self._http.get(f"{self._topic}/json?poll=1", headers=self._login)
+            if feed.status_code != 403:
+                break
+        feed.raise_for_status()
         return [json.loads(line) for line in feed.content.splitlines()]
 
     def versions(self, prompt):

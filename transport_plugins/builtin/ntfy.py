@@ -36,6 +36,8 @@ _SILENCE_SECONDS = 100
 _CODE_LENGTH = 8
 _PRIORITIES = {"outcome": 2, "news": 3, "prompt": 4, "alert": 4}
 _DAILY_QUOTA = 42908
+# The server now and then refuses a good token when requests from one address overlap.
+_DOUBTED_REFUSALS = 3
 # A message from a gap in the connection still counts if it is no older than this.
 _GAP_SECONDS = 5
 _REPLY_HINT = "To continue, publish to this topic: @{code} your message"
@@ -108,6 +110,7 @@ class Ntfy(ChatTransport[str]):
         # The iOS app shows each update as a new banner, and only the newest banner's buttons work.
         self._in_order = asyncio.Lock()
         self._last_sent: object = None
+        self._refusals_in_a_row = 0
         # When the feed last showed a sign of life, and the latest messages that it brought.
         self._heard_at: float | None = None
         self._seen: deque[str] = deque(maxlen=1000)
@@ -263,8 +266,12 @@ class Ntfy(ChatTransport[str]):
             raise UnavailableError(f"{self._server.host} does not answer as ntfy does.") from None
 
     def _check(self, response: httpx2.Response) -> None:
+        is_refusal = response.status_code == HTTPStatus.FORBIDDEN and bool(self._options.token)
+        self._refusals_in_a_row = self._refusals_in_a_row + 1 if is_refusal else 0
         if response.is_success:
             return
+        if 0 < self._refusals_in_a_row <= _DOUBTED_REFUSALS:
+            raise UnavailableError(f"{self._server.host} answered 403 Forbidden.")
         fix = "Check `transports.ntfy.url`."
         if response.status_code in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             fix = "Check `transports.ntfy.token`. It must write to the topic, and read both topics."

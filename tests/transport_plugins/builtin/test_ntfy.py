@@ -9,8 +9,10 @@ import pytest
 
 from tests.support.ntfy import NtfyServer, Phone, buttons
 from tests.support.observe import eventually
-from transport_plugins import Question
+from tests.support.service import ScriptedService
+from transport_plugins import Notice, Question
 from transport_plugins.away_contract import ReplyContract, read
+from transport_plugins.builtin import ntfy
 from transport_plugins.contract import TransportContract, WithSayso
 from transport_plugins.trial import sample_approval
 
@@ -141,3 +143,18 @@ class TestWithAccessControl(WithSayso):
     def test_a_wrong_token_is_named_at_once(self, sayso):
         assert sayso.send(sample_approval("make deploy", 60)).outcome.status == "undelivered"
         assert "401 Unauthorized. Check `transports.ntfy.token`" in sayso.warnings[0]
+
+    def test_a_topic_that_the_token_may_not_use_is_named(self, settings, request):
+        settings["topic"] = "other"
+        sayso = request.getfixturevalue("sayso")
+        assert sayso.send(sample_approval("make deploy", 60)).outcome.status == "undelivered"
+        assert "403 Forbidden. Check `transports.ntfy.token`" in sayso.warnings[0]
+
+
+@pytest.mark.anyio
+async def test_one_refusal_of_a_good_token_is_tried_again():
+    with ScriptedService() as service:
+        service.faults[""] += [(403, {}), (200, {})]
+        transport = ntfy.create({"url": service.url, "topic": "sayso", "token": TOKEN})
+        await transport.notify(Notice(kind="failed", session_id="s", cwd="", agent="", title="T", detail=""))
+        assert not service.faults[""]
