@@ -24,10 +24,18 @@ class _Parser(argparse.ArgumentParser):
         self.exit(1, f"{self.prog}: {message}\nTry `{self.prog} --help`.\n")
 
 
-def main() -> int:
+def main_acp() -> int:
+    """Run `sayso-acp`. It is `sayso`, except that it serves ACP when it is given no subcommand."""
+    words = sys.argv[1:]
+    if words and (not words[0].startswith("-") or words[0] in ("-h", "--help", "--version")):
+        return main(words)
+    return main(["acp", *words])
+
+
+def main(words: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # under an ASCII locale
-    words = sys.argv[1:]
+    words = sys.argv[1:] if words is None else words
     split = words.index("--") if "--" in words else len(words)
     parser = _build_parser(words[0] if words else "")
     arguments = parser.parse_args(words[:split])

@@ -85,6 +85,6 @@ def _warnings_about(launch: Launch, *, is_found: bool) -> Iterator[str]:
 def _own_command() -> list[str]:
     # Links are not followed: `~/.local/bin/sayso` outlives the environment that it points into.
     invoked = Path(sys.argv[0]).absolute()
-    folders = [str(invoked.parent)] if invoked.stem == "sayso" else []
+    folders = [str(invoked.parent)] if invoked.stem in ("sayso", "sayso-acp") else []
     script = find_program("sayso", path=os.pathsep.join([*folders, sysconfig.get_path("scripts")]))
     return [os.path.normpath(script)] if script else [sys.executable, "-P", "-m", "acp_server"]

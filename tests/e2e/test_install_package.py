@@ -42,6 +42,7 @@ def test_an_installed_sayso_runs_the_demo_and_sets_up_an_editor(tmp_path, projec
         run(target / "bin" / "pip", "install", "--no-compile", package, **outside)
 
     sayso, settings = target / "bin" / "sayso", tmp_path / "settings.json"
+    assert run(sayso.with_name("sayso-acp"), "--version", cwd=project, env=os.environ).startswith("sayso ")
     assert run(sayso, "demo", cwd=project, env=os.environ).count("✗ Expired") == 2
     run(sayso, "install", "zed", "--yes", "--settings", settings, cwd=project, env=os.environ)
     assert json.loads(settings.read_text())["agent_servers"]["Sayso"]["command"] == str(sayso)

@@ -1,11 +1,13 @@
 """Whatever arrives on stdin, the connection goes on."""
 
 import json
+import subprocess
 
 import pytest
 
+from core import __version__
 from tests.support.model import STALL, chunk, runs
-from tests.support.programs import sayso
+from tests.support.programs import SAYSO, sayso
 
 HELLO = b'{"jsonrpc":"2.0","id":7,"method":"initialize","params":{"protocolVersion":1,"_meta":{"x":%s}}}'
 
@@ -39,6 +41,26 @@ def test_odd_but_readable_lines_are_served(start_editor):
     for line in [b"\xef\xbb\xbf" + HELLO % b"1", b"\n\r\n" + HELLO % b"1" + b"\r", HELLO % rb'"\ud83d"']:
         editor.write(line + b"\n")
         assert editor.result_of(7)["protocolVersion"] == 1
+
+
+def test_half_a_surrogate_pair_reaches_the_model_as_the_replacement_character(configure, model, start_editor):
+    configure(model=model.settings)
+    start_editor().turn("cut \ud83d, whole \ud83d\ude00, cut \ude00")
+    assert "cut \ufffd, whole \U0001f600, cut \ufffd" in model.requests[0]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize("words", [[], ["acp"], ["--surface", "cron"], ["--", SAYSO, "acp"]])
+def test_the_script_that_uvx_runs_serves_acp(words):
+    command = ["sayso-acp", *words]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        server.stdin.write(HELLO % b"1" + b"\n")
+        server.stdin.flush()
+        assert json.loads(server.stdout.readline())["result"]["agentInfo"]["version"] == __version__
+
+
+@pytest.mark.parametrize("words", [["--version"], ["config", "path"]])
+def test_the_script_that_uvx_runs_is_otherwise_sayso(words):
+    assert subprocess.check_output(["sayso-acp", *words], text=True) == sayso(*words, check=True).stdout
 
 
 def test_stray_notifications_and_replies_get_no_answer(start_editor):

@@ -115,6 +115,8 @@ def program_name(path: str) -> str:
         return "mkfs"
     if name.startswith("acp_server."):
         return "acp_server"
+    if re.match(r"sayso-acp[\[=<>~!]", name):  # uvx and pipx take extras and a version with the name
+        return "sayso-acp"
     if name.startswith(("python", "pypy", "pip", "perl", "ruby", "php", "lua")):
         return re.sub(r"(?<=[a-z])[0-9][0-9.]{0,8}\Z", "", name)
     return name

@@ -159,7 +159,9 @@ def _interpreter(call: Call) -> list[Launch]:
         call.code = _joined(inline)
     else:
         call.code = _code_from_file(call, options.operands)
-        if options.operands and re.search(r"(?:sayso|acp_server(?:/.*)?)\Z", options.operands[0].text):
+        if options.operands and re.search(
+            r"(?:sayso(?:-acp)?|acp_server(?:/.*)?)\Z", options.operands[0].text
+        ):
             return [Launch([Arg("sayso"), *options.operands[1:]], is_tail=True)]
     return _wrapped(call) or _spawned(call.code)
 
