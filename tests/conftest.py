@@ -11,6 +11,8 @@ from core.config.home import Home
 from tests.support.editor import Editor
 from tests.support.model import ScriptedModel
 
+pytest_plugins = ["tests.support.platforms"]
+
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -31,6 +33,9 @@ def home(tmp_path, monkeypatch):
     user_home = tmp_path / "home"
     (user_home / "sayso").mkdir(parents=True)
     monkeypatch.setenv("HOME", str(user_home))
+    if sys.platform == "win32":
+        monkeypatch.setenv("USERPROFILE", str(user_home))
+        monkeypatch.setenv("APPDATA", str(user_home / "AppData" / "Roaming"))
     monkeypatch.setenv("SAYSO_HOME", str(user_home / "sayso"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     return Home.find()
@@ -50,7 +55,7 @@ def configure(home):
 
     def write(text=None, **sections):
         draft = home.config_file.with_suffix(".draft")
-        draft.write_text(yaml.safe_dump(sections) if text is None else text)
+        draft.write_text(yaml.safe_dump(sections) if text is None else text, encoding="utf-8")
         draft.replace(home.config_file)
 
     return write

@@ -12,6 +12,7 @@ from acp_server.install.editors import ENTRY, Editor
 from acp_server.install.entry import Entry, agent_name
 from core.errors import SaysoError
 from core.filesystem import PRIVATE, write_atomically
+from core.platform import cmd_quoting
 from core.text_file import TextFile
 
 
@@ -51,7 +52,7 @@ class Change(NamedTuple):
 def snippet(editor: Editor, entry: Entry) -> str:
     """The editor's file from `editor-configs`, with the real command in it."""
     if editor.section:
-        return _add(editor.template(), editor, entry)
+        return _add(jsonc.drop(editor.template(), (editor.section, ENTRY)), editor, entry)
     # Lua and Emacs Lisp read these two escapes alike, and only a Lua string cannot span lines.
     words = [word.replace("\\", "\\\\").replace('"', '\\"') for word in (entry.command, *entry.args)]
     words = ['"' + word.replace("\n", "\\n") + '"' for word in words]
@@ -82,7 +83,21 @@ def sayso_entries(text: str, editor: Editor) -> dict[str, Any]:
     """Sayso's entries in a settings file, by name. Raises JsoncError."""
     section = jsonc.get(text, (editor.section,))
     named = section.items() if isinstance(section, dict) else ()
-    return {name: entry for name, entry in named if name.partition(" (")[0] == ENTRY}
+    own = {name: entry for name, entry in named if name.partition(" (")[0] == ENTRY}
+    return {name: _respelt(entry, editor, cmd_quoting.unquote) for name, entry in own.items()}
+
+
+def _respelt(entry: Any, editor: Editor, respell: Callable[[str], str]) -> Any:
+    """Return an entry with each word of its command quoted or unquoted, if this editor needs that."""
+    match entry:
+        case {"command": str(command)} if editor.needs_cmd_quoting:
+            args = entry.get("args", [])
+            try:
+                words = [respell(str(word)) for word in args] if isinstance(args, list) else args
+                return entry | {"command": respell(command), "args": words}
+            except ValueError as error:
+                raise SaysoError(f"{editor.title} could not start this command: {error}.") from None
+    return entry
 
 
 def entry_name(text: str, editor: Editor, entry: Entry) -> str:
@@ -126,7 +141,7 @@ def _add(text: str, editor: Editor, entry: Entry) -> str:
     template: dict[str, Any] = json.loads(editor.template())
     command = {"command": entry.command, "args": entry.args}
     key = (editor.section, entry_name(text, editor, entry))
-    members = template.pop(editor.section)[ENTRY] | command
+    members = template.pop(editor.section)[ENTRY] | _respelt(command, editor, cmd_quoting.quote)
     if jsonc.get(text, key) is None:
         text = jsonc.put(text, key, members)
     # Member by member, so that what the user added to the entry stays.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from core.platform import application_settings
+from core.platform import IS_WINDOWS, application_settings
 
 ENTRY = "Sayso"
 
@@ -21,6 +21,8 @@ class Editor(NamedTuple):
     section: str = ""
     # Where its settings may be, most usual first.
     candidates: Callable[[], list[Path]] = list
+    # Whether it joins an entry's words with spaces and gives them to cmd.exe, as ACP Client does on Windows.
+    needs_cmd_quoting: bool = False
 
     def template(self) -> str:
         return (configs_folder() / self.template_name).read_text(encoding="utf-8")
@@ -75,6 +77,7 @@ EDITORS = {
         "- ACP Client: run `code --install-extension formulahendry.acp-client`, then connect to {name}.",
         "acp.agents",
         _vscode,
+        needs_cmd_quoting=IS_WINDOWS,
     ),
     "jetbrains": Editor(
         "JetBrains",

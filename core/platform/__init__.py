@@ -24,6 +24,9 @@ if sys.platform != "win32":
     NO_LINK_FLAGS = os.O_NOFOLLOW | os.O_NONBLOCK
     STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
+# What every child gets. Without it, Windows looks for a program in the current folder before PATH.
+CHILD_ENVIRONMENT = {"NODEFAULTCURRENTDIRECTORYINEXEPATH": "1"} if IS_WINDOWS else {}
+
 _OPEN_FILES = Path("/proc/self/fd")
 
 
@@ -40,19 +43,35 @@ def program_spellings(file: str) -> list[str]:
     """The files that a program's name may stand for. On Windows, `npx` is `npx.cmd`."""
     if not IS_WINDOWS:
         return [file]
-    endings = os.environ.get("PATHEXT", ".COM;.EXE;.BAT;.CMD").lower().split(";")
-    return [file] if file.lower().endswith(tuple(endings)) else [file + ending for ending in endings]
+    endings = (".com", ".exe", ".bat", ".cmd")  # PATHEXT has more, which only a shell can start
+    return [file] if file.lower().endswith(endings) else [file + ending for ending in endings]
+
+
+def path_entries(path: str | None = None) -> list[str]:
+    """The folders of a search path, by default PATH. On Windows one may be in quotes."""
+    entries = (os.environ.get("PATH", os.defpath) if path is None else path).split(os.pathsep)
+    return [entry.strip('"') for entry in entries] if IS_WINDOWS else entries
 
 
 def bash_search_path(git: str | None) -> str:
     """Where to look for bash on Windows. Git does not put its own on PATH, and the system's starts WSL."""
-    roots = list(Path(git).parents[1:3]) if git else []
+    roots = [*(Path(git).parents[1:3] if git else ()), *_registered_git_folders()]
     for variable, folder in (("PROGRAMFILES", "Git"), ("LOCALAPPDATA", "Programs/Git")):
         if base := os.environ.get(variable):
             roots.append(Path(base, folder))
-    on_path = os.environ.get("PATH", "").split(os.pathsep)
-    usable = [entry for entry in on_path if Path(entry).name.lower() not in ("system32", "windowsapps")]
+    usable = [entry for entry in path_entries() if Path(entry).name.lower() not in ("system32", "windowsapps")]
     return os.pathsep.join([*(str(root / "bin") for root in roots), *usable])
+
+
+def _registered_git_folders() -> Iterator[Path]:
+    """Where Git's installer says that it put Git, for this user and for all."""
+    if sys.platform == "win32":
+        import winreg
+
+        for hive in (winreg.HKEY_CURRENT_USER, winreg.HKEY_LOCAL_MACHINE):
+            with suppress(OSError), winreg.OpenKey(hive, r"SOFTWARE\GitForWindows") as key:
+                yield Path(winreg.QueryValueEx(key, "InstallPath")[0])
+    yield from ()
 
 
 def desktop_environment() -> dict[str, str]:
@@ -92,8 +111,11 @@ def try_lock(descriptor: int) -> bool:
             import fcntl
 
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
+    except OSError as error:
+        # Wine sets no error number.
+        if isinstance(error, BlockingIOError | PermissionError) or not error.errno:
+            return False
+        raise
     return True
 
 

@@ -1,7 +1,9 @@
 """Ends a child together with its descendants: by process group on POSIX, and by job object on Windows."""
 
+import errno
 import os
 import signal
+import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,22 +20,34 @@ if sys.platform == "win32":
         "import subprocess, sys; sys.stdin.read(); subprocess.call(sys.argv[1:])",
     )
 
+    # A console of its own, and a hidden one: no window flashes up, and Sayso's Ctrl-C does not reach it.
+    DETACHED_FLAGS = subprocess.CREATE_NO_WINDOW
+    # Also suspended, or it could start a process of its own before it is in its job.
+    GROUP_FLAGS = DETACHED_FLAGS | 0x4
+    CAN_BE_LEFT = False
+
     class ProcessGroup:
         """A job object. Windows ends its processes when it is closed, as it is when Sayso dies."""
 
         def __init__(self, pid: int) -> None:
+            """Take in a process that was started with `GROUP_FLAGS`, and let it run. Raises OSError."""
+            import psutil
             import win32api
             import win32con
             import win32job
 
-            self._job = win32job.CreateJobObject(None, "")
-            kind = win32job.JobObjectExtendedLimitInformation
-            limits = win32job.QueryInformationJobObject(self._job, kind)
-            limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-            win32job.SetInformationJobObject(self._job, kind, limits)
-            with suppress(win32api.error):  # it has exited already
+            try:
+                self._job = win32job.CreateJobObject(None, "")
+                kind = win32job.JobObjectExtendedLimitInformation
+                limits = win32job.QueryInformationJobObject(self._job, kind)
+                limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+                win32job.SetInformationJobObject(self._job, kind, limits)
                 rights = win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE
                 win32job.AssignProcessToJobObject(self._job, win32api.OpenProcess(rights, False, pid))
+                psutil.Process(pid).resume()
+            except (win32api.error, psutil.Error) as error:
+                os.kill(pid, signal.SIGTERM)
+                raise OSError(errno.EPERM, f"it could not be put in a job object ({error})") from error
 
         def kill(self) -> None:
             self._job.Close()
@@ -48,6 +62,10 @@ else:
         ' "$@" $groups; for group in $groups; do kill -s KILL -- "-$group"; done',
         "sayso-reaper",
     )
+
+    DETACHED_FLAGS = GROUP_FLAGS = 0
+    # Whether a descendant can get out of its group.
+    CAN_BE_LEFT = True
 
     class ProcessGroup:
         def __init__(self, pid: int) -> None:

@@ -16,7 +16,7 @@ def find_program(name: str, workspace: Collection[str] = (), path: str | None = 
     """
     if os.path.dirname(name):  # noqa: PTH120 (a Path drops the `./`)
         return next(_executables(Path(name).absolute()), None)
-    entries = (os.environ.get("PATH", os.defpath) if path is None else path).split(os.pathsep)
+    entries = platform.path_entries(path)
     found = (
         file for entry in entries if Path(entry).is_absolute() for file in _executables(Path(entry, name))
     )
@@ -33,7 +33,7 @@ def configured_program(command: str, cwd: str, path: str | None = None) -> str:
 
 def path_without(workspace: Collection[str]) -> str:
     """PATH less its relative entries, and those inside the `workspace` folders."""
-    entries = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    entries = platform.path_entries()
     return os.pathsep.join(
         each for each in entries if Path(each).is_absolute() and not is_in_workspace(each, workspace)
     )
@@ -51,9 +51,11 @@ def is_in_workspace(file: str, workspace: Collection[str]) -> bool:
 
 
 def find_bash(workspace: Collection[str] = ()) -> str:
-    """Raises SaysoError."""
-    path = platform.bash_search_path(find_program("git", workspace)) if platform.IS_WINDOWS else None
-    if bash := find_program("bash", workspace, path):
+    """Find the bash that runs commands, which on Windows is Git's. Raises SaysoError."""
+    name, path = "bash", None
+    if platform.IS_WINDOWS:  # not a `bash.cmd`, where cmd.exe would read the command first
+        name, path = "bash.exe", platform.bash_search_path(find_program("git", workspace))
+    if bash := find_program(name, workspace, path):
         return bash
     raise SaysoError("Commands need bash, which was not found. Install it (on Windows, Git for Windows).")
 

@@ -16,7 +16,8 @@ import anyio
 from anyio.abc import Process
 
 from core.config.home import Home
-from core.platform import process_groups
+from core import platform
+from core.platform import cmd_quoting, process_groups
 from core.processes.marks import Marks
 
 Stream = int | IO[Any] | None
@@ -73,8 +74,8 @@ class Supervisor:
         """Run a program in a process group of its own, which is killed when the block ends.
 
         If the program is still running then, all its descendants get SIGTERM and `grace` seconds first, even
-        those that left the group. Otherwise these are taken for daemons, and live until Sayso ends. Raises
-        OSError if the program cannot be started.
+        those that left the group. Otherwise these are taken for daemons, and live until Sayso ends. On
+        Windows they all end with the block. Raises OSError if the program cannot be started.
         """
         mark = self._marks.new()
         async with self._starting:
@@ -82,14 +83,15 @@ class Supervisor:
             # A cancel in mid-start would lose hold of the group.
             with anyio.CancelScope(shield=True), process_groups.passing_on(mark):
                 process = await anyio.open_process(
-                    argv,
-                    env={**env, **self._marks.environment(mark)},
+                    cmd_quoting.command_for(argv) if platform.IS_WINDOWS else argv,
+                    env={**env, **platform.CHILD_ENVIRONMENT, **self._marks.environment(mark)},
                     cwd=cwd,
                     stdin=stdin,
                     stdout=stdout,
                     stderr=stderr,
                     pass_fds=pass_fds,
                     start_new_session=True,
+                    creationflags=process_groups.GROUP_FLAGS,
                 )
             group = process_groups.ProcessGroup(process.pid)
         self._groups.add(process.pid)
@@ -98,7 +100,7 @@ class Supervisor:
             yield process
         finally:
             with anyio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
-                if process.returncode is None:
+                if process.returncode is None and process_groups.CAN_BE_LEFT:
                     await self._sweep(mark, [process.pid], grace)
             group.kill()
             self._groups.remove(process.pid)
@@ -136,6 +138,7 @@ class Supervisor:
                 stderr=subprocess.DEVNULL,
                 cwd=Path(sys.executable).anchor,
                 start_new_session=True,
+                creationflags=process_groups.DETACHED_FLAGS,
             )
         assert self._reaper.stdin
         with suppress(OSError):

@@ -9,6 +9,7 @@ on file locks: that is inherited, the kernel ignores it, and no program has a re
 import os
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
@@ -40,19 +41,30 @@ def sweep(variable: str, marks: range, sessions: Collection[int] = (), grace: fl
 
 
 def _find(variable: str, marks: range, sessions: Collection[int]) -> Iterator[psutil.Process]:
+    """Return the marked processes and their descendants, since macOS hides the marks of its own programs."""
+    found: list[psutil.Process] = []
+    others: list[psutil.Process] = []
     for pid in set(psutil.pids()) - {os.getpid()}:
-        with suppress(psutil.Error, OSError, ValueError):
+        with suppress(psutil.Error):
             process = psutil.Process(pid)
-            if _belongs(process, variable, marks, sessions) and _is_alive(process):
-                yield process
+            (found if _belongs(process, variable, marks, sessions) else others).append(process)
+    children = defaultdict(list)
+    for process in others if found and sys.platform != "win32" else ():  # there, a parent's id is reused
+        with suppress(psutil.Error):
+            children[process.ppid()].append(process)
+    for process in found:
+        found += children.pop(process.pid, [])
+    return filter(_is_alive, found)
 
 
 def _belongs(process: psutil.Process, variable: str, marks: range, sessions: Collection[int]) -> bool:
-    if sys.platform != "win32" and os.getsid(process.pid) in sessions:
-        return True
-    if sys.platform == "linux" and process.rlimit(psutil.RLIMIT_LOCKS)[0] in marks:
-        return True
-    return int(process.environ().get(variable, "").partition(":")[0]) in marks
+    with suppress(psutil.Error, OSError, ValueError):
+        if sys.platform != "win32" and os.getsid(process.pid) in sessions:
+            return True
+        if sys.platform == "linux" and process.rlimit(psutil.RLIMIT_LOCKS)[0] in marks:
+            return True
+        return int(process.environ().get(variable, "").partition(":")[0]) in marks
+    return False
 
 
 def _is_alive(process: psutil.Process) -> bool:

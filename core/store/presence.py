@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from core.filesystem import PRIVATE, make_private_dir
-from core.platform import try_lock
+from core.platform import IS_WINDOWS, try_lock
 from core.store.database import StoreError
 
 _NEW_SECONDS = 60
@@ -91,6 +91,9 @@ class Presence:
             with suppress(OSError):
                 self._file(name).unlink()
         os.close(descriptor)
+        if IS_WINDOWS:  # which deletes no file that anyone has open
+            with suppress(OSError):
+                self._file(name).unlink()
 
     def _is_current(self, name: str, descriptor: int) -> bool:
         with suppress(OSError):

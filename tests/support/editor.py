@@ -70,7 +70,10 @@ class Editor:
 
     @property
     def stderr(self):
-        return os.pread(self._stderr.fileno(), 1_000_000, 0).decode(errors="replace")
+        if hasattr(os, "pread"):  # it leaves alone the position that the process writes at
+            return os.pread(self._stderr.fileno(), 1_000_000, 0).decode(errors="replace")
+        self._stderr.seek(0)
+        return self._stderr.read().decode(errors="replace")
 
     def write(self, data):
         with self._writing:

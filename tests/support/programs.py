@@ -3,12 +3,12 @@
 import os
 import shutil
 import subprocess
-import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 
-SAYSO = str(Path(sys.executable).with_name("sayso"))
+SAYSO = str(Path(sysconfig.get_path("scripts"), "sayso" + sysconfig.get_config_var("EXE")))
 ROOT = Path(__file__).parents[2]
 MUST_HAVE_PROGRAMS = bool(os.environ.get("SAYSO_REQUIRE_PROGRAMS"))
 

@@ -4,6 +4,7 @@ import asyncio
 import html
 import json
 import math
+import errno
 import os
 import re
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import PurePath
 from typing import Any, Protocol
 
 import anyio
+from core.processes.programs import find_program
 from msgspec import Struct
 
 from core import platform
@@ -152,7 +154,10 @@ class _Windows:
 async def _run(command: list[str], *, fix: str, **variables: str) -> str:
     try:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            done = await anyio.run_process(command, env=os.environ | variables)
+            # By its full path, or Windows would look in the project's folder first.
+            if not (program := find_program(command[0])):
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+            done = await anyio.run_process([program, *command[1:]], env=os.environ | variables)
     except subprocess.CalledProcessError as error:
         cause = error.stderr.decode(errors="replace").strip().partition("\n")[0]
     except OSError as error:
