@@ -59,7 +59,9 @@ def bash_search_path(git: str | None) -> str:
     for variable, folder in (("PROGRAMFILES", "Git"), ("LOCALAPPDATA", "Programs/Git")):
         if base := os.environ.get(variable):
             roots.append(Path(base, folder))
-    usable = [entry for entry in path_entries() if Path(entry).name.lower() not in ("system32", "windowsapps")]
+    usable = [
+        entry for entry in path_entries() if Path(entry).name.lower() not in ("system32", "windowsapps")
+    ]
     return os.pathsep.join([*(str(root / "bin") for root in roots), *usable])
 
 

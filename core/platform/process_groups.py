@@ -7,6 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 # Linux's number for the limit on file locks, which `resource` has no name for.
 _RLIMIT_LOCKS = 10
@@ -37,7 +38,8 @@ if sys.platform == "win32":
             import win32job
 
             try:
-                self._job = win32job.CreateJobObject(None, "")
+                # The stubs have its result wrong.
+                self._job: Any = win32job.CreateJobObject(None, "")  # type: ignore[func-returns-value]
                 kind = win32job.JobObjectExtendedLimitInformation
                 limits = win32job.QueryInformationJobObject(self._job, kind)
                 limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE

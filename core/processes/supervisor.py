@@ -15,8 +15,8 @@ from typing import IO, Any, NamedTuple, Self
 import anyio
 from anyio.abc import Process
 
-from core.config.home import Home
 from core import platform
+from core.config.home import Home
 from core.platform import cmd_quoting, process_groups
 from core.processes.marks import Marks
 

@@ -9,6 +9,8 @@ import _ctypes
 import posix
 import sys
 
+assert sys.platform == "linux"  # so that a type check for another platform skips the rest
+
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 # Landlock's rights: to move a file between folders, and from version 9 on to look up a socket.
 _REFER, _RESOLVE_UNIX = 1 << 13, 1 << 16

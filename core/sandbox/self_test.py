@@ -46,9 +46,8 @@ class _Probe:
         self._secret = os.urandom(8).hex()
         (workspace / ".git").mkdir(parents=True)
         (workspace / "hidden").write_text(self._secret)
-        assert sys.platform != "win32"  # which has no backend
         by_port = held.enter_context(socket.create_server(("127.0.0.1", 0)))
-        by_path = held.enter_context(socket.socket(socket.AF_UNIX))
+        by_path = held.enter_context(socket.socket(socket.AddressFamily["AF_UNIX"]))  # Windows lacks it
         by_path.bind(str(self._scratch / "socket"))
         by_path.listen()
         self._listeners = [by_port, by_path]

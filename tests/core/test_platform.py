@@ -59,7 +59,13 @@ def test_only_acp_clients_entry_is_quoted():
 
 
 def test_on_windows_bash_is_gits_and_never_wsls_or_the_projects(tmp_path, project, monkeypatch):
-    for name in ("System32/bash.exe", "tools/bash.cmd", "project/bash.exe", "Git/cmd/git.exe", "Git/bin/bash.exe"):
+    for name in (
+        "System32/bash.exe",
+        "tools/bash.cmd",
+        "project/bash.exe",
+        "Git/cmd/git.exe",
+        "Git/bin/bash.exe",
+    ):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch(0o755)
     folders = [str(tmp_path / name) for name in ("project", "System32", "tools", "Git/cmd")]
@@ -77,7 +83,9 @@ def test_a_descendant_whose_mark_cannot_be_seen_is_ended_with_its_parent():
         "print(child.pid, flush=True); child.wait()"
     )
     variable = f"SAYSO_TEST_{os.getpid()}"
-    with subprocess.Popen([sys.executable, "-c", script], env={variable: "-7:"}, stdout=subprocess.PIPE) as parent:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], env={variable: "-7:"}, stdout=subprocess.PIPE
+    ) as parent:
         pid = int(parent.stdout.readline())
         sweep(variable, range(-7, -6))
     eventually(lambda: not is_running(pid))

@@ -12,6 +12,44 @@ POSIX = ("linux", "darwin")
 
 # By the start of a test's id, less `tests/`: the platforms that it needs, and why.
 NEEDS = {
+    (LINUX, "bubblewrap"): ["core/sandbox/test_confinement.py", "e2e/test_working_alone.py"],
+    (LINUX, "a network namespace"): ["editors", "e2e/test_real_agents.py"],
+    (LINUX, "GNU's tools and marks that can be read"): ["core/policy/test_against_bash.py", "soak"],
+    (LINUX, "Linux's own tools"): [
+        "core/agent/test_file_tools.py::test_a_change_by_a_command_survives",
+        "core/agent/test_file_tools.py::test_a_refused_edit_is_asked_about_again_as_a_command",
+        "core/agent/test_file_tools.py::test_a_buffer_that_lags_behind_the_disk",
+        "core/agent/test_file_tools.py::test_an_acl_attributes_and_a_long_name",
+        "e2e/test_lost_work.py::test_a_folder_whose_name_is_not_utf8",
+        "e2e/test_lost_work.py::test_a_process_that_loses_its_environment",
+        "e2e/test_processes.py::test_a_cancel_ends_the_whole_family",
+        "e2e/test_processes.py::test_nothing_outlives_the_server",
+    ],
+    # These drive whole sessions, as tests/wine does on Windows.
+    (POSIX, "its paths, file modes and signals"): [
+        "acp_server/cli/test_approvals.py",
+        "acp_server/cli/test_transports.py",
+        "acp_server/editor",
+        "acp_server/lsp",
+        "acp_server/serve",
+        "acp_server/web",
+        "acp_server/wrap",
+        "conformance",
+        "core/agent",
+        "core/checkpoints",
+        "core/policy/test_cases.py",
+        "core/policy/test_selfcheck.py",
+        "e2e",
+        "transport_plugins/builtin",
+        "transport_plugins/test_hosting.py",
+        "transport_plugins/test_tutorial.py",
+    ],
+    (POSIX, "a pseudo-terminal"): [
+        "acp_server/cli/test_config.py",
+        "acp_server/cli/test_inbox.py",
+        "acp_server/cli/test_install.py",
+        "acp_server/cli/test_phone_setup.py",
+    ],
 }
 
 

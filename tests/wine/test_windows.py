@@ -1,6 +1,6 @@
 """Sayso as a Windows process. `tests/wine/run` runs these under Wine, and on Windows they run as they are.
 
-The commands use only what is built into bash, because the bash under Wine comes with no other tools.
+Each command is one program or is built into bash, because under Wine bash has no tools and cannot fork.
 """
 
 import json
@@ -47,7 +47,9 @@ def test_a_session_with_approvals_an_expiry_and_a_project_that_has_its_own_bash(
     assert [name for name in ("elsewhere", "late", "hijacked") if (project / name).exists()] == ["elsewhere"]
 
 
-def test_accept_edits_edits_the_project_but_not_saysos_own_files(start_editor, configure, model, project, home):
+def test_accept_edits_edits_the_project_but_not_saysos_own_files(
+    start_editor, configure, model, project, home
+):
     configure(model=model.settings, agent={"default_mode": "accept_edits"})
     (project / "Menu.txt").write_bytes(b"soup\r\nbread\r\n")
     plugin = home.plugins_dir / "planted.py"
@@ -116,15 +118,19 @@ def test_a_drop_in_plugin_answers(start_editor, configure, project, home):
 
 @pytest.mark.parametrize("ending", ["cancel", "kill"])
 def test_a_commands_descendants_end_with_it(start_editor, project, ending):
-    # The grandchild has no mark, and its parent is gone, so only the job object knows of it.
+    # The sleeper has no mark, and its parent is gone, so only the job object knows of it.
     (project / "start.py").write_text(
-        "import os, pathlib, subprocess, sys\n"
-        "env = {name: value for name, value in os.environ.items() if not name.startswith('SAYSO')}\n"
-        "child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(100)'], env=env)\n"
-        "pathlib.Path('pid').write_text(str(child.pid))\n"
+        "import os, pathlib, subprocess, sys, time\n"
+        "if sys.argv[1:]:\n"
+        "    env = {name: value for name, value in os.environ.items() if not name.startswith('SAYSO')}\n"
+        "    child = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(100)'], env=env)\n"
+        "    pathlib.Path('pid').write_text(str(child.pid))\n"
+        "else:\n"
+        "    subprocess.run([sys.executable, 'start.py', 'again'])\n"
+        "    time.sleep(100)\n"
     )
     editor = start_editor()
-    editor.prompt(f"/run '{PYTHON}' start.py; '{PYTHON}' -c 'import time; time.sleep(100)'")
+    editor.prompt(f"/run '{PYTHON}' start.py")
     editor.pick(editor.asked(), "allow_once")
     pid = int(eventually(lambda: (project / "pid").exists() and (project / "pid").read_text()))
     assert is_running(pid)

@@ -1,10 +1,10 @@
 """A notification on this machine that a prompt is waiting, or that a turn has ended. It takes no answer."""
 
 import asyncio
+import errno
 import html
 import json
 import math
-import errno
 import os
 import re
 import subprocess
@@ -16,10 +16,10 @@ from pathlib import PurePath
 from typing import Any, Protocol
 
 import anyio
-from core.processes.programs import find_program
 from msgspec import Struct
 
 from core import platform
+from core.processes.programs import find_program
 from core.text import one_line
 from transport_plugins import Notice, Outcome, Prompt, Transport, TransportError
 from transport_plugins.options import read_options

@@ -28,8 +28,8 @@ async def form_to_open(transport: ChatTransport[Any], host: Host, user: str, pay
     if user not in transport.allowed_users:
         return None
     if (offer := Offer.parse(payload)) and offer.action == "say":
-        card = Card(offer.id, "", "What should the agent do next?", "", typing_payload=payload)
-        return Form(card, "Reply", "Your message")
+        asking = Card(offer.id, "", "What should the agent do next?", "", typing_payload=payload)
+        return Form(asking, "Reply", "Your message")
     card = await transport.current_card(host, prompt_id_of(payload))
     if not (card and payload and payload == card.typing_payload):
         return None

@@ -169,8 +169,11 @@ class SimpleCommands:
     def _guess(self, call: Call, words: list[Arg], scope: Scope) -> Stream:
         """Follow what `call` may pass on, and keep what is found apart from what is certain."""
         found = self._found
-        calls, accesses, scripts, doubts = map(
-            len, (found.calls, found.accesses, found.scripts, found.doubts)
+        calls, accesses, scripts, doubts = (
+            len(found.calls),
+            len(found.accesses),
+            len(found.scripts),
+            len(found.doubts),
         )
         launch = Launch(script=words[0]) if " " in words[0].text else Launch(list(words))
         # `adb reboot` is a danger, but not to this machine.
