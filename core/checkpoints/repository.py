@@ -16,12 +16,12 @@ import anyio
 
 from core.errors import SaysoError
 from core.filesystem import make_private_dir
+from core.policy.rules.places import USUAL_OWN_FOLDERS
 from core.policy.secrets import is_secret
 from core.processes.programs import find_program
 from core.processes.runner import output_of
 from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
-from core.policy.rules.places import USUAL_OWN_FOLDERS
 from core.store.state import State
 from core.tasks import off_loop_if_large
 

@@ -1,6 +1,7 @@
 """A person who is away, through the real process and the real ntfy server."""
 
 import json
+import os
 
 import psutil
 import pytest
@@ -94,6 +95,23 @@ def test_a_stalled_job_is_taken_up_and_continued_from_the_phone(
     assert "Now write the notes" in str(model.requests[-1]["messages"][-1])
     assert "Now write the notes" in str(editor.updates("user_message_chunk")) + editor.said()
     assert len(model.requests) == 4  # none of Sayso's own posts came back as a message
+
+
+def test_ask_again_during_the_turn_waits_for_its_end(leave, start_editor, model, phone, project):
+    leave(timeout=1)
+    editor = start_editor()
+    os.mkfifo(project / "pipe")
+    model.script(runs("touch released"), runs("cat pipe"))
+    turn = editor.prompt("Mark the release")
+    expiry = read(phone, "Expired")
+    leave()
+    eventually(lambda: status_when("working")["expired"])
+    phone.taps(expiry, "Ask again")
+    read(phone, "Queued until the running turn ends")
+    (project / "pipe").write_text("go on")
+    editor.finish(turn)
+    phone.taps(read(phone, "Approval needed", "touch released"), "Allow once")
+    eventually((project / "released").exists)
 
 
 def test_a_failure_is_announced_and_without_replies_nothing_is_taken(leave, start_editor, model, phone):
