@@ -4,7 +4,6 @@ Nothing that fails to be written is dropped: it waits in memory, the person is t
 A process claims a session only for a turn, so a session can be open in two and still has one writer.
 """
 
-import copy
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -40,6 +39,8 @@ class Journal:
         self._revision = sessions.revision(header.id)
         # The header as this process last saved or read it.
         self._known = sessions.get(header.id)
+        # The saves under way. They may have read an entry already, so then none is changed.
+        self._saves = 0
         self._is_claimed = False
         self._in_turn = False
         self._failing = False
@@ -50,7 +51,7 @@ class Journal:
 
     def add_text(self, track: Track, kind: str, text: str) -> None:
         entries = self._unsaved[track]
-        if entries and isinstance(last := entries[-1], tuple) and last[0] == kind:
+        if entries and not self._saves and isinstance(last := entries[-1], tuple) and last[0] == kind:
             entries[-1] = kind, last[1] + text
         else:
             self.add(track, (kind, text))
@@ -93,14 +94,20 @@ class Journal:
         if adds := any(self._unsaved.values()):
             self.header.updated_at = time.time()
         create = adds or not self._revision
-        await self._sessions.save(self.header, self._unsaved, create=create, known=self._known)
-        # Nothing else has run since the write, so all of this is in it.
-        self._known = copy.deepcopy(self.header)
-        if self._unsaved["display"]:
+        self._saves += 1
+        try:
+            saved = await self._sessions.save(self.header, self._unsaved, create=create, known=self._known)
+        finally:
+            self._saves -= 1
+        self._known = saved.header
+        if saved.counts["display"]:
             self._revision = self._sessions.revision(self.header.id)
-        for entries in self._unsaved.values():
-            entries.clear()
-        self._changed = anyio.Event()
+        # A large batch is written in a thread, and more may have been added meanwhile.
+        for track, count in saved.counts.items():
+            del self._unsaved[track][:count]
+        is_complete = self.header == saved.header and not any(self._unsaved.values())
+        if is_complete and self._changed.is_set():  # or another save has renewed it, and that one is awaited
+            self._changed = anyio.Event()
         self._failing = False
         self._let_go()
 

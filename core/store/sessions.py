@@ -1,7 +1,9 @@
 """Saved sessions. Each has a header, and two tracks that only ever grow: the model's and the display's."""
 
+import copy
 import sqlite3
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import anyio
@@ -9,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from core.errors import SaysoError
-from core.store.database import StoreError
+from core.store.database import Change, StoreError
 from core.store.state import State
 
 Track = Literal["model", "display"]
@@ -36,6 +38,13 @@ class Header(Struct):
     options: dict[str, str] = {}
     # Its folders or options could not be read, so those are missing.
     is_damaged: bool = False
+
+
+class Saved(Struct):
+    """What was written: the header as it was then, and how many entries of each track."""
+
+    header: Header
+    counts: dict[Track, int]
 
 
 class Sessions:
@@ -87,25 +96,32 @@ class Sessions:
         *,
         create: bool,
         known: Header | None = None,
-    ) -> None:
+    ) -> Saved:
         """Write the header and add to the tracks, all or nothing. Both are read at the moment of writing.
 
         Only what differs from `known` is written, so that what another window has picked meanwhile stays.
         """
 
-        def write(connection: sqlite3.Connection) -> None:
-            stored = self.get(header.id)
-            if stored:
-                _write_header(connection, _merged(stored, known or stored, header))
+        def plan() -> tuple[Change[Saved], int]:
+            saved = Saved(copy.deepcopy(header), {track: len(entries) for track, entries in batches.items()})
+            encoded = {track: msgspec.json.encode(entries) for track, entries in batches.items() if entries}
+            return partial(write, saved, encoded), sum(map(len, encoded.values()))
+
+        def write(saved: Saved, encoded: Mapping[Track, bytes], connection: sqlite3.Connection) -> Saved:
+            ours = saved.header
+            if row := connection.execute(
+                f"SELECT {_COLUMNS} FROM sessions WHERE id = ?", [ours.id]
+            ).fetchone():
+                _write_header(connection, _merged(stored := _header(row), known or stored, ours))
             elif create:
                 unused = "DELETE FROM sessions INDEXED BY sessions_unused WHERE title = '' AND updated_at < ?"
-                connection.execute(unused, [header.updated_at - _UNUSED_KEPT_SECONDS])
-                _write_header(connection, header)
-            for track, entries in batches.items():
-                if entries:
-                    _add_batch(connection, header.id, track, msgspec.json.encode(entries))
+                connection.execute(unused, [ours.updated_at - _UNUSED_KEPT_SECONDS])
+                _write_header(connection, ours)
+            for track, data in encoded.items():
+                _add_batch(connection, ours.id, track, data)
+            return saved
 
-        await self._database.write(write)
+        return await self._database.write_sized(plan)
 
     async def prune(self, before: float, *, keep: Collection[str]) -> int:
         """Delete the sessions last used before that time, and return how many there were."""

@@ -1,9 +1,13 @@
 """What confinement adds to a command, and what a checkpoint costs beside `git status`.
 
 uv run python -m tests.benchmarks.sandbox
+
+Linux only. It reports processor time beside the clock's, since other load changes that less.
 """
 
+import ctypes
 import os
+import resource
 import statistics
 import subprocess
 import tempfile
@@ -11,6 +15,7 @@ import time
 from pathlib import Path
 
 import anyio
+import psutil
 
 from core.background import BackgroundTasks
 from core.checkpoints.session import Checkpoints
@@ -24,7 +29,8 @@ from core.sandbox.session import Sandbox
 from core.store.state import State
 from core.tasks import task_group
 
-RUNS = 41
+RUNS = 21
+ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER
 FILES_IN_A_FOLDER = 10
 HOME_FOLDERS = 500
 
@@ -43,15 +49,25 @@ def make_project(folder, files):
     return folder
 
 
+def childrens_seconds():
+    """The processor time of all descendants. The first process in a sandbox ends as an orphan."""
+    for child in psutil.Process().children():
+        if child.name() == "bwrap" and child.status() == psutil.STATUS_ZOMBIE:
+            os.waitpid(child.pid, 0)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 async def in_turns(*trials):
-    """The least and the median time of each, in ms. They take turns, so that other load hits all alike."""
+    """Each one's median time in ms, by the clock and on the processor. They take turns, to share any load."""
     times = [[] for _ in trials]
     for _ in range(RUNS):
         for trial, taken in zip(trials, times, strict=True):
-            began = time.perf_counter()
+            children, began, own = childrens_seconds(), time.perf_counter(), time.process_time()
             await trial()
-            taken.append(1000 * (time.perf_counter() - began))
-    return [(min(taken), statistics.median(taken)) for taken in times]
+            clock, own = time.perf_counter() - began, time.process_time() - own
+            await anyio.sleep(0.05)
+            taken.append((clock, own + childrens_seconds() - children))
+    return [[1000 * statistics.median(each) for each in zip(*taken, strict=True)] for taken in times]
 
 
 async def confinement(state, supervisor, project):
@@ -72,8 +88,8 @@ async def confinement(state, supervisor, project):
         )
         plain, confined = await in_turns(lambda: run(spec), run_confined)
         tasks.cancel_scope.cancel()
-    least, median = (ours - theirs for ours, theirs in zip(confined, plain, strict=True))
-    print(f"  confinement adds {median:.1f} ms to the median, and {least:.1f} ms to the least")
+    clock, processor = (ours - theirs for ours, theirs in zip(confined, plain, strict=True))
+    print(f"  confinement adds {clock:.1f} ms ({processor:.1f} on the processor)")
 
 
 async def checkpoint(state, supervisor, project):
@@ -88,13 +104,14 @@ async def checkpoint(state, supervisor, project):
     print(f"  the first checkpoint: {1000 * (time.perf_counter() - began):.0f} ms")
     await anyio.sleep(1.1)  # git reads a file again while it is as new as the index
     status, saved = await in_turns(lambda: anyio.run_process(["git", "status"], cwd=project), save)
-    for label, ours, gits in zip(("least", "median"), saved, status, strict=True):
+    for label, ours, gits in zip(("clock", "processor"), saved, status, strict=True):
         print(
             f"  a checkpoint with one file changed, {label}: {ours:.1f} ms, {ours / gits:.1f}x `git status`"
         )
 
 
 async def main(folder):
+    ctypes.CDLL(None).prctl(ADOPT_ORPHANS, 1, 0, 0, 0)
     os.environ |= {"HOME": str(folder / "home"), "SAYSO_HOME": str(folder / "home/sayso")}
     for number in range(HOME_FOLDERS):
         (folder / "home" / f"code{number // 20}" / f"project{number}").mkdir(parents=True)
