@@ -27,7 +27,9 @@ def links(page):
     for html in (token.content for token in everything if token.type.startswith("html")):
         found += re.findall(r'(?:href|src)="([^"]+)"', html)
     local = [url for url in map(urlsplit, filter(None, found)) if not url.scheme]
-    return [((page.parent / unquote(url.path)).resolve() if url.path else page, url.fragment) for url in local]
+    return [
+        ((page.parent / unquote(url.path)).resolve() if url.path else page, url.fragment) for url in local
+    ]
 
 
 def anchors(page):

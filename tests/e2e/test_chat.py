@@ -1,12 +1,13 @@
 """`sayso chat` and `sayso demo`, in a terminal and without one."""
 
+import json
 import re
 
 import pexpect
 import pytest
 
 from tests.support.model import STALL, Status, asks, chunk, runs, says
-from tests.support.observe import outcomes, records
+from tests.support.observe import eventually, outcomes, records
 from tests.support.programs import SAYSO, require_program, sayso
 
 
@@ -163,3 +164,15 @@ def test_a_session_is_taken_up_again(configure, model, project):
     sayso("chat", "--resume", apples[:12], "-q", "again", cwd=project, check=True)
     assert [message["content"] for message in model.requests[-1]["messages"][1::2]] == ["apples", "again"]
     assert "no session 'nope'" in sayso("chat", "--resume", "nope", "-q", "x", cwd=project).stderr
+
+
+def test_the_reply_to_a_message_from_elsewhere_is_printed_once(configure, model, terminal):
+    configure(model=model.settings)
+    model.script(says("The notes ", "are written."))
+    chat = terminal("chat")
+    chat.expect("> ")
+    session = json.loads(eventually(lambda: sayso("status", "--json").stdout))["session_id"]
+    sayso("send", session, "Write the notes", check=True)
+    chat.expect("The notes are written")
+    assert leave(chat) == 0
+    assert "are written" not in chat.before

@@ -23,6 +23,8 @@ from core import platform
 from core.prompts import Answer, Prompt
 from core.tasks import task_group
 
+_PAUSE_SECONDS = 0.5
+
 
 class Exit(IntEnum):
     """How a turn ended, as the exit code of `sayso chat -q`."""
@@ -68,6 +70,7 @@ class Chat:
         self.allows_next = False
         self._one_prompt = anyio.Lock()
         self._typing = anyio.CancelScope()
+        self._updated = anyio.Event()
         self.methods = Dispatcher()
         self.methods.on_notification("session/update", Json, self._update)
         self.methods.on_request("session/request_permission", WithMeta, self._permission)
@@ -86,7 +89,7 @@ class Chat:
             try:
                 async with self._one_prompt:
                     with anyio.CancelScope() as self._typing:
-                        text = (await self._keyboard.message()).strip()
+                        text = await self._read_message(self._keyboard)
             except InterruptError:
                 continue
             except EOFError:
@@ -95,6 +98,24 @@ class Chat:
                 return
             if text:
                 await self.turn(text)
+
+    async def _read_message(self, keyboard: Keyboard) -> str:
+        """Read a message. A turn that was started from elsewhere is shown above it meanwhile."""
+        with self.screen.above_input():
+            async with task_group() as showing:
+                showing.start_soon(self._end_reply_after_pause)
+                text = await keyboard.message()
+                showing.cancel_scope.cancel()
+        return text.strip()
+
+    async def _end_reply_after_pause(self) -> None:
+        """Print the last block of such a turn once its updates stop, as nothing else marks its end."""
+        while True:
+            await self._updated.wait()
+            while self._updated.is_set():
+                self._updated = anyio.Event()
+                await anyio.sleep(_PAUSE_SECONDS)
+            self.screen.end_reply()
 
     async def turn(self, text: str) -> Exit:
         self.screen.output_is_the_answer = text.startswith("/run")
@@ -133,6 +154,7 @@ class Chat:
         if self._keyboard and (commands := update.get("availableCommands")):
             self._keyboard.commands = [f"/{command['name']}" for command in commands]
         self.screen.update(update)
+        self._updated.set()
 
     async def _permission(self, request: WithMeta) -> PermissionResponse:
         answer = await self._ask(prompt_from(request.meta or {}))

@@ -28,6 +28,8 @@ class MarkdownStream:
     """Renders streamed Markdown, redrawing only the unfinished last block. A pipe gets plain text."""
 
     def __init__(self, console: Console) -> None:
+        # While this is false, the unfinished block is not shown until it ends.
+        self.redraws = True
         self._console = console
         self._unfinished = ""
         self._mid_line = False
@@ -42,7 +44,7 @@ class MarkdownStream:
         if "\n" in text:
             finished, self._unfinished = split_finished(self._unfinished)
             self._print(finished)
-        if self._live is None:
+        if self._live is None and self.redraws:
             self._live = Live(
                 console=self._console, transient=True, refresh_per_second=12, get_renderable=self._tail
             )

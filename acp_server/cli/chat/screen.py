@@ -50,9 +50,22 @@ class Screen:
     def say(self, text: str, style: str = "") -> None:
         self._show(Text(visible(text), style))
 
-    def end_turn(self) -> None:
+    def end_reply(self) -> None:
         self._reply.end()
+
+    def end_turn(self) -> None:
+        self.end_reply()
         self._calls.clear()
+
+    @contextmanager
+    def above_input(self) -> Iterator[None]:
+        """Redraw nothing while the person types a message, since that would overwrite their line."""
+        self.end_reply()
+        self._reply.redraws = False
+        try:
+            yield
+        finally:
+            self._reply.redraws = True
 
     @contextmanager
     def replaying(self, *, show: bool) -> Iterator[None]:
