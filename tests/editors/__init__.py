@@ -1,1 +1,1 @@
-"""Sayso in real editors. docs/editors.md says how to run these tests."""
+"""Sayso in real editors. CONTRIBUTING.md says how to run these tests."""
