@@ -187,11 +187,15 @@ def _clipped(label: str, limit: int) -> str:
     return clipped
 
 
-def shortened(card: Card, limits: Limits) -> Card:
-    """The card, with as much of its body as fits."""
+def shortened(card: Card, limits: Limits, *, keep_end: bool = False) -> Card:
+    """The card, with as much of its body as fits.
+
+    With `keep_end` the middle goes instead of the end, where a notice says what was not done.
+    """
 
     def cut(length: int) -> Card:
-        return replace(card, body=card.body[:length] + "…")
+        head = length // 3 if keep_end else length
+        return replace(card, body=f"{card.body[:head]}…{card.body[len(card.body) - length + head :]}")
 
     if limits.fits(card):
         return card

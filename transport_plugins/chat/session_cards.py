@@ -3,7 +3,6 @@
 import hashlib
 import math
 import re
-from bisect import bisect_left
 from typing import Literal, NamedTuple, Self
 
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from core.prompts import Notice, Outcome, Prompt
 from core.store.live import LiveSession
 from core.text import one_line
-from transport_plugins.chat.cards import Button, Card, Limits, origin, project_name
+from transport_plugins.chat.cards import Button, Card, Limits, origin, project_name, shortened
 
 Action = Literal["retry", "stop", "say"]
 
@@ -66,7 +65,7 @@ def notice_card(notice: Notice, now: float, limits: Limits, *, takes_replies: bo
     if takes_replies:
         card = _inviting_a_reply(card, offer, limits)
         card = replace(card, buttons=(offer.button,) if notice.kind == "stalled" else ())
-    return _without_its_middle(card, limits)
+    return shortened(card, limits, keep_end=True)
 
 
 def receipt_card(session: LiveSession, heading: str, now: float, limits: Limits, *, stops: bool) -> Card:
@@ -92,16 +91,3 @@ def _inviting_a_reply(card: Card, offer: Offer, limits: Limits) -> Card:
     hint = limits.reply_hint.format(code=offer.handle[:CODE_LENGTH])
     footer = "\n".join(filter(None, (card.footer, hint)))
     return replace(card, footer=footer, typing_payload=offer._replace(action="say").payload)
-
-
-def _without_its_middle(card: Card, limits: Limits) -> Card:
-    """Shorten a notice to fit. Most of what is kept is the end, which says what was not done."""
-
-    def cut(length: int) -> Card:
-        head = length // 3
-        return replace(card, body=f"{card.body[:head]}…{card.body[len(card.body) - length + head :]}")
-
-    if limits.fits(card):
-        return card
-    too_long = bisect_left(range(len(card.body)), True, key=lambda length: not limits.fits(cut(length)))
-    return cut(max(0, too_long - 1))
