@@ -4,7 +4,6 @@ This is a patience diff: lines that both sides have exactly once are matched fir
 smaller problems. `difflib` takes quadratic time on ordinary input, such as every second line changed.
 """
 
-import io
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -23,7 +22,9 @@ class _Change(NamedTuple):
 
 def split_lines(text: str) -> list[str]:
     """Lines with their ends. Unlike `str.splitlines`, a form feed or a lone CR ends no line."""
-    return list(io.StringIO(text, newline="\n"))
+    *ended, last = text.split("\n")
+    # One call that did all of this would keep every other thread waiting.
+    return [f"{line}\n" for line in ended] + ([last] if last else [])
 
 
 class Diff:

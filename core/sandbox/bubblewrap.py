@@ -29,6 +29,22 @@ _BLOCK_SOCKETS = (
     "-S",
     str(Path(__file__).resolve().with_name("block_sockets.py")),
 )
+# Python's start would double what the sandbox costs, so Perl tries the script's Landlock rule first. Only if
+# that works does it drop the script and its folder from the command. With `-t` it reads no PERL5OPT.
+_PERL = "/usr/bin/perl"
+_SHORTCUT = """
+eval {
+    my $ruleset = syscall 444, my $handled = pack("Q3", 1 << 13 | 1 << 16, 0, 1), 24, 0;
+    for (["/", 1 << 13], [$ARGV[4], 1 << 16]) {
+        open my $folder, "<", $$_[0] or die;
+        syscall(445, $ruleset, 1, my $rule = pack("Ql", $$_[1], fileno $folder), 0) == 0 or die;
+    }
+    syscall(446, $ruleset, 0) == 0 and splice @ARGV, 0, 5;
+};
+exec { $ARGV[0] } @ARGV;
+print STDERR "$ARGV[0]: $!\\n";
+exit 127;
+"""
 _SHARED = "--unshare-user --unshare-net --die-with-parent --dev-bind / /"
 _ISOLATION = "--unshare-user --unshare-pid --unshare-ipc --new-session --die-with-parent --cap-drop ALL"
 # A comment in most formats, so that a tool which reads such a file goes on.
@@ -86,9 +102,13 @@ class Bubblewrap(Backend):
         argv += [word for mount in self._mounts(layout) for word in mount]
         # Sockets in the temporary folder are open to the whole session, so it may hold none of the host's.
         temporary = f"{_TMP}/{_INNER_TMP}" if _needed_from_tmp(layout) else _TMP
-        argv += ["--chdir", os.path.realpath(spec.cwd), "--", *_BLOCK_SOCKETS, temporary, *spec.argv]
+        argv += ["--chdir", os.path.realpath(spec.cwd), "--"]
+        argv += [_PERL, "-tX", "-e", " ".join(_SHORTCUT.split())] if os.access(_PERL, os.X_OK) else []
+        argv += [*_BLOCK_SOCKETS, temporary, *spec.argv]
         moved = self._caches_in(_TMP, [name for name in CACHES if name not in self._overlaid])
-        return replace(spec, argv=tuple(argv), env={**spec.env, **moved, "TMPDIR": temporary})
+        # Perl would warn of a locale that is not installed.
+        env = {**spec.env, **moved, "TMPDIR": temporary, "PERL_BADLANG": "0"}
+        return replace(spec, argv=tuple(argv), env=env)
 
     def _joining(self, layout: Layout) -> list[str]:
         if not self._shares:

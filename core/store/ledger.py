@@ -101,12 +101,19 @@ class Filter(Struct, frozen=True, kw_only=True):
 
 
 _PROJECT = "replace(iif(project = '', cwd, project), char(92), '/')"
+# Of a longer detail, `decisions` has only the start, and an empty prompt. `long_texts` has both whole.
+_LONG_CHARACTERS = 100_000
+_DETAIL, _PROMPT = (
+    f"coalesce((SELECT {name} FROM long_texts WHERE decision_id = id), {name})"
+    for name in ("detail", "prompt")
+)
+_COLUMNS = f"*, {_DETAIL} AS whole_detail, {_PROMPT} AS whole_prompt"
 _CONDITIONS = {
     "since": "created_at >= :since",
     "outcome": "coalesce(outcome, 'pending') = :outcome",
     "action": "action = :action",
     "by": "instr(lower(coalesce(decided_by, '')), lower(:by))",
-    "text": "instr(lower(title || char(10) || detail), lower(:text))",
+    "text": f"instr(lower(title || char(10) || {_DETAIL}), lower(:text))",
     "session_id": "session_id = :session_id",
     "session_prefix": "instr(session_id, :session_prefix) = 1",
     "project": f"instr({_PROJECT} || '/', rtrim(replace(:project, char(92), '/'), '/') || '/') = 1",
@@ -132,8 +139,8 @@ class Ledger:
 
     async def open(self, entry: Entry, prompt: Prompt, routes: Sequence[str], owner: str) -> None:
         """Record a pending prompt. `owner` is the presence of the process that waits for it."""
-        asked = {"prompt": _json(prompt), "routes": _json(routes), "owner": owner}
-        await self._insert(msgspec.structs.asdict(entry) | asked)
+        asked = {"routes": _json(routes), "owner": owner}
+        await self._insert(msgspec.structs.asdict(entry) | asked, prompt)
 
     async def settle(self, conclude: Callable[[], Outcome], now: float, winner: str | None = None) -> Outcome:
         """Give a pending prompt its outcome, and return the one that stands.
@@ -191,7 +198,9 @@ class Ledger:
             position = next(
                 (tuple(row) for row in self._database.read(before, values | {"n": limit})), position
             )
-        page = f"SELECT rowid, * FROM decisions WHERE {where} AND (created_at, rowid) > (:time, :row)"
+        page = (
+            f"SELECT rowid, {_COLUMNS} FROM decisions WHERE {where} AND (created_at, rowid) > (:time, :row)"
+        )
         page += f" ORDER BY created_at, rowid LIMIT {_PAGE_ROWS}"
         while rows := self._database.read(page, values | {"time": position[0], "row": position[1]}):
             yield from map(_record, rows)
@@ -213,13 +222,21 @@ class Ledger:
             await anyio.sleep(0.01)  # running servers must get their turn to write
         return deleted
 
-    async def _insert(self, row: dict[str, Any]) -> None:
-        statement = f"INSERT OR IGNORE INTO decisions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
-        await self._database.execute(statement, list(row.values()))
+    async def _insert(self, row: dict[str, Any], prompt: Prompt | None = None) -> None:
+        def insert(connection: sqlite3.Connection) -> None:
+            detail, shown = row["detail"], _json(prompt) if prompt else None
+            is_long = len(detail) > _LONG_CHARACTERS
+            short = row | {"detail": detail[:_LONG_CHARACTERS], "prompt": "" if shown and is_long else shown}
+            statement = f"INSERT OR IGNORE INTO decisions ({', '.join(short)}) VALUES (:{', :'.join(short)})"
+            if connection.execute(statement, short).rowcount and is_long:
+                connection.execute("INSERT INTO long_texts VALUES (?, ?, ?)", (row["id"], detail, shown))
+
+        await self._database.write_sized(lambda: (insert, len(row["detail"])))
 
     def _select(self, where: str, parameters: Parameters = ()) -> list[Record]:
         return [
-            _record(row) for row in self._database.read(f"SELECT * FROM decisions WHERE {where}", parameters)
+            _record(row)
+            for row in self._database.read(f"SELECT {_COLUMNS} FROM decisions WHERE {where}", parameters)
         ]
 
 
@@ -237,11 +254,12 @@ def _outcome_columns(outcome: Outcome, now: float) -> dict[str, Any]:
 
 def _record(row: sqlite3.Row) -> Record:
     nested = ("answers", "prompt", "routes")
+    columns = dict(row) | {"detail": row["whole_detail"], "prompt": row["whole_prompt"]}
     try:
-        decoded = {name: row[name] and msgspec.json.decode(row[name]) for name in nested}
-        return msgspec.convert(dict(row) | decoded, Record, strict=False)
+        decoded = {name: columns[name] and msgspec.json.decode(columns[name]) for name in nested}
+        return msgspec.convert(columns | decoded, Record, strict=False)
     except (msgspec.DecodeError, UnicodeError, TypeError):
-        return msgspec.convert(dict(row) | dict.fromkeys(nested) | {"is_damaged": True}, Record, strict=False)
+        return msgspec.convert(columns | dict.fromkeys(nested) | {"is_damaged": True}, Record, strict=False)
 
 
 def _json(value: object) -> str:

@@ -77,6 +77,12 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         """CREATE INDEX decisions_needed_person ON decisions (created_at)
             WHERE (prompt IS NOT NULL OR outcome IN ('expired', 'cancelled', 'undelivered'))""",
         "CREATE INDEX decisions_by_outcome ON decisions (coalesce(outcome, 'pending'), created_at)",
+        # SQLite writes a whole row again to change one column, so a very long text is kept apart.
+        """CREATE TABLE long_texts (
+            decision_id TEXT PRIMARY KEY REFERENCES decisions ON DELETE CASCADE,
+            detail TEXT NOT NULL,
+            prompt TEXT
+        )""",
         """CREATE TABLE project_grants (
             key TEXT NOT NULL,
             label TEXT NOT NULL,

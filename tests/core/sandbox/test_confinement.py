@@ -8,10 +8,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import anyio
 import psutil
 import pytest
 
-from core.sandbox import block_sockets
+from core.background import BackgroundTasks
+from core.config.settings import SandboxSettings
+from core.confinement import Confinement
+from core.processes.runner import run_command
+from core.processes.spec import CommandSpec
+from core.processes.supervisor import Supervisor
+from core.sandbox import block_sockets, bubblewrap
+from core.sandbox.session import Sandbox
+from core.store.state import State
+from core.tasks import task_group
 from tests.acp_server.serve.test_editor_terminal import Terminals
 from tests.support.agent import MANUAL, writes
 from tests.support.editor import PROMPT_METHODS
@@ -166,6 +176,33 @@ def test_without_landlock_a_seccomp_filter_blocks_sockets(project):
     assert (done.stdout, "PermissionError" in done.stderr) == ("ok\n", True)
 
 
+@pytest.mark.parametrize("perl", [True, False])
+def test_the_hosts_sockets_are_blocked_with_or_without_perl(use_auto, home, project, monkeypatch, perl):
+    (project / "Planted.pm").write_text("open F, '>loaded'; 1;")
+    for name, value in {"PERL5OPT": "-MPlanted", "PERL5LIB": ".", "LC_TIME": "xx_XX"}.items():
+        monkeypatch.setenv(name, value)
+    if not perl:
+        monkeypatch.setattr(bubblewrap, "_PERL", "/missing")
+    connect = "import socket; print(42, flush=True); socket.socket(socket.AF_UNIX).connect('s')"
+    spec, workspace = CommandSpec((sys.executable, "-c", connect), str(project)), [str(project)]
+
+    async def output():
+        async with task_group() as tasks:
+            sandbox = Sandbox(state, supervisor, BackgroundTasks(tasks))
+            confined = await sandbox.confine(spec, workspace, SandboxSettings(), Confinement())
+            finished = await run_command(supervisor, confined, timeout=30)
+            tasks.cancel_scope.cancel()
+        return finished.output
+
+    with (
+        State(home) as state,
+        Supervisor(home) as supervisor,
+        socket.create_server(str(project / "s"), family=socket.AF_UNIX),
+    ):
+        said = anyio.run(output)
+    assert (said[:3], "PermissionError" in said, (project / "loaded").exists()) == ("42\n", True, False)
+
+
 def test_a_renamed_folder_does_not_uncover_its_secret(use_auto, start_editor, model, project):
     plant(project / ".docker/config.json")
     editor = start_editor()
@@ -231,6 +268,23 @@ def test_leaving_is_asked_about_and_a_refusal_of_the_sandbox_gets_a_hint(
     editor.pick(asked, "allow_once")
     editor.finish(turn)
     assert (tmp_path / "outside").exists()
+
+
+def test_a_yes_gives_one_command_its_secret_or_the_network_and_no_more(
+    use_auto, start_editor, model, project
+):
+    require_program("curl")
+    plant(project / ".env", project / "tls.key")
+    (project / "job.sh").write_text("cat .env tls.key; touch ../outside")
+    server = f"models.test:{model.server_port}"
+    fetch = f"curl -s --resolve {server}:127.0.0.1 http://{server}/v1/models"
+    (project / "fetch.sh").write_text(fetch)
+    model.script(runs("sh job.sh .env", "sh job.sh", f"{fetch}; sh job.sh", "sh fetch.sh"))
+    start_editor().turn("go", "allow_once", "allow_once")
+    results = model.tool_results()
+    assert [result.count("hunter2") for result in results] == [1, 0, 0, 0]
+    assert ["scripted" in result for result in results] == [False, False, True, False]
+    assert not (project.parent / "outside").exists()
 
 
 def test_yolo_does_not_lift_confinement(use_auto, start_editor, project, tmp_path):
