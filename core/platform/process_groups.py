@@ -38,8 +38,9 @@ if sys.platform == "win32":
             import win32job
 
             try:
-                # The stubs have its result wrong.
-                self._job: Any = win32job.CreateJobObject(None, "")  # type: ignore[func-returns-value]
+                # The stubs say that it returns nothing.
+                create: Any = win32job.CreateJobObject
+                self._job = create(None, "")
                 kind = win32job.JobObjectExtendedLimitInformation
                 limits = win32job.QueryInformationJobObject(self._job, kind)
                 limits["BasicLimitInformation"]["LimitFlags"] = win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE

@@ -131,7 +131,7 @@ def a_turn_from_elsewhere(stage):
     sayso("send", session_id, "Make it from afar", check=True)
     editor.row("touch afar").wait_for()
     editor.choose("Allow once")
-    editor.page.locator(".notifications-toasts").get_by_role("button", name="Watch").click()
+    editor.page.locator(".statusbar").get_by_text("Sayso got a message").click()
     editor.page.locator(".part.panel .view-lines").filter(has_text=re.compile(r"Made\sfrom\safar")).wait_for()
     stage.ask_for("I am back", says("Welcome back."))
     for text in ("Make it from afar", "Made from afar.", "Welcome back."):

@@ -25,6 +25,15 @@ NEEDS = {
         "e2e/test_processes.py::test_a_cancel_ends_the_whole_family",
         "e2e/test_processes.py::test_nothing_outlives_the_server",
     ],
+    (POSIX, "links, pipes or paths without backslashes"): [
+        "core/config/test_editing.py::test_encoding_line_ends_and_links_stay",
+        "core/config/test_editing.py::test_broken_yaml_is_left_alone",
+        "core/config/test_file.py::test_broken_from_the_start",
+        "core/config/test_file.py::test_the_last_good_config_stays_and_says_so_once[a pipe]",
+        "core/config/test_file.py::test_a_dead_link_at_start",
+        "core/config/test_projects.py::test_a_grant_belongs_to_the_project_that_holds_the_folder",
+    ],
+    (POSIX, "a real disk under Linux's path rules"): ["core/policy/test_auto.py", "core/policy/test_disk.py"],
     # These drive whole sessions, as tests/wine does on Windows.
     (POSIX, "its paths, file modes and signals"): [
         "acp_server/cli/test_approvals.py",

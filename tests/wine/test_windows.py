@@ -14,6 +14,11 @@ import pytest
 
 from acp_server.install.status import current_entries
 from core.config.home import Home
+from core.config.settings import Settings
+from core.gate.policy_context import policy_context
+from core.policy.actions import Command, Edit
+from core.policy.decide import decide
+from core.store.state import State
 from core.processes.programs import configured_program
 from core.processes.supervisor import Supervisor
 from tests.support.inbox import pending
@@ -67,15 +72,23 @@ def test_accept_edits_edits_the_project_but_not_saysos_own_files(
     assert not plugin.exists()
 
 
-def test_the_dry_run_knows_this_machines_folders(home, project):
-    def verdict(command):
-        return json.loads(sayso("approvals", "test", "--json", "--", command, cwd=project).stdout)["verdict"]
+def test_the_policy_knows_this_machines_folders_and_looks_at_its_disk(home, project):
+    def verdict(action, mode="default"):
+        with State(home) as state:
+            context = policy_context(state, Settings(), str(project), mode=mode)
+        return decide(Command(action) if isinstance(action, str) else action, context).verdict
 
     drive, rest = Path.home().as_posix().split(":", 1)
     assert verdict("rm -rf ~") == verdict(f"rm -rf /{drive.lower()}{rest}") == "hardline-deny"
+    assert verdict(r"cmd //c rd /s /q C:\\users") == "hardline-deny"
     assert verdict(f"cat '{home.config_file}'") != "allow"
-    assert verdict("grep -r key ~") != "allow"
-    assert verdict("cat notes.txt") == "allow"
+    assert verdict("grep -r key ~") == "ask-approval"
+    (project / "notes.txt").touch()
+    assert verdict("cat *") == "allow"
+    (project / "server.pem").touch()
+    assert verdict("cat *") == "ask-approval"
+    assert verdict(Edit((str(project / "notes.txt"),)), "accept_edits") == "allow"
+    assert verdict(Edit((str(project / ".vscode" / "tasks.json"),)), "auto") == "ask-approval"
 
 
 def test_a_wrapped_agent_that_is_a_batch_file(start_editor, tmp_path, monkeypatch, home):

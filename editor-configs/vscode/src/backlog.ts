@@ -10,12 +10,11 @@ import { type Sink, Transcript } from "./transcript";
 
 // The channel keeps everything. The chat gets the end.
 const PARTS_KEPT = 2000;
-const WATCH = "Watch";
-const STOP = "Stop";
 
 export class Backlog implements Sink {
   readonly transcript = new Transcript(this);
   private parts: (string | vscode.MarkdownString)[] = [];
+  private status?: vscode.StatusBarItem;
 
   constructor(private readonly channel: vscode.OutputChannel) {}
 
@@ -28,16 +27,19 @@ export class Backlog implements Sink {
 
   progress(): void {}
 
-  /** Say that a turn has started. The message is left out, as a notification would follow its links. */
-  async announce(stop: () => void): Promise<void> {
-    const news = "Sayso is working on a message that was sent from elsewhere.";
-    const picked = await vscode.window.showInformationMessage(news, WATCH, STOP);
-    if (picked === WATCH) this.channel.show(true);
-    if (picked === STOP) stop();
+  /** Say in the status bar that a turn has started. A notification would cover the chat's input. */
+  announce(): void {
+    this.status ??= vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Right, 998);
+    this.status.text = "$(broadcast) Sayso got a message";
+    this.status.tooltip = "A turn was started from elsewhere. Click to read it, or send /stop to stop it.";
+    this.status.command = "sayso.showElsewhere";
+    this.status.show();
   }
 
   /** Move what has gathered into a reply. */
   moveTo(transcript: Transcript): void {
+    this.status?.dispose();
+    this.status = undefined;
     if (!this.parts.length) return;
     transcript.note("**Since your last message here:**");
     for (const part of this.parts) transcript.note(typeof part === "string" ? part : part.value);

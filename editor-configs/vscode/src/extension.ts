@@ -28,6 +28,7 @@ export function activate(context: vscode.ExtensionContext): void {
     registerCommand("sayso.stop", (sessionId?: string) => chat.cancel(sessionId)),
     registerCommand("sayso.setup", openSetup),
     registerCommand("sayso.restart", () => chat.dispose()),
+    registerCommand("sayso.showElsewhere", () => elsewhere.show(true)),
     registerCommand("sayso.showLog", () => log.show()),
   );
 }

@@ -51,9 +51,7 @@ export class Session {
     if (update.sessionUpdate === "current_mode_update" && this.modes) {
       this.modes.currentModeId = update.currentModeId;
     }
-    if (update.sessionUpdate === "user_message_chunk" && !this.turn) {
-      void this.backlog.announce(() => this.cancel());
-    }
+    if (update.sessionUpdate === "user_message_chunk" && !this.turn) this.backlog.announce();
     this.transcript.show(update);
   }
 

@@ -35,8 +35,8 @@ def link(start_web):
         yield link
 
 
-# Not wider than a module: while Playwright runs, it holds the thread's event loop, which async tests need.
-@pytest.fixture(scope="module")
+# Not for the whole session: while Playwright runs, it holds the thread's event loop, which async tests need.
+@pytest.fixture(scope="package")
 def browser():
     chromium = require_program("chromium")
     with sync_playwright() as playwright:

@@ -132,13 +132,13 @@ def test_sending_is_off_until_the_config_turns_it_on(start_web, configure):
 
 
 @pytest.mark.parametrize("wanted", [Filter(), Filter(needed_person=True), Filter(outcome="unasked")])
-async def test_the_history_finds_its_rows_by_an_index_of_their_own(home, wanted):
+def test_the_history_finds_its_rows_by_an_index_of_their_own(home, wanted):
     where, values = wanted.to_sql()
     query = (
         f"EXPLAIN QUERY PLAN SELECT created_at, rowid FROM decisions WHERE {where} ORDER BY 1 DESC, 2 DESC"
     )
+    home.database.touch()
     with State(home) as state:
-        await state.ledger.prune(0)
         [plan] = [row["detail"] for row in state.database.read(query, values)]
     assert "INDEX" in plan
     assert ("decisions_by_time" in plan) == (wanted == Filter())
