@@ -1,4 +1,4 @@
-"""Everything that a transport needs, in one import. docs/plugins.md is the guide.
+"""Everything that a transport needs, in one import. docs/guides/plugins.md is the guide.
 
 A plugin defines `create(settings)`, which returns its transport. `Transport` describes the life cycle.
 """

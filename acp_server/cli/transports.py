@@ -87,7 +87,7 @@ async def send_test(home: Home, name: str, as_question: bool, *, timeout: float 
         advice = f"That is right if it only notifies. Otherwise try {other} --question."
         raise SaysoError(failures[0] if failures else f"{name} took no answer. {advice}")
     if outcome.status == "expired":
-        raise SaysoError(f"{outcome.summary}. If you did answer, check who may: see docs/transports.md.")
+        raise SaysoError(f"{outcome.summary}. If you did answer, see who may in docs/guides/transports.md.")
     got = outcome.choice or visible("; ".join(map(format_value, outcome.values))) or "nothing"
     print(f"{name} works. {outcome.summary} ({got}). Nothing ran.")
 

@@ -2,7 +2,7 @@
 
 uv run python -m tests.benchmarks.relay [--runs 5]
 
-If codex-acp is installed (see docs/wrapping.md), its rate is measured too, alone and wrapped.
+If codex-acp is installed (see docs/guides/wrapping.md), its rate is measured too, alone and wrapped.
 """
 
 import argparse

@@ -79,7 +79,7 @@ def test_the_handshake(sayso):
 
 
 def test_only_what_is_checked_here_is_advertised(built_in):
-    """A new capability brings requirements with it: add their tests, and its row in docs/protocol.md."""
+    """A new capability brings requirements: add their tests, and its row in docs/reference/protocol.md."""
     assert built_in.initialized["agentCapabilities"] == {
         "loadSession": True,
         "promptCapabilities": {"image": True, "embeddedContext": True},

@@ -1,4 +1,4 @@
-"""Sayso in front of real agents, on a mock model. CI runs codex; docs/wrapping.md runs them all."""
+"""Sayso in front of real agents, on a mock model. CI runs codex; docs/guides/wrapping.md runs them all."""
 
 from contextlib import ExitStack
 

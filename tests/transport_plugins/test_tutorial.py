@@ -53,5 +53,5 @@ def test_it_passes_the_contract_until_it_is_made_to_hide_part_of_a_command(site,
 
 
 def test_the_tutorial_shows_the_packages_code():
-    tutorial = (ROOT / "docs/plugins.md").read_text()
+    tutorial = (ROOT / "docs/guides/plugins.md").read_text()
     assert (EXAMPLE / "sayso_folder.py").read_text().partition('"""\n\n')[2] in tutorial

@@ -18,9 +18,9 @@ from core.config.settings import Settings
 from core.gate.policy_context import policy_context
 from core.policy.actions import Command, Edit
 from core.policy.decide import decide
-from core.store.state import State
 from core.processes.programs import configured_program
 from core.processes.supervisor import Supervisor
+from core.store.state import State
 from tests.support.inbox import pending
 from tests.support.model import calls, says
 from tests.support.observe import eventually, is_running, outcomes, records

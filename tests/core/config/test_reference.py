@@ -1,4 +1,4 @@
-"""docs/configuration.md lists every setting as `settings.py` defines it."""
+"""docs/reference/configuration.md lists every setting as `settings.py` defines it."""
 
 import re
 
@@ -8,7 +8,7 @@ from core.config import loader, schema
 from core.time_format import format_duration
 from tests.support.programs import ROOT
 
-PAGE = ROOT / "docs" / "configuration.md"
+PAGE = ROOT / "docs" / "reference" / "configuration.md"
 TYPES = {"delay": "duration", "flag": "`true`, `false`", "named": "mapping"}
 
 

@@ -143,7 +143,7 @@ class TestSlack(FormsContract):
             slack.create(settings | wrong)
 
     def test_the_manifest_asks_for_what_is_used_and_no_more(self):
-        manifest = yaml.safe_load((ROOT / "docs/slack-app-manifest.yaml").read_text())
+        manifest = yaml.safe_load((ROOT / "docs/guides/slack-app-manifest.yaml").read_text())
         assert manifest["oauth_config"]["scopes"] == {"bot": ["chat:write"]}
         assert manifest["settings"]["socket_mode_enabled"]
         assert manifest["settings"]["interactivity"]["is_enabled"]
