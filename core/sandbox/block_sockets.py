@@ -21,7 +21,7 @@ _IO_URING_SETUP = 425
 
 
 def _libc(function: str, *arguments: int | bytes | None) -> int:
-    address = _ctypes.dlsym(_ctypes.dlopen(None), function)  # type: ignore[attr-defined]
+    address = _ctypes.dlsym(_ctypes.dlopen(None), function)  # type: ignore[arg-type]
     result: int = _ctypes.call_function(address, arguments)
     return result
 

@@ -120,7 +120,8 @@ class Database:
         self._large_write = done = anyio.Event()
         try:
             with anyio.CancelScope(shield=True):
-                return await anyio.to_thread.run_sync(write)
+                result = await anyio.to_thread.run_sync(write)
+            return result
         finally:
             self._large_write = None
             done.set()
