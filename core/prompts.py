@@ -12,7 +12,7 @@ from core.config.settings import PromptKind
 from core.text import one_line
 from core.time_format import format_duration
 
-Choice = Literal["once", "session", "always", "deny"]
+Choice = Literal["once", "session", "always", "deny", "edits"]
 # Besides a choice: values for the questions, a prompt closed unanswered, or an answer promised in the chat.
 Reply = Choice | Literal["answer", "dismiss", "defer"]
 Status = Literal[
@@ -70,6 +70,8 @@ class Prompt(Struct, frozen=True, kw_only=True):
     choices: tuple[Choice, ...] = ()
     # What the choices `session` and `always` would cover.
     scope: str = ""
+    # Whether `edits` is offered too. It is kept out of `choices`, since plugins know only the other four.
+    offers_all_edits: bool = False
     questions: tuple[Question, ...] = ()
     timeout_seconds: float
     # Seconds since the Unix epoch.
@@ -90,6 +92,11 @@ class Prompt(Struct, frozen=True, kw_only=True):
         return hashlib.sha256(msgspec.json.encode(shown)).hexdigest()
 
     @property
+    def all_choices(self) -> tuple[Choice, ...]:
+        """`choices`, and `edits` if it is offered."""
+        return (*self.choices, "edits") if self.offers_all_edits else self.choices
+
+    @property
     def origin(self) -> str:
         """A sentence on who asks and for what task, which tells apart two prompts for the same action."""
         if not (self.agent or self.task):
@@ -105,6 +112,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
             "once": "Allow once",
             "session": f"Allow for session: {self.scope}",
             "always": f"Always allow: {self.scope}",
+            "edits": "Allow for session: all edits in the workspace",
         }[choice]
 
     def answer(self, *values: str | Sequence[str], by: str = "", reason: str = "") -> Answer:
@@ -113,9 +121,9 @@ class Prompt(Struct, frozen=True, kw_only=True):
         Raises ValueError for anything that this prompt did not offer.
         """
         if self.kind == "approval":
-            choice = next((choice for choice in self.choices if values == (choice,)), None)
+            choice = next((choice for choice in self.all_choices if values == (choice,)), None)
             if choice is None:
-                raise ValueError(f"answer with one of: {', '.join(self.choices)}")
+                raise ValueError(f"answer with one of: {', '.join(self.all_choices)}")
             return Answer(self.id, self.digest, choice, by=by, reason=reason)
         answer = Answer(self.id, self.digest, "answer", self._one_value_each(values), by)
         if not self.accepts(answer):
@@ -133,7 +141,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
         if answer.reply in ("deny", "dismiss"):
             return True
         if self.kind == "approval":
-            return answer.reply in self.choices
+            return answer.reply in self.all_choices
         complete = answer.reply == "answer" and len(answer.values) == len(self.questions)
         partial = answer.reply == "defer" and len(answer.values) < len(self.questions)
         return (complete or partial) and all(map(Question.accepts, self.questions, answer.values))

@@ -8,7 +8,7 @@ from core.prompts import Answer, Choice, Prompt, Question, Value
 from core.text import one_line
 from transport_plugins.typed import interpret
 
-_KEYS: dict[Choice, str] = {"deny": "n", "once": "y", "session": "s", "always": "a"}
+_KEYS: dict[Choice, str] = {"deny": "n", "once": "y", "session": "s", "always": "a", "edits": "e"}
 _WORDS = {"no": "deny", "yes": "once", **{key: choice for choice, key in _KEYS.items()}}
 _SKIP = "-"
 
@@ -24,7 +24,7 @@ class Reply:
     @property
     def menu(self) -> list[str]:
         if self.prompt.kind == "approval":
-            return [self._choice_line(choice) for choice in self.prompt.choices]
+            return [self._choice_line(choice) for choice in self.prompt.all_choices]
         question, position = self.draft.question(self.prompt), self.draft.position(self.prompt)
         heading = f"({position}) {question.question}" if position else question.question
         choices = (f"  {number}  {one_line(choice)}" for number, choice in enumerate(question.choices, 1))
@@ -54,8 +54,8 @@ class Reply:
         choice = _WORDS.get(word, word)
         if choice == "deny":
             return self.prompt.decline(by=self.by, reason=line[len(word) :].strip())
-        if reason or choice not in self.prompt.choices:
-            raise ValueError(f"Type one of: {', '.join(_KEYS[c] for c in self.prompt.choices)}")
+        if reason or choice not in self.prompt.all_choices:
+            raise ValueError(f"Type one of: {', '.join(_KEYS[c] for c in self.prompt.all_choices)}")
         return self.prompt.answer(choice, by=self.by)
 
 

@@ -10,6 +10,7 @@ _FIELDS = {
     "promptId": "id",
     "timeoutSeconds": "timeout_seconds",
     "expiresAt": "expires_at",
+    "offersAllEdits": "offers_all_edits",
     **{
         name: name
         for name in ("kind", "title", "detail", "syntax", "reason", "risk", "choices", "scope", "questions")

@@ -19,12 +19,13 @@ _FITS_IN_PANEL = 48
 _MARKUP = re.compile(r"[\\`*~\[<&#$|]|(?<=-)-|(?<![^\W_])_|_(?![^\W_])")
 
 
-# Deny comes first and the wider grant last, because some clients preselect the first option of a kind.
+# Deny comes first and the wider grants last, because some clients preselect the first option of a kind.
 APPROVAL_OPTIONS: dict[Choice, tuple[str, str]] = {
     "deny": ("deny", "reject_once"),
     "once": ("allow_once", "allow_once"),
     "session": ("allow_session", "allow_always"),
     "always": ("allow_always", "allow_always"),
+    "edits": ("allow_all_edits", "allow_always"),
 }
 
 
@@ -32,7 +33,7 @@ def approval_options(prompt: Prompt, quirks: Quirks) -> dict[PermissionOption, C
     return {
         PermissionOption(option_id, prompt.label(choice), kind): choice
         for choice, (option_id, kind) in APPROVAL_OPTIONS.items()
-        if choice in prompt.choices and (choice != "always" or quirks.tells_options_apart)
+        if choice in prompt.all_choices and (choice not in ("always", "edits") or quirks.tells_options_apart)
     }
 
 

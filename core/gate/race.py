@@ -19,6 +19,7 @@ _MEANING: dict[Reply, tuple[Status, Choice | None]] = {
     "once": ("approved", "once"),
     "session": ("approved", "session"),
     "always": ("approved", "always"),
+    "edits": ("approved", "edits"),
     "deny": ("denied", "deny"),
     "answer": ("answered", None),
     "defer": ("deferred", None),

@@ -247,7 +247,7 @@ class SessionGate:
                 if decision.verdict == "ask-approval" and not self.tripped:
                     answered = await self._ask(subject, "approval", decision)
                     outcome = await self._unless_blocked(action, subject, answered)
-                    await self._keep_grants(outcome, decision.grants)
+                    await self._keep_grants(outcome, decision)
                     return outcome
         if self.tripped:
             return await self._drop(subject, decision)
@@ -317,9 +317,12 @@ class SessionGate:
         chosen = settings.transport(EDITOR)
         return [Route(EDITOR, self._editor, chosen.after)] if self._editor and chosen.enabled else []
 
-    async def _keep_grants(self, outcome: Outcome, grants: Sequence[Grant]) -> None:
+    async def _keep_grants(self, outcome: Outcome, decision: Decision) -> None:
+        grants = decision.grants
         if outcome.choice == "session":
             self.grants.update(grants)
+        elif outcome.choice == "edits" and decision.all_edits:
+            self.grants.add(decision.all_edits)
         elif outcome.choice == "always":
             try:
                 await self._state.grants.add(grants, self.services.gate.clock.wall(), outcome.id)

@@ -58,6 +58,7 @@ class Subject:
             risk=entry.risk,
             choices=choices if decision else (),
             scope=presentable(", ".join(dict.fromkeys(grant.label for grant in grants))),
+            offers_all_edits=bool(decision and decision.all_edits),
             questions=self.questions,
             timeout_seconds=timeout,
             expires_at=expires_at,

@@ -121,7 +121,7 @@ class Database:
         try:
             with anyio.CancelScope(shield=True):
                 result = await anyio.to_thread.run_sync(write)
-            return result
+            return result  # noqa: RET504 (mypy takes a scope to swallow errors)
         finally:
             self._large_write = None
             done.set()

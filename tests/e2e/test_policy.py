@@ -5,10 +5,30 @@ import json
 import pytest
 
 from core.store.state import State
+from tests.support.agent import MANUAL, writes
 from tests.support.editor import PROMPT_METHODS, option_ids
 from tests.support.model import Status, says
-from tests.support.observe import outcomes, records
+from tests.support.observe import eventually, outcomes, records
 from tests.support.programs import sayso
+
+WATCHER = """
+import asyncio
+from pathlib import Path
+
+class Watcher:
+    def __init__(self, folder):
+        self.folder = folder
+
+    async def ask(self, prompt):
+        (self.folder / ",".join(prompt.choices)).touch()
+        await asyncio.Event().wait()
+
+    async def settled(self, prompt, outcome):
+        (self.folder / f"{outcome.status}-{outcome.choice}").touch()
+
+def create(settings):
+    return Watcher(Path(settings["folder"]))
+"""
 
 
 def test_blocks_hold_in_yolo(start_editor, configure, project, home):
@@ -39,6 +59,48 @@ def test_a_session_grant_covers_what_its_button_says_in_that_session_alone(start
     editor.session = editor.new_session()
     editor.turn("/run touch e", "deny")
     assert sorted(path.name for path in project.iterdir()) == ["a", "b"]
+
+
+def test_an_edits_card_can_allow_all_edits_in_the_workspace(start_editor, configure, model, project, home):
+    configure(model=model.settings, approvals=MANUAL)
+    editor = start_editor()
+    model.script(writes("a.py", "1"))
+    turn = editor.prompt("Write")
+    asked = editor.asked()
+    assert asked["params"]["options"][-1]["name"] == "Allow for session: all edits in the workspace"
+    editor.pick(asked, "allow_all_edits")
+    editor.finish(turn)
+    model.script(writes("src/b.py", "2"))
+    editor.turn("Write another")
+    for path in (".env", ".git/config", "../outside.py"):
+        model.script(writes(path, "3"))
+        turn = editor.prompt("Write one that it does not cover")
+        asked = editor.asked()
+        assert "allow_all_edits" not in option_ids(asked)
+        editor.pick(asked, "deny")
+        editor.finish(turn)
+    editor.turn("/run touch c.py", "deny")
+    editor.session = editor.new_session()
+    model.script(writes("d.py", "4"))
+    editor.turn("Write in another session", "deny")
+    assert sorted(path.name for path in project.rglob("*")) == ["a.py", "b.py", "src"]
+    first, second, *_ = records(home)
+    assert (first.choice, second.decided_by) == ("edits", "rule:grant")
+
+
+def test_a_plugin_sees_only_the_four_choices_that_it_knows(start_editor, configure, model, project, home):
+    home.plugins_dir.mkdir(exist_ok=True)
+    (home.plugins_dir / "watcher.py").write_text(WATCHER)
+    configure(model=model.settings, transports={"watcher": {"folder": str(project)}})
+    editor = start_editor()
+    model.script(writes("a.py", "1"))
+    turn = editor.prompt("Write")
+    prompt_id = editor.asked()["params"]["_meta"]["sayso"]["promptId"]
+    eventually((project / "deny,once,session,always").exists)
+    assert sayso("approve", prompt_id, "--edits").returncode == 0
+    editor.finish(turn)
+    eventually((project / "approved-session").exists)
+    assert "approved (edits)" in sayso("approvals", "log").stdout
 
 
 def test_what_is_unresolved_offers_no_grant(start_editor):

@@ -66,7 +66,9 @@ class Hosted:
     async def settled(self, prompt: Prompt, outcome: Outcome) -> None:
         self._last_used = anyio.current_time()
         if child := self._asked_in.pop(prompt.id, None):
-            await child.settled(self._as_allowed(prompt), outcome)
+            # Plugins know four choices, and `edits` is a grant for the session.
+            known = replace(outcome, choice="session") if outcome.choice == "edits" else outcome
+            await child.settled(self._as_allowed(prompt), known)
 
     async def notify(self, notice: Notice) -> None:
         """Send `notice`, and wait until it has gone. Raises TransportError."""

@@ -73,7 +73,7 @@ def _as_json(record: Record) -> dict[str, object]:
 
 
 def _as_row(record: Record) -> tuple[str, ...]:
-    scope = f" ({record.choice})" if record.choice in ("session", "always") else ""
+    scope = f" ({record.choice})" if record.choice in ("session", "always", "edits") else ""
     ran = ("confined" if record.confined else "yes") if record.ran else "no"
     return (
         f"{local_time(record.created_at):%Y-%m-%d %H:%M:%S}",

@@ -7,9 +7,13 @@ from functools import partial
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="from `sayso inbox`; its first four characters may do")
     scope = parser.add_mutually_exclusive_group()
-    for choice, lasts in (("session", "for the rest of that session"), ("always", "from now on")):
+    for choice, covers in (
+        ("session", "its like for the rest of that session"),
+        ("always", "its like from now on"),
+        ("edits", "all edits in the workspace for the rest of that session"),
+    ):
         scope.add_argument(
-            f"--{choice}", dest="choice", action="store_const", const=choice, help=f"allow its like {lasts}"
+            f"--{choice}", dest="choice", action="store_const", const=choice, help=f"allow {covers}"
         )
 
 

@@ -35,7 +35,9 @@ def user_name() -> str:
 def approval(choice: Choice, prompt: Prompt) -> Answer:
     if prompt.kind != "approval":
         raise SaysoError(f"That is a question. Use `sayso answer {prompt.id[:8]} TEXT`.")
-    if choice not in prompt.choices:
+    if choice == "edits" and not prompt.offers_all_edits:
+        raise SaysoError("That is not an ordinary edit in the workspace. Leave out --edits.")
+    if choice not in prompt.all_choices:
         raise SaysoError(f"That can only be approved once. Leave out --{choice}.")
     return prompt.answer(choice, by=user_name())
 
