@@ -57,16 +57,25 @@ def history_file(state: State, session_id: str) -> Path:
     return state.home.checkpoints_dir / f"{hashlib.sha256(ascii(session_id).encode()).hexdigest()[:24]}.json"
 
 
-async def prune(state: State, supervisor: Supervisor) -> None:
-    """Delete old histories, and the snapshots that no history needs. This does its work once a day."""
+async def prune_daily(state: State, supervisor: Supervisor) -> None:
+    """Prune what has not been used for `KEPT_DAYS`, unless that has been done in the last day."""
+    stamp = state.home.checkpoints_dir / "pruned"
+    if not stamp.exists() or _age(stamp) > _DAY:
+        stamp.touch()
+        await prune(state, supervisor, before=time.time() - KEPT_DAYS * _DAY)
+
+
+async def prune(state: State, supervisor: Supervisor, *, before: float) -> None:
+    """Delete the histories last changed before then, and the snapshots that no history needs.
+
+    A session that is open keeps its history.
+    """
+    await state.database.connect()
     folder = state.home.checkpoints_dir
-    stamp = folder / "pruned"
-    if stamp.exists() and _age(stamp) < _DAY:
-        return
-    stamp.touch()
+    in_use = {history_file(state, session_id) for session_id in state.live.sessions()}
     needed = defaultdict[str, set[str]](set)
     for file in folder.glob("*.json"):
-        if _age(file) > KEPT_DAYS * _DAY:
+        if file not in in_use and file.stat().st_mtime < before:
             file.unlink(missing_ok=True)
         history = History.read(file)
         for change in (change for turn in (*history.done, *history.undone) for change in turn):

@@ -10,6 +10,7 @@ from core.checkpoints import history
 from core.checkpoints.history import FolderChange, History, Turn
 from core.checkpoints.repository import Difference, Repository
 from core.checkpoints.restoring import Restoration
+from core.errors import SaysoError
 from core.processes.supervisor import Supervisor
 from core.store.state import State
 
@@ -88,8 +89,8 @@ class Checkpoints:
         return _summary(plans)._replace(errors=errors)
 
     async def prune(self) -> None:
-        with suppress(OSError):
-            await history.prune(self._state, self._supervisor)
+        with suppress(OSError, SaysoError):
+            await history.prune_daily(self._state, self._supervisor)
 
     async def _history(self) -> History:
         """The saved history. A turn that is still open, also after a crash, is closed first."""

@@ -1,4 +1,4 @@
-"""Delete old decisions and sessions, and give their space back to the disk.
+"""Delete old decisions, sessions and checkpoints, and give their space back to the disk.
 
 Grants, waiting prompts and sessions that are open stay.
 """
@@ -17,7 +17,9 @@ def run(arguments: argparse.Namespace) -> int:
     from acp_server.cli.dialogs import confirm
     from acp_server.cli.moments import parse_moment
     from acp_server.cli.output import local_time
+    from core.checkpoints import history
     from core.config.home import Home
+    from core.processes.supervisor import Supervisor
     from core.store.sessions import Sessions
     from core.store.state import State
 
@@ -27,10 +29,13 @@ def run(arguments: argparse.Namespace) -> int:
         if not file.exists():
             print("Nothing is stored yet.")
             return 0
-        print(f"This deletes decisions and sessions from before {local_time(max(before, 0)):%Y-%m-%d %H:%M}.")
+        moment = f"{local_time(max(before, 0)):%Y-%m-%d %H:%M}"
+        print(f"This deletes decisions, sessions and checkpoints from before {moment}.")
         confirm(arguments.yes)
         decisions = anyio.run(state.ledger.prune, before)
         sessions = anyio.run(lambda: Sessions(state).prune(before, keep=state.live.sessions()))
+        with Supervisor(state.home) as supervisor:
+            anyio.run(lambda: history.prune(state, supervisor, before=before))
         state.database.shrink()
         size = file.stat().st_size / 2**20
         print(

@@ -11,7 +11,7 @@ import pytest
 from core.checkpoints.repository import LARGEST_FILE_BYTES
 from tests.support.agent import load, set_mode
 from tests.support.observe import eventually
-from tests.support.programs import require_program
+from tests.support.programs import require_program, sayso
 
 
 def tree(folder):
@@ -138,6 +138,20 @@ def test_old_checkpoints_are_pruned(editor, start_editor, home, tmp_path):
     eventually(lambda: [path.name for path in old if path.exists()] == ["pruned"])
     later.turn("/undo", "allow_once")
     assert list(tree(other)) == ["a"]
+
+
+def test_pruning_keeps_the_checkpoints_of_a_session_that_is_open(editor, start_editor, home, project):
+    closed = start_editor()
+    closed.turn("/run touch a", "allow_once")
+    closed.close()
+    editor.turn("/run touch b", "allow_once")
+    for path in home.checkpoints_dir.rglob("*"):
+        os.utime(path, (time.time() - 15 * 86400,) * 2)
+    assert len(list(home.checkpoints_dir.glob("*.json"))) == 2
+    assert sayso("prune", "--older-than", "14d", "--yes").returncode == 0
+    assert len(list(home.checkpoints_dir.glob("*.json"))) == 1
+    editor.turn("/undo", "allow_once")
+    assert list(tree(project)) == ["a"]
 
 
 def test_saysos_own_files_are_in_no_checkpoint(start_editor, project):
