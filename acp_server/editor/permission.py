@@ -67,8 +67,7 @@ def title_says_all(prompt: Prompt, kind: str, quirks: Quirks) -> bool:
 
 def action_text(prompt: Prompt, quirks: Quirks) -> str:
     """The whole action."""
-    lines = prompt.detail.split("\n")
-    if quirks.clips_code and max(map(len, lines)) > _FITS_IN_PANEL:
+    if quirks.clips_code and max(map(len, lines := prompt.detail.split("\n"))) > _FITS_IN_PANEL:
         # Unlike a block, a span wraps.
         return "  \n".join(code_span(line, len(line)) if line else "\N{NO-BREAK SPACE}" for line in lines)
     return code_block(prompt.detail, prompt.syntax)

@@ -28,7 +28,7 @@ from core.errors import SaysoError
 from core.gate.answer_draft import AnswerDraft
 from core.gate.describe import presentable
 from core.prompts import Answer, Outcome, Prompt
-from core.tasks import task_group
+from core.tasks import off_loop_if_large, task_group
 from core.text import one_line
 from core.time_format import format_duration
 
@@ -101,15 +101,20 @@ class EditorTransport:
         quirks, card = self._client.quirks, self._cards.get(prompt.call_id) or Card(prompt.title)
         text = permission.grounds_text(prompt, presentable(self._session_cwd()))
         if not permission.title_says_all(prompt, card.kind, quirks):
-            whole = f"{permission.action_text(prompt, quirks)}\n\n{text}".strip()
+            whole = await off_loop_if_large(
+                len(prompt.detail), lambda: f"{permission.action_text(prompt, quirks)}\n\n{text}".strip()
+            )
             if not quirks.shows_content:
                 self._updates.note(f"Asking for your approval of:\n\n{whole}")
+                await self._client.peer.outbox.drain()
             # Only a diff can stand in for the action. Other content is the agent's own account of it.
             if not (prompt.syntax == "diff" and card.content):
                 text = whole
         options = permission.approval_options(prompt, quirks)
+        # Made first, so that nothing stands between a timely click and its answer.
+        digest = await off_loop_if_large(len(prompt.detail), lambda: prompt.digest)
         picked, reason = await self._pick(prompt, prompt.title, text, options)
-        return Answer(prompt.id, prompt.digest, options[picked] if picked else "dismiss", reason=reason)
+        return Answer(prompt.id, digest, options[picked] if picked else "dismiss", reason=reason)
 
     async def _ask_form(self, prompt: Prompt) -> Answer:
         params = CreateElicitation(
