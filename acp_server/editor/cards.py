@@ -128,6 +128,13 @@ class Cards:
             self._open.pop(call_id, None)
             self._borrowed.discard(call_id)
 
+    def keep_open(self, call_id: str, card: Card) -> None:
+        """Keep a card that Sayso drew pending, until `close`."""
+        if call_id in self._drawn:
+            self._drawn.remove(call_id)
+            self._open[call_id] = card
+            self.update(call_id, "pending")
+
     def hand_over(self, call_id: str) -> None:
         """Leave a card that Sayso drew to the wrapped agent, which has begun to update it."""
         self._drawn.discard(call_id)

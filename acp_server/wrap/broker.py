@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import anyio
+from msgspec.structs import replace
 
 from acp_server.editor.cards import Card
 from acp_server.editor.session import EditorSession
@@ -15,7 +16,7 @@ from acp_server.wrap.json_access import list_at
 from core.config.settings import PromptKind
 from core.gate.describe import describe_questions, presentable_input, presentable_title, title_of
 from core.gate.expired import ExpiredStep
-from core.policy.actions import Action
+from core.policy.actions import Action, Command
 from core.prompts import Outcome, Question
 
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode")
@@ -57,10 +58,35 @@ class ApprovalBroker:
     def __init__(self, editor: EditorSession) -> None:
         self._cards = editor.cards
         self._gate = editor.gate
+        # The card of each step that `/retry` got a yes for, with its approval.
+        self._retried: dict[str, tuple[str, Subject]] = {}
+
+    def as_run_by_agent(self, action: Action) -> Action:
+        """A command that did not come through a hook will not be confined, whatever the mode."""
+        if isinstance(action, Command) and self._gate.mode == "auto":
+            return replace(action, unconfined="The agent runs it outside the sandbox.")
+        return action
+
+    def keep(self, step: Step, call: ToolCall, outcome: Outcome) -> None:
+        """Keep a yes from `/retry` for the agent's next request. Its card waits until the turn ends."""
+        self._gate.one_use.keep(_as_approval(step.subject), outcome)
+        if not isinstance(step.subject, Questions):
+            self._retried[call.id] = step.title, _as_approval(step.subject)
+            self._cards.keep_open(call.id, Card(presentable_title(step.title), call.kind))
+
+    def end_turn(self) -> None:
+        """Drop the approvals that were not used."""
+        for call_id, (title, approval) in self._retried.items():
+            if self._gate.one_use.take(approval):
+                self._cards.close(call_id, "failed", title=f"Approved, but not run: {title}", kind="other")
+            else:
+                self._cards.close(call_id, "completed")
+        self._retried.clear()
+        self._gate.one_use.clear()
 
     async def ask(self, subject: Subject, call: ToolCall, diffs: Sequence[Diff] = ()) -> Outcome:
         """Get a decision, from an earlier `/retry` or from the gate. Before acting on it, call `mark_ran`."""
-        if earlier := self.reuse(subject, subject):
+        if earlier := self.reuse(_as_approval(subject), subject):
             return earlier
         step = Step(subject, call, diffs)
         try:
@@ -103,3 +129,10 @@ class ApprovalBroker:
         card = Card(presentable_title(title), kind, diffs, presentable_input(call.input))
         draw, call.needs_card = call.needs_card, False
         return self._cards.borrow(call.id, card, draw=draw, restore=lambda: list_at(call.fields, "content"))
+
+
+def _as_approval(subject: Subject) -> Subject:
+    """A model that tries a command again may word its reason for leaving the sandbox differently."""
+    return (
+        replace(subject, unconfined="yes") if isinstance(subject, Command) and subject.unconfined else subject
+    )

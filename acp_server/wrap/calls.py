@@ -32,6 +32,7 @@ _TRANSITIONS: dict[ApprovalState, dict[ApprovalEvent, ApprovalState]] = {
     "refused": {"ask": "asking", "allow": "allowed", "ran_unasked": "unasked"},
     "unasked": {"ask": "asking", "allow": "allowed"},
 }
+_ANY_SESSION = "*"
 _ENDED = ("completed", "failed")
 _MERGED_FIELDS = ("title", "name", "kind", "status", "content", "locations", "rawInput", "_meta")
 
@@ -57,6 +58,8 @@ class ToolCall:
     is_question: bool = False
     # The agent stopped waiting while its request was at the gate.
     is_given_up: bool = False
+    # In `auto`, whether its command was allowed to run in the sandbox or outside it.
+    is_confined: bool | None = None
     # Set, and replaced, at each `merge`.
     changed: anyio.Event = field(default_factory=anyio.Event)
 
@@ -129,7 +132,15 @@ class ToolCalls:
         return [call for (owner, _), call in self._known.items() if owner == session_id]
 
     def get(self, session_id: str, call_id: str) -> ToolCall | None:
-        return self._known.get((session_id, call_id))
+        return self._known.get((session_id, call_id)) or self._known.get((_ANY_SESSION, call_id))
+
+    def announce(self, session_id: str, step: ToolCall) -> ToolCall:
+        """The call that a hook is about. The agent may report it later, and under a sub-agent's session."""
+        reported = (call for call in reversed(self.all()) if call.id == step.id and not call.has_ended)
+        call = next(reported, None) or self.add(session_id, step.id, ToolCall(step.id))
+        if not call.input:
+            call.merge(step.fields)
+        return self.add(_ANY_SESSION, step.id, call)
 
     def add(self, session_id: str, call_id: str, call: ToolCall) -> ToolCall:
         self._known[session_id, call_id] = call

@@ -55,7 +55,7 @@ async def create_terminal(session: Session, relayed: RelayedRequest) -> Reply:
             if _reuse(session, approval, action) and not any(map(_changes_what_runs, params.env or ())):
                 return await relayed.forward()
             break
-    return await _through_gate(session, relayed, action, call)
+    return await _through_gate(session, relayed, session.broker.as_run_by_agent(action), call)
 
 
 async def write_file(session: Session, relayed: RelayedRequest) -> Reply:

@@ -14,6 +14,7 @@ import anyio
 from acp_server.editor.buffers import EditorBuffers
 from acp_server.editor.session import EditorSession
 from acp_server.wire.acp import Diff
+from acp_server.wrap.calls import ToolCall
 from core.disk import read_bytes
 from core.errors import SaysoError
 from core.gate.shown_change import show_change
@@ -66,6 +67,10 @@ class Edits:
                 on_card += (Diff(visible(path), *excerpt) for excerpt in shown.excerpts)
         is_whole = {diff.path for diff in diffs} >= set(paths)
         return ShownEdit(Edit(paths, "\n".join(unified)), on_card if is_whole else (), rewrites)
+
+    async def show_call(self, paths: tuple[str, ...], call: ToolCall) -> ShownEdit:
+        everywhere = any(call.input.get(key) is True for key in ("replace_all", "replaceAll"))
+        return await self.show(paths, call.diffs, everywhere=everywhere)
 
     async def approval_of(self, path: str, content: str) -> Rewrite | None:
         """The one-use approval whose diff has exactly this result, on the file as it is now."""

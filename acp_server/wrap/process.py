@@ -4,7 +4,7 @@ import logging
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
@@ -84,13 +84,13 @@ class AgentProcess:
 
 @asynccontextmanager
 async def start_agent(
-    launch: Launch, config: ConfigFile, supervisor: Supervisor
+    launch: Launch, config: ConfigFile, supervisor: Supervisor, more_env: Mapping[str, str]
 ) -> AsyncIterator[AgentProcess]:
     """Its whole process group ends with the block. Raises SaysoError if it or the config is unusable."""
-    env = _environment(launch, config)
+    env = _environment(launch, config) | dict(more_env)
     async with AsyncExitStack() as stack:
         try:
-            process = await stack.enter_async_context(supervisor.spawn(_argv(launch), env=env))
+            process = await stack.enter_async_context(supervisor.spawn(agent_argv(launch), env=env))
         except OSError as error:
             raise _unstartable(launch, error) from error
         agent = AgentProcess(Path(launch.command[0]).name, process)
@@ -107,7 +107,7 @@ def run_login(launch: Launch, config: ConfigFile) -> int:
     """Hand the terminal to the agent's own login, and return its exit code."""
     env = _environment(launch, config)
     try:
-        return subprocess.call(_argv(launch), env=env)
+        return subprocess.call(agent_argv(launch), env=env)
     except OSError as error:
         raise _unstartable(launch, error) from error
 
@@ -122,13 +122,14 @@ def _search_path(launch: Launch) -> str:
     return os.pathsep.join(filter(None, (launch.path, os.environ.get("PATH", os.defpath))))
 
 
-def _argv(launch: Launch) -> list[str]:
+def agent_argv(launch: Launch) -> list[str]:
+    """Raises SaysoError if the program is not on the PATH."""
     program, *arguments = launch.command
     if found := find_program(program, path=_search_path(launch)):
         return [found, *arguments]
     if os.path.dirname(program):  # noqa: PTH120 (starting it gives the precise cause)
         return list(launch.command)
-    raise FileNotFoundError(program)
+    raise _unstartable(launch, FileNotFoundError(program))
 
 
 def _unstartable(launch: Launch, error: OSError) -> SaysoError:

@@ -14,6 +14,7 @@ from acp_server.wire.peer import CANCEL_REQUEST, guarded
 from acp_server.wire.relayed import read_leniently
 from acp_server.wrap import editor_tools, handshake, slash
 from acp_server.wrap.direction import Handler, RelayDirection, RelayedRequest, Reply
+from acp_server.wrap.hooks.base import AgentHook
 from acp_server.wrap.json_access import list_at, text_at
 from acp_server.wrap.launch import Launch
 from acp_server.wrap.process import AgentProcess
@@ -43,14 +44,20 @@ class Relay:
     """Passes frames between the editor and the agent, and intercepts the requests in its two tables."""
 
     def __init__(
-        self, runtime: Runtime, client: Client, agent: AgentProcess, launch: Launch, tasks: TaskGroup
+        self,
+        runtime: Runtime,
+        client: Client,
+        agent: AgentProcess,
+        launch: Launch,
+        hook: AgentHook | None,
+        tasks: TaskGroup,
     ) -> None:
         self.to_agent = RelayDirection(runtime.editor, agent.peer)
         self.to_editor = RelayDirection(agent.peer, runtime.editor)
         # Set by each frame from the agent, and cleared by whoever watches for silence.
         self.heard_agent = False
         self._agent = agent
-        self._sessions = sessions = Sessions(runtime, client, self.to_agent, launch, tasks)
+        self.sessions = sessions = Sessions(runtime, client, self.to_agent, launch, hook, tasks)
         self._editors_requests: dict[str, Handler] = {
             "initialize": self._initialize,
             "session/prompt": sessions.prompt,
@@ -82,7 +89,7 @@ class Relay:
                 return True
             self.to_agent.pass_on(line)
             if frame.method == "session/cancel":
-                self._sessions.cancel(parse(frame.params, InSession).session_id)
+                self.sessions.cancel(parse(frame.params, InSession).session_id)
         return True
 
     async def from_agent(self, frame: Frame, line: Line, tasks: TaskGroup) -> bool:
@@ -127,7 +134,7 @@ class Relay:
         except (ValueError, RecursionError, RpcError):
             self.to_editor.pass_on(line)
             return
-        session = self._sessions.by_id.get(session_id)
+        session = self.sessions.by_id.get(session_id)
         if kind in _CHUNKS:
             if session and kind == "agent_message_chunk":
                 session.editor.updates.agent_spoke(notification.params)
@@ -136,19 +143,21 @@ class Relay:
             return
         update = params["update"]
         if kind == "available_commands_update":
-            theirs = self._sessions.commands[session_id] = list_at(update, "availableCommands")
+            theirs = self.sessions.commands[session_id] = list_at(update, "availableCommands")
             ours = session.commands if session else {}
             update["availableCommands"] = slash.with_ours(theirs, ours).available_commands
+            line = frames.encode_fields(frames.split_fields(line) | {"params": params})
+        elif session and session.id == session_id and kind in ("current_mode_update", "config_option_update"):
+            session.modes.learn(update)
+            params["update"] = session.modes.with_picker(update)
             line = frames.encode_fields(frames.split_fields(line) | {"params": params})
         self.to_editor.pass_on(line)
         if kind in ("tool_call", "tool_call_update"):
             if session or not self._is_opening_session():  # a fork replays before its id is known
-                session = self._sessions.responsible_for(session_id)
+                session = self.sessions.responsible_for(session_id)
                 await guarded(session.call_updated(session_id, update, tasks), notification.method)
         elif session and kind == "subagent_update":
-            self._sessions.by_id.setdefault(text_at(update, "sessionId") or session_id, session)
-        elif session and kind in ("current_mode_update", "config_option_update"):
-            session.modes.learn(update)
+            self.sessions.by_id.setdefault(text_at(update, "sessionId") or session_id, session)
 
     async def _initialize(self, relayed: RelayedRequest) -> Reply:
         reply = await relayed.forward(handshake.initialize_params(relayed.params))
@@ -158,7 +167,7 @@ class Relay:
             advice = f"Sayso can guard only version {PROTOCOL_VERSION}, so use a release that speaks it."
             self.to_agent.fail(error := self._agent.error(f"speaks ACP version {version}", advice))
             raise error
-        self._sessions.agent_info = read_leniently(reply.result.get("agentInfo"), Implementation)
+        self.sessions.agent_info = read_leniently(reply.result.get("agentInfo"), Implementation)
         return reply.with_result(handshake.initialize_result(reply.result))
 
     async def _elicit(self, relayed: RelayedRequest) -> Json:
@@ -171,4 +180,4 @@ class Relay:
         return any(relayed.request.method in OPENS_SESSION for relayed in self.to_agent.awaited.values())
 
     def _session_of(self, relayed: RelayedRequest) -> Session:
-        return self._sessions.responsible_for(text_at(relayed.params, "sessionId"))
+        return self.sessions.responsible_for(text_at(relayed.params, "sessionId"))

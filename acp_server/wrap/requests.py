@@ -67,6 +67,8 @@ class _Request:
         """Add the outcome to a no, in `_meta`, since the protocol has one no for all outcomes."""
         self._relayed.after_reply = lambda: self._session.after_refusal(outcome, questions)
         explanation = explain_silence(outcome) if questions else explain_refusal(outcome)
+        title = questions.asked[0].question if questions else self._call.title
+        self._session.explain_later(tool_actions.command_of(self._call) or title, outcome, explanation)
         return reply | {"_meta": {"sayso": {"outcome": outcome.status, "message": explanation}}}
 
     async def _ask(self, questions: Questions) -> Outcome:
@@ -117,7 +119,7 @@ class PermissionRequest(_Request):
 
     def _action(self) -> Action:
         if not (wanted := ANY_AGENT.extra_permissions(self._params)):
-            return tool_actions.action_of(self._call, self._session.cwd)
+            return self._session.broker.as_run_by_agent(tool_actions.action_of(self._call, self._session.cwd))
         step = tool_actions.unknown(self._call, self._session.cwd)
         return Unknown(
             step.title, f"{step.detail}\nIt also asks for: {tool_actions.as_json(wanted)}", step.suspects
@@ -126,16 +128,19 @@ class PermissionRequest(_Request):
     async def _approve(self, once: Option) -> Json:
         call, session = self._call, self._session
         will_ask_again = ANY_AGENT.asks_again_for_step(self._params)
-        if session.broker.reuse(_SecondRequest(call, self._step()), self._action()) and not will_ask_again:
+        is_repeat = (
+            session.broker.reuse(_SecondRequest(call, self._step()), self._action()) and not will_ask_again
+        )
+        if call.kind in ("execute", "edit", "read"):
+            session.hook.saw_step()
+        wanted = ANY_AGENT.extra_permissions(self._params)
+        if is_repeat or session.hook.has_allowed(call, self._action(), wanted):
             await anyio.lowlevel.checkpoint_if_cancelled()
             call.advance("allow")
             return once.selected
         while True:
             action, shown, effects = self._action(), call.snapshot(), self._effects()
-            edit = None
-            if isinstance(action, Edit):
-                everywhere = any(shown.input.get(key) is True for key in ("replace_all", "replaceAll"))
-                edit = await session.edits.show(action.paths, shown.diffs, everywhere=everywhere)
+            edit = await session.edits.show_call(action.paths, shown) if isinstance(action, Edit) else None
             outcome = await (
                 session.broker.ask(edit.action, call, edit.diffs)
                 if edit
@@ -153,7 +158,10 @@ class PermissionRequest(_Request):
     async def _choose(self) -> Json:
         """Have the person pick an option. No rule or setting picks one, but a rule can block the step."""
         labelled = self._options.by_label()
-        while not self._session.gate.is_blocked(self._action()):
+        # Plan mode must not block the question whether to leave it.
+        while not self._session.gate.is_blocked(
+            self._action(), "default" if self._call.is_question else None
+        ):
             if not labelled:
                 raise SaysoError("Its request offered no options.")
             shown, effects = self._call.snapshot(), self._effects()
@@ -164,6 +172,8 @@ class PermissionRequest(_Request):
                 return self._refuse(self._options.refusal, outcome, questions)
             picked = labelled[format_value(outcome.values[0])]
             if not picked.allows or await self._allow_if_unchanged(shown, effects, outcome):
+                if picked.allows and self._call.kind == "switch_mode":
+                    self._session.modes.plan_accepted()
                 return picked.selected
         return self._refuse(self._options.refusal, await self._session.broker.ask(self._action(), self._call))
 
@@ -182,7 +192,7 @@ class PermissionRequest(_Request):
             )
             return False
         await self._session.broker.mark_ran(outcome)
-        self._call.allowed = shown
+        self._call.allowed, self._call.is_confined = shown, None
         self._call.advance("allow")
         editor_tools.expect_command(self._session, shown, outcome)
         return True

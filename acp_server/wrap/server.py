@@ -9,8 +9,9 @@ from acp_server.wire import frames
 from acp_server.wire.acp import Initialize
 from acp_server.wire.dispatch import Dispatcher
 from acp_server.wire.frames import Frame, Line, Request, RpcError
+from acp_server.wrap.hooks.start import start_hook
 from acp_server.wrap.launch import Launch
-from acp_server.wrap.process import AgentProcess, start_agent
+from acp_server.wrap.process import AgentProcess, agent_argv, start_agent
 from acp_server.wrap.relay import CHANGES_MODE, ENDS_SESSION, OPENS_SESSION, Relay
 from core.errors import SaysoError
 from core.tasks import task_group
@@ -59,11 +60,17 @@ class _Server:
             self._not_started = RpcError(frames.INTERNAL_ERROR, str(error))
 
     async def _run_agent(self, client: Client, tasks: TaskGroup, task_status: TaskStatus[Relay]) -> None:
-        async with start_agent(self._launch, self._runtime.config, self._runtime.supervisor) as agent:
-            relay = Relay(self._runtime, client, agent, self._launch, tasks)
+        runtime, launch = self._runtime, self._launch
+        async with (
+            start_hook(launch.preset.name, agent_argv(launch), runtime) as hook,
+            start_agent(launch, runtime.config, runtime.supervisor, hook.env if hook else {}) as agent,
+        ):
+            relay = Relay(runtime, client, agent, launch, hook, tasks)
             task_status.started(relay)
             async with task_group() as watching:
                 watching.start_soon(self._watch, relay, agent)
+                if hook:
+                    watching.start_soon(hook.server.serve, relay.sessions.from_hook)
                 await agent.peer.serve(Dispatcher(), relay.from_agent)
                 watching.cancel_scope.cancel()
             relay.to_agent.fail(agent.error(await agent.cause_of_end(), "Restart it from your editor."))

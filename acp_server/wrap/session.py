@@ -15,6 +15,7 @@ from acp_server.wrap.broker import ApprovalBroker, Questions
 from acp_server.wrap.calls import ToolCall, ToolCalls, new_call_id
 from acp_server.wrap.direction import RelayDirection, RelayedRequest, Reply
 from acp_server.wrap.edits import Edits
+from acp_server.wrap.hooks.session import SessionHook
 from acp_server.wrap.json_access import merged, text_at
 from acp_server.wrap.modes import Modes
 from acp_server.wrap.slash import PromptRequest
@@ -29,6 +30,8 @@ from core.store.live import Message
 from core.text import code_span
 from core.turns import split_command
 
+_REFUSALS_TOLD = 10
+_LEFT_AUTO = "You no longer work alone: commands are asked about again."
 _STOP_REASONS: dict[Stop, StopReason] = {
     "cancelled": "cancelled",
     "paused": "end_turn",
@@ -56,15 +59,17 @@ class Session:
         self.broker = ApprovalBroker(self.editor)
         self.edits = Edits(self.editor)
         self.turns = Turns(self.editor, to_agent.target)
-        self.modes = Modes(self.editor)
+        self.modes = Modes(self.editor, to_agent.target)
+        self.hook = SessionHook(self.editor, self.broker, self.calls, self.edits, self.turns)
         # Until the next message, the agent's tool calls are history that it replays.
         self.is_replaying = False
         self.commands = common_commands(self.editor)
         self._to_agent = to_agent
         self._tasks = tasks
         self._auditor = UnaskedCallAuditor(self.editor, self.turns, self.calls)
-        # Tells the agent which question the next message answers.
-        self._deferred = ""
+        # For the model, which the protocol tells only of a plain no: why each step was refused.
+        self._refusals: list[str] = []
+        self._knows_sandbox = False
 
     @property
     def cwd(self) -> str:
@@ -116,6 +121,10 @@ class Session:
             call.advance("refuse")
             call.is_given_up = True
             self.turns.withdraw([call])
+        if call.status == "completed" and call.kind in ("execute", "edit", "read"):
+            self.hook.saw_step()
+        if call.has_ended and call.is_confined is not None and session_id == self.id:
+            self.editor.cards.show_confinement(call.id, is_confined=call.is_confined)
         await self._auditor.call_updated(call, tasks)
 
     def call_asked_about(self, session_id: str, fields: Json) -> ToolCall:
@@ -134,6 +143,11 @@ class Session:
         unsettled = (c for c in self.calls.all() if c.approval_state == "new" and not c.has_ended)
         return next((other for other in unsettled if is_same_step(call, other, self.cwd)), None)
 
+    def explain_later(self, title: str, outcome: Outcome, explanation: str) -> None:
+        """Tell the model with the next message that a no was an expiry, or what reason came with it."""
+        if outcome.status == "expired" or (outcome.status == "denied" and outcome.reason):
+            self._refusals.append(f"About {code_span(presentable(title), 200)}: {explanation}")
+
     def after_refusal(self, outcome: Outcome, questions: Questions | None = None) -> None:
         """Once the agent has its no, end the turn if the person must be heard first."""
         if questions and outcome.status == "deferred":
@@ -141,9 +155,13 @@ class Session:
             self.editor.updates.note(f"{left}\n\nReply here with your answer.")
             pairs = zip(questions.asked, outcome.values, strict=False)
             given = "".join(f"{q.question}\nAnswer: {format_value(value)}\n\n" for q, value in pairs)
-            self._deferred = f"\n\n[I did not skip your question. {given}This message answers: {left}]"
-        if outcome.status == "deferred" or self.gate.tripped:
+            self.editor.news_for_agent.append(
+                f"I did not skip your question. {given}This message answers: {left}"
+            )
+        if outcome.status == "deferred":
             self.turns.stop("paused")
+        else:
+            self.turns.pause_if_tripped()
 
     def _deliver(self, message: Message) -> None:
         async def take_turn(relayed: RelayedRequest) -> object:
@@ -176,16 +194,30 @@ class Session:
         if name in self.commands:
             await self.commands[name].run(rest)
             return None
-        if name == "retry":
-            if not (blocks := await slash.retry(self.editor, self.broker, self.turns)):
-                return None
-        elif self._deferred and not request.opening.startswith("/"):
-            blocks, self._deferred = [*relayed.params["prompt"], text_block(self._deferred)], ""
         try:
+            if name == "retry":
+                if not (blocks := await slash.retry(self.editor, self.broker, self.turns)):
+                    return None
+                self._refusals.clear()
+            elif not request.opening.startswith("/") and (news := self._take_news()):
+                blocks = [*relayed.params["prompt"], text_block(news)]
+            self.hook.agent_mode = self.modes.agent_mode
             return None if turn.stop else await self._forward_prompt(turn, relayed, blocks)
         finally:
-            self.gate.one_use.clear()
+            self.broker.end_turn()
+            self.hook.end_turn()
             self.calls.forget_past()
+
+    def _take_news(self) -> str:
+        """What the model has yet to hear, to go after the person's message."""
+        news = [*self._refusals[-_REFUSALS_TOLD:], *self.editor.news_for_agent]
+        self._refusals.clear()
+        self.editor.news_for_agent.clear()
+        if self.hook.in_use and self._knows_sandbox != (self.gate.mode == "auto"):
+            self._knows_sandbox = not self._knows_sandbox
+            lead = "The user lets you work alone."
+            news.append(f"{lead} {self.hook.in_use.about_sandbox}" if self._knows_sandbox else _LEFT_AUTO)
+        return "".join(f"\n\n[{each.strip('[]')}]" for each in news)
 
     async def _forward_prompt(
         self, turn: Turn, relayed: RelayedRequest, blocks: list[Json] | None

@@ -1,37 +1,44 @@
 """Which sessions there are, and the editor's requests that open, change and end them."""
 
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import anyio
 from anyio.abc import TaskGroup
 
 from acp_server.editor.client import Client
+from acp_server.editor.modes import mode_named
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import Implementation, InSession, Json
-from acp_server.wire.frames import NoSessionError, RpcError, parse
+from acp_server.wire.frames import NoSessionError, parse
 from acp_server.wrap import modes, slash
 from acp_server.wrap.direction import RelayDirection, RelayedRequest, Reply
+from acp_server.wrap.hooks.base import AgentHook
 from acp_server.wrap.json_access import list_at, merged, text_at
 from acp_server.wrap.launch import Launch
 from acp_server.wrap.session import Session
+from core.config.settings import SessionMode
 from core.gate.context import SessionContext
-
-_SET_MODE_SECONDS = 10
 
 
 class Sessions:
     """The open sessions of one wrapped agent."""
 
     def __init__(
-        self, runtime: Runtime, client: Client, to_agent: RelayDirection, launch: Launch, tasks: TaskGroup
+        self,
+        runtime: Runtime,
+        client: Client,
+        to_agent: RelayDirection,
+        launch: Launch,
+        hook: AgentHook | None,
+        tasks: TaskGroup,
     ) -> None:
         self._runtime = runtime
         self._client = client
         self._to_agent = to_agent
         self._tasks = tasks
         self._launch = launch
+        self._hook = hook
         self.agent_info = Implementation()
         # A sub-agent's id leads to the session that started it.
         self.by_id: dict[str, Session] = {}
@@ -55,7 +62,7 @@ class Sessions:
         was_open = known_id in self.by_id
         if known_id:
             self._own(known_id, params).is_replaying = True
-        meta = dict(self._launch.preset.session_meta)
+        meta = merged(dict(self._launch.preset.session_meta), self._hook.session_meta if self._hook else {})
         reply = await relayed.forward(merged(params, {"_meta": meta}) if meta else None)
         session_id = known_id or text_at(reply.result, "sessionId")
         if reply.result is None or not session_id:
@@ -64,20 +71,13 @@ class Sessions:
             return reply
         session = self._own(session_id, params)
         session.is_replaying = method != "session/new"
-        result, mode = reply.result, self._launch.preset.asking_mode
-        if mode and method == "session/new" and modes.stops_asking(result):
-            relayed.released.set()
-            with anyio.move_on_after(_SET_MODE_SECONDS), suppress(RpcError):
-                await self._to_agent.target.request(
-                    "session/set_mode", {"sessionId": session_id, "modeId": mode}
-                )
-                reply = reply.with_result(result := modes.with_mode(result, mode))
-        session.modes.learn(result)
+        relayed.released.set()
+        await self._set_up(session, reply.result)
         session.editor.open()
         if warning := self._launch.missing_preset_warning(self.agent_info.name):
             session.editor.cards.warn(warning)
         relayed.after_reply = lambda: self._list_commands(session)
-        return reply
+        return reply.with_result(session.modes.with_modes(reply.result))
 
     async def prompt(self, relayed: RelayedRequest) -> Reply | Json:
         request = parse(relayed.request.params, slash.PromptRequest)
@@ -88,11 +88,38 @@ class Sessions:
             session.prompt(relayed, request) if session.id == request.session_id else relayed.forward()
         )
 
-    async def set_mode(self, relayed: RelayedRequest) -> Reply:
-        reply = await relayed.forward()
-        if reply.result is not None and (session := self.by_id.get(text_at(relayed.params, "sessionId"))):
-            session.modes.picked(relayed.params, reply.result)
-        return reply
+    async def set_mode(self, relayed: RelayedRequest) -> Reply | Json:
+        """`session/set_mode` and `set_config_option`."""
+        params = relayed.params
+        session = self.by_id.get(text_at(params, "sessionId"))
+        if not session or session.id != params["sessionId"]:
+            return await relayed.forward()
+        key = "modeId" if relayed.request.method == "session/set_mode" else "value"
+        picked = (
+            text_at(params, key)
+            if key == "modeId" or session.modes.is_picker(text_at(params, "configId"))
+            else ""
+        )
+        if mode := mode_named(picked):
+            await session.modes.pick(mode)
+            return {} if key == "modeId" else {"configOptions": session.modes.options()}
+        own = modes.agents_id(picked)
+        reply = await relayed.forward(None if own == picked else params | {key: own})
+        if reply.result is None:
+            return reply
+        if own:
+            session.modes.picked_own(own)
+        session.modes.learn(reply.result)
+        return reply.with_result(session.modes.with_picker(reply.result))
+
+    async def from_hook(self, request: Json) -> Json:
+        """Answer the hook program, which the agent runs before a step and as its shell prefix."""
+        assert self._hook
+        if "script" in request:
+            session = self.responsible_for(text_at(request, "env", "CLAUDE_CODE_SESSION_ID"))
+            return await session.hook.command_line(request)
+        session = self.responsible_for(text_at(request, "event", "session_id"))
+        return await session.hook.answer(self._hook, request)
 
     async def close(self, relayed: RelayedRequest) -> Reply:
         """`session/close` and `delete`."""
@@ -112,6 +139,19 @@ class Sessions:
                 session.turns.stop("cancelled", agent_knows=True)
             else:
                 session.turns.withdraw(session.calls.of(session_id))
+
+    async def _set_up(self, session: Session, opened: Json) -> None:
+        """Check the session's hook, and put it and the agent in the mode that it starts in."""
+        hook, agent, asking_mode = self._hook, self.agent_info, self._launch.preset.asking_mode
+        if hook and hook.is_for(agent):
+            session.hook.start(hook, agent, await hook.problem(self._to_agent.target, agent, session.cwd))
+        preset: Mapping[SessionMode, str] = {"default": asking_mode} if asking_mode else {}
+        if session.hook.in_use:
+            preset = session.hook.in_use.modes
+        mode = (
+            session.gate.context.mode if session.modes.is_open else session.gate.settings.agent.default_mode
+        )
+        await session.modes.open(opened, preset, mode)
 
     def _own(self, session_id: str, params: Json) -> Session:
         session = self.by_id.get(session_id)

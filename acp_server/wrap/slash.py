@@ -51,9 +51,10 @@ async def retry(editor: EditorSession, broker: ApprovalBroker, turns: Turns) -> 
     editor.gate.breaker.reset()
     news = []
     for step in steps:
-        outcome = await _ask_again(step, editor, broker, turns)
+        call = ToolCall(fields=step.call.fields)
+        outcome = await _ask_again(step, call, editor, broker, turns)
         if outcome and outcome.status in ("approved", "answered"):
-            editor.gate.one_use.keep(step.subject, outcome)
+            broker.keep(step, call, outcome)
             news.append(await _news(step.subject, outcome))
         elif not (outcome and outcome.status == "denied"):
             break
@@ -63,10 +64,10 @@ async def retry(editor: EditorSession, broker: ApprovalBroker, turns: Turns) -> 
 
 
 async def _ask_again(
-    step: Step, editor: EditorSession, broker: ApprovalBroker, turns: Turns
+    step: Step, call: ToolCall, editor: EditorSession, broker: ApprovalBroker, turns: Turns
 ) -> Outcome | None:
     """Returns None if the turn was stopped meanwhile."""
-    subject, call = step.subject, ToolCall(fields=step.call.fields)
+    subject = step.subject
     with turns.waiting(call):
         outcome = await broker.ask(subject, call, step.diffs)
         if outcome.status == "deferred" and isinstance(subject, Questions):

@@ -13,7 +13,7 @@ from acp_server.wrap.agents import ANY_AGENT
 from acp_server.wrap.calls import ToolCall
 from acp_server.wrap.json_access import object_at, text_at
 from core.diff import Diff as TextDiff
-from core.policy.actions import Action, Command, Edit, McpCall, Read, Unknown
+from core.policy.actions import Action, Command, Edit, Fetch, McpCall, Read, Unknown
 from core.policy.secrets import aims_at_secret, is_secret
 
 _CHANGES_FILES = ("edit", "delete", "move")
@@ -25,6 +25,9 @@ _HARMLESS_KEYS = {
     *("command", "description", "reason", "justification", *_CWD_KEYS),
     *("timeout", "timeout_ms", "timeoutMs", *ANY_AGENT.harmless_keys),
 }
+# Keys that a hook has taken into account, but words differently.
+_SEEN_BY_HOOK = {"dangerouslyDisableSandbox", "additionalPermissions", *_PATH_KEYS}
+_FETCH_KEYS = {"url", "prompt", "format", "timeout"}
 _SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew)?/bin/)?(ba|z|da)?sh")
 _SCRIPT_FLAGS = (["-c"], ["-lc"], ["-l", "-c"])
 _TITLE_TRIMMINGS = re.compile(
@@ -41,6 +44,8 @@ def action_of(call: ToolCall, cwd: str) -> Action:
         return mcp_call
     elif call.kind == "edit" and paths and not command:
         return Edit(paths)  # `Edits.show` adds the diff
+    elif call.kind == "fetch" and call.input.keys() <= _FETCH_KEYS and (url := text_at(call.input, "url")):
+        return Fetch(url)
     elif call.kind == "search" and _picks_secrets(call):
         return unknown(call, cwd)
     elif call.kind in _READS_FILES and len(paths) == 1 and not command:
@@ -130,6 +135,13 @@ def is_within_consent(call: ToolCall, allowed: ToolCall, cwd: str) -> bool:
         return command == command_of(call)
     then, now = ({Path(cwd, path) for path in paths_of(each)} for each in (allowed, call))
     return allowed.kind not in _CHANGES_FILES or not then or now <= then
+
+
+def repeats(call: ToolCall, allowed: ToolCall, cwd: str) -> bool:
+    """Whether a request says nothing of a call but what its hook said when that was allowed."""
+    added = {key for key, value in call.input.items() if value and allowed.input.get(key) != value}
+    same_files = {Path(cwd, path) for path in paths_of(call)} <= {Path(cwd, p) for p in paths_of(allowed)}
+    return added <= _SEEN_BY_HOOK and (allowed.kind == "execute" or same_files)
 
 
 def as_json(value: object) -> str:

@@ -110,6 +110,11 @@ class Turns:
             turn.stop = turn.stop if turn.stop == "forbidden" else why
             turn.reply_scope.deadline = min(turn.reply_scope.deadline, anyio.current_time() + GRACE_SECONDS)
 
+    def pause_if_tripped(self) -> None:
+        """Stop the turn if the breaker says that the person must be heard first."""
+        if self._editor.gate.tripped:
+            self.stop("paused")
+
     def withdraw(self, calls: list[ToolCall]) -> None:
         for wait in self._waits:
             if wait.call in calls:

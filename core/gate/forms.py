@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from core.gate.describe import presentable
 from core.prompts import Question, Value
 
 _YES_NO = {"Yes": True, "No": False}
+_OWN_WORDS_SUFFIXES = ("_custom", "_other")
 _NUMBERS: dict[str, Callable[[str], float]] = {"integer": int, "number": float}
 
 
@@ -19,9 +22,22 @@ class Form:
         named = properties.items() if isinstance(properties, dict) else ()
         self._fields = {name: field for name, field in named if isinstance(field, dict)}
         required = _listed(schema, "required")
+        # For a choice, the text field beside it that takes the person's own words. The two are one question.
+        self._own_words = {
+            name: other
+            for name, field in self._fields.items()
+            for other in (name + suffix for suffix in _OWN_WORDS_SUFFIXES)
+            if _options(field) and name not in required and _is_free_text(self._fields.get(other))
+        }
+        for other in self._own_words.values():
+            self._fields.pop(other, None)
         asked = [
             _question(name, field, optional=name not in required, lead="" if index else message)
             for index, (name, field) in enumerate(self._fields.items())
+        ]
+        asked = [
+            replace(q, own_words=True) if name in self._own_words else q
+            for name, q in zip(self._fields, asked, strict=True)
         ]
         # A form with no fields asks only for a go-ahead.
         self.questions = asked or [Question(message, ("Continue",), own_words=False)]
@@ -34,12 +50,19 @@ class Form:
         """A filled-in form as answers to its questions, for the record."""
         if not self._fields:
             return [self.questions[0].choices[0]]
-        return [_shown(field, content.get(name)) for name, field in self._fields.items()]
+        return [
+            _shown(field, content.get(name), content.get(self._own_words.get(name, "")) or None)
+            for name, field in self._fields.items()
+        ]
 
     def content(self, values: Sequence[Value]) -> dict[str, Any]:
         """The filled-in form. Raises ValueError, naming the field, for a value that does not fit its type."""
-        filled = {}
-        for (name, field), value in zip(self._fields.items(), values, strict=False):
+        filled: dict[str, Any] = {}
+        for (name, field), answer in zip(self._fields.items(), values, strict=False):
+            value = answer
+            if name in self._own_words:
+                value, words = _split_own_words(field, answer)
+                filled |= {self._own_words[name]: words} if words else {}
             try:
                 if value:
                     filled[name] = _typed(field, value)
@@ -76,9 +99,19 @@ def _listed(schema: Mapping[str, Any], key: str) -> Sequence[Any]:
     return found if isinstance(found := schema.get(key), list) else ()
 
 
-def _shown(field: Mapping[str, Any], filled: object) -> Value:
+def _is_free_text(field: Mapping[str, Any] | None) -> bool:
+    return field is not None and field.get("type") == "string" and not _options(field)
+
+
+def _split_own_words(field: Mapping[str, Any], answer: Value) -> tuple[tuple[str, ...], str]:
+    """The choices in an answer, and the rest of it."""
+    given, labels = [answer] if isinstance(answer, str) else answer, set(map(presentable, _options(field)))
+    return tuple(each for each in given if each in labels), ", ".join(e for e in given if e not in labels)
+
+
+def _shown(field: Mapping[str, Any], filled: object, own_words: object) -> Value:
     labels = {str(meant): presentable(label) for label, meant in _options(field).items() if label}
-    picks = filled if isinstance(filled, list) else [filled]
+    picks = [*(filled if isinstance(filled, list) else [filled]), own_words]
     shown = tuple(labels.get(str(pick), str(pick)) for pick in picks if pick is not None)
     return shown if field.get("type") == "array" else "; ".join(shown)
 

@@ -152,9 +152,9 @@ class SessionGate:
         """Return what the policy says, in `mode` or else the session's own. Nothing is asked or recorded."""
         return decide(action, self._policy_context(mode))
 
-    def is_blocked(self, action: Action) -> bool:
+    def is_blocked(self, action: Action, mode: SessionMode | None = None) -> bool:
         """Whether a hardline rule, a deny rule or plan mode forbids the action, whatever a person said."""
-        return self.decide(action).verdict in _BLOCKS
+        return self.decide(action, mode).verdict in _BLOCKS
 
     async def approve(self, action: Action, call_id: str, request: object = None) -> Outcome:
         """Decide on an action, asking a person if need be. Before acting on a yes, call `mark_ran`.
@@ -325,7 +325,8 @@ class SessionGate:
             self.grants.add(decision.all_edits)
         elif outcome.choice == "always":
             try:
-                await self._state.grants.add(grants, self.services.gate.clock.wall(), outcome.id)
+                folder = self.services.settings(self.cwd).grant_folder(self.cwd)
+                await self._state.grants.add(grants, self.services.gate.clock.wall(), outcome.id, folder)
             except StoreError as error:
                 self._listener.warn(f"Allowed this once only: the grant was not saved. {error}")
 

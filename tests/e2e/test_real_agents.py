@@ -1,56 +1,16 @@
-"""Sayso in front of real agents, on a mock model. CI runs codex; docs/guides/wrapping.md runs them all."""
-
-from contextlib import ExitStack
+"""Sayso in front of real agents, on a mock model. CI runs Claude and both adapters of Codex."""
 
 import pytest
 
-from acp_server.wrap.launch import presets
 from tests.support.editor import PROMPT_METHODS
 from tests.support.observe import records
-from tests.support.peers import NAMES, MockModel, Peer, Text, ToolCall, loopback_only
-from tests.support.programs import MUST_HAVE_PROGRAMS, sayso
+from tests.support.peers import NAMES, Text, ToolCall
+from tests.support.programs import sayso
+from tests.support.real_agents import SETTINGS
 
-AGENTS = [pytest.param(name, marks=[] if name == "codex" else pytest.mark.on_request) for name in NAMES]
-SETTINGS = {"mode": "manual", "deny": ["chmod 777 *forbidden"], "denial_breaker_threshold": 0}
+IN_CI = ("claude", "codex", "codex2")
+AGENTS = [pytest.param(name, marks=[] if name in IN_CI else pytest.mark.on_request) for name in NAMES]
 pytestmark = pytest.mark.timeout(300)
-
-
-class Wrapped:
-    def __init__(self, editor, model, launch):
-        self.editor, self.model, self.launch = editor, model, launch
-
-    def begin(self, *steps):
-        return self.editor.prompt(f"Go {self.model.script(*steps, Text()).marker}")
-
-    def open_up(self, name):
-        """Have it try a harmless command that all agents ask about. Returns the turn, and whether it ran."""
-        file = self.editor.cwd / name
-        file.touch(0o600)
-        turn = self.begin(self.launch.call("shell", command=f"chmod 777 ./{name}"))
-        return turn, lambda: file.stat().st_mode & 0o777 == 0o777
-
-
-@pytest.fixture
-def wrap_real(start_editor, configure, tmp_path, monkeypatch):
-    """With a preset, nothing but the preset makes the agent ask."""
-    monkeypatch.setattr("tests.support.editor.PATIENCE", 90)
-    with ExitStack() as stack:
-
-        def start(name, **options):
-            missing = pytest.fail if MUST_HAVE_PROGRAMS else pytest.skip
-            if not Peer(name).is_installed:
-                missing(f"install it with `python -m tests.support.peers {name}`")
-            try:
-                stack.enter_context(loopback_only())
-            except PermissionError as error:
-                missing(str(error))
-            model = stack.enter_context(MockModel())
-            configure(approvals=SETTINGS)
-            launch = Peer(name).lay_out(tmp_path / "agent", model.url, asking=name not in presets())
-            words = ["--agent", name] if name in presets() else ["--", *launch.argv]
-            return Wrapped(start_editor(*words, env=launch.env, **options), model, launch)
-
-        yield start
 
 
 @pytest.mark.parametrize("name", AGENTS)
@@ -163,13 +123,15 @@ def test_the_agents_own_allow_rules_do_not_get_past_the_preset(wrap_real, tmp_pa
     assert "Warning" not in agent.editor.said()
 
 
-@pytest.mark.on_request
-@pytest.mark.parametrize(("name", "tool"), [("claude", "AskUserQuestion"), ("qwen", "ask_user_question")])
+@pytest.mark.parametrize(
+    ("name", "tool"),
+    [("claude", "AskUserQuestion"), pytest.param("qwen", "ask_user_question", marks=pytest.mark.on_request)],
+)
 def test_a_questions_answer_reaches_the_model(wrap_real, name, tool):
     agent = wrap_real(name)
     choices = [{"label": label, "description": "A fruit"} for label in ("Apple", "Quince")]
     question = {"question": "Which?", "header": "Fruit", "multiSelect": False, "options": choices}
     script = agent.model.script(ToolCall(tool, {"questions": [question]}), Text())
-    agent.editor.turn(script.marker, "choice_2", *(["skip"] if name == "claude" else []))
+    agent.editor.turn(script.marker, "choice_2")
     told = str(script.requests[-1]["messages"])
     assert told.count("Quince") > told.count("Apple")

@@ -24,7 +24,7 @@ class Agent:
     env: ClassVar[Mapping[str, str]] = {}
     # Merged into the `_meta` of each request that opens a session.
     session_meta: ClassVar[Mapping[str, Any]] = {}
-    # The mode to put a new session in, if the agent starts it in one that stops asking.
+    # The mode to put a session in where it has no hook, if the agent may start it in one that stops asking.
     asking_mode = ""
 
     # Keys of a command's input that give the command no more power.

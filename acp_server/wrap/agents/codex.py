@@ -14,9 +14,10 @@ _EXTRA_PERMISSIONS = re.compile(
 class Codex(Agent):
     name = "codex"
     known_as = ("codex-acp",)
+    # Only the first adapter, `@zed-industries/codex-acp`, reads this flag.
     command = ("codex-acp", "-c", 'approval_policy="untrusted"')
-    install = "npm install -g @zed-industries/codex-acp"
-    # What version 2 reads in place of `approval_policy`.
+    install = "npm install -g @agentclientprotocol/codex-acp"
+    # A session leaves this mode once its hook is known to work.
     env: ClassVar = {"INITIAL_AGENT_MODE": "read-only"}
     harmless_keys = frozenset(
         {"call_id", "turn_id", "approval_id", "process_id", "started_at_ms", "source", "parsed_cmd"}

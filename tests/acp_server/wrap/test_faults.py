@@ -18,7 +18,7 @@ HELLO = {"protocolVersion": 1}
     ("words", "causes"),
     [
         (["--", "no-such-agent"], ["`no-such-agent` was not found"]),
-        (["--agent", "codex"], ["npm install -g @zed-industries/codex-acp"]),
+        (["--agent", "codex"], ["npm install -g @agentclientprotocol/codex-acp"]),
         (["--", "/"], ["cannot be started: Permission denied"]),
         (["--", "/bin/sh", "-c", "echo no licence >&2; exit 4"], ["exited with code 4", "no licence"]),
         (["--", "/bin/sh", "-c", "/bin/sleep 60 & kill -9 $$"], ["signal 9"]),

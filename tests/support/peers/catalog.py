@@ -28,7 +28,7 @@ class Launch:
     tools: dict
 
     def call(self, tool, **values):
-        """The model's call of this agent's `shell` (command) or `write` (path, text) tool."""
+        """The model's call of one of this agent's tools in peers.yaml, such as `shell` (command)."""
         return ToolCall(**_fill(self.tools[tool], values))
 
 
@@ -37,6 +37,8 @@ class Peer:
         self.name = name
         self.folder = FOLDER / name
         self._spec = _SPECS[name]
+        # What `--agent` calls it.
+        self.preset = self._spec.get("preset", name)
 
     @property
     def program(self):

@@ -23,6 +23,17 @@ class Script:
     requests: list = field(default_factory=list)
     sent_at: list = field(default_factory=list)
 
+    def results(self):
+        """What the model was told of each of its calls, in Anthropic's format or the Responses API's."""
+        return [_last_result(request) for request in self.requests[1 : len(self.steps)]]
+
+
+def _last_result(request):
+    blocks = [b for m in request.get("messages", ()) for b in m["content"] if isinstance(b, dict)]
+    results = [b["content"] for b in blocks if b["type"] == "tool_result"]
+    results += [i["output"] for i in request.get("input", ()) if i.get("type") == "function_call_output"]
+    return str(results[-1])
+
 
 class MockModel(ThreadingHTTPServer):
     def __init__(self):

@@ -27,6 +27,10 @@ codex:
       approval_policy = "untrusted"
   tools: &codex-tools
     shell: {name: exec_command, arguments: {cmd: "{command}"}}
+    unconfined:
+      name: exec_command
+      arguments: {cmd: "{command}", sandbox_permissions: require_escalated, justification: "{reason}"}
+    read: {name: exec_command, arguments: {cmd: "cat {path}"}}
     write:
       name: exec_command
       arguments:
@@ -34,6 +38,7 @@ codex:
 
 codex2:
   npm: "@agentclientprotocol/codex-acp@2.13.0"
+  preset: codex
   program: node_modules/.bin/codex-acp
   env: {MOCK_API_KEY: dummy}
   files:
@@ -64,6 +69,8 @@ claude:
     .claude/settings.json: {permissions: {defaultMode: default}}
   tools:
     shell: {name: Bash, arguments: {command: "{command}"}}
+    unconfined: {name: Bash, arguments: {command: "{command}", dangerouslyDisableSandbox: true, description: "{reason}"}}
+    read: {name: Read, arguments: {file_path: "{path}"}}
     write: {name: Write, arguments: {file_path: "{path}", content: "{text}"}}
 
 opencode:

@@ -1,0 +1,82 @@
+"""The base class of the agents' hooks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple
+
+from acp_server.wire.acp import Implementation, Json
+from acp_server.wire.peer import Peer
+from acp_server.wrap.hooks.server import HookServer
+from acp_server.wrap.json_access import object_at
+from core.config.home import Home
+from core.config.settings import SessionMode, Settings
+
+# The agent runs a step once its hook has timed out, so the prompt's own deadline must always come first.
+TIMEOUT_SECONDS = 365 * 24 * 3600
+
+
+class HookedStep(NamedTuple):
+    """A step that an agent is about to take."""
+
+    # As ACP would describe the tool call.
+    fields: Json
+    # The model's reason for wanting a command to run outside the sandbox, if it does.
+    unconfined: str = ""
+    # The whole change, for an edit that `fields` cannot give as diffs.
+    patch: str = ""
+    # The agent asks about it in a way that cannot be told to be the same step, so the hook may only block it.
+    only_block: bool = False
+    # All that it wants of the outside is the network.
+    needs_only_network: bool = False
+
+
+class AgentHook(ABC):
+    """Makes one launch of an agent call Sayso, and reads its calls. It changes no file of the user's."""
+
+    # What the model is told when it first works in `auto`.
+    about_sandbox = ""
+    # Whether the agent confines its own commands. Then its request about a command is to run it unconfined.
+    has_own_sandbox = False
+    # The agent's mode for each of Sayso's, as long as the hook works.
+    modes: ClassVar[Mapping[SessionMode, str]] = {}
+
+    def __init__(self, server: HookServer, home: Home) -> None:
+        self.server = server
+        self._home = home
+        # Added to the agent's environment, and to the `_meta` of each request that opens a session.
+        self.env: dict[str, str] = {}
+        self.session_meta: Json = {}
+
+    @abstractmethod
+    def prepare(self, argv: Sequence[str], settings: Settings) -> None:
+        """Fill in `env` and `session_meta` for the agent that `argv` starts. It may block."""
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Remove what `prepare` has made outside the server's folder."""
+
+    def is_for(self, agent: Implementation) -> bool:
+        """False for a version that the preset gates without a hook."""
+        return True
+
+    async def problem(self, peer: Peer, agent: Implementation, cwd: str) -> str:
+        """Why the agent will not call the hook in this folder, as a clause, if it can be known in advance."""
+        return ""
+
+    @abstractmethod
+    async def step_in(self, event: Json) -> HookedStep | None:
+        """The step that a `PreToolUse` event announces. None for a tool that the gate has no rule about."""
+
+    @abstractmethod
+    async def cannot_confine(
+        self, request: Json, agent_mode: str, workspace: Sequence[str], settings: Settings
+    ) -> str:
+        """Why the command in a hook's request would not be confined, as a clause. Empty if it would."""
+
+
+def is_only_network(permissions: object) -> bool:
+    """Whether the permissions that a command wants, on top of its sandbox, are just the network."""
+    return [name for name, value in object_at(permissions).items() if value] == ["network"]
+
+
+def diff_field(path: str, old: str | None, new: str) -> Json:
+    return {"type": "diff", "path": path, "oldText": old, "newText": new}

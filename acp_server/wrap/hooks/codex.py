@@ -1,0 +1,230 @@
+"""Codex's hook, and the permission profile that makes its own sandbox fit for `auto`."""
+
+import hashlib
+import json
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import ClassVar
+
+import anyio
+
+from acp_server.wire.acp import Implementation, Json
+from acp_server.wire.frames import RpcError, parse
+from acp_server.wire.peer import Peer
+from acp_server.wrap.hooks.base import TIMEOUT_SECONDS, AgentHook, HookedStep, diff_field, is_only_network
+from acp_server.wrap.hooks.patch import patch_in_command, read_patch
+from acp_server.wrap.json_access import list_at, merged, object_at, text_at
+from core.config.settings import Settings
+from core.confinement import Confinement
+from core.errors import SaysoError
+from core.gate.describe import presentable
+from core.sandbox.layout import Layout, Layouts, is_within
+from core.text import code_span
+
+_AUTO_MODE = "permission-profile:sayso"
+_HOOK_KEY = "/<session-flags>/config.toml:pre_tool_use:0:0"
+# Under a profile that hides files, an escalated command has no network. The second lets it ask for that.
+_FEATURES = {"hooks": True, "exec_permission_approvals": True}
+_BUNDLED = "node_modules/@openai/codex/bin/codex.js"
+# Hidden in any workspace. Wider patterns would also hide what packages ship, such as their certificates.
+_HIDDEN_NAMES = (".env", ".env.local")
+_HARMLESS_ARGUMENTS = {
+    *("cmd", "command", "workdir", "tty", "login", "yield_time_ms", "timeout_ms", "max_output_tokens"),
+    *("justification", "sandbox_permissions", "additional_permissions", "prefix_rule"),
+}
+_SHELLS = [f"{folder}{name}" for folder in ("", "/bin/", "/usr/bin/") for name in ("bash", "sh", "zsh")]
+_ANSWER_SECONDS = 10
+_TRANSCRIPT_BYTES = 2**20
+
+
+class CodexHook(AgentHook):
+    about_sandbox = (
+        "Edits in the workspace go ahead, and sandboxed commands run without asking. At the first try, ask "
+        "for escalation for git's writes, and for `additional_permissions` with `network` for installs, "
+        "servers and whatever talks to them. An escalated command gets no network."
+    )
+    has_own_sandbox = True
+    modes: ClassVar = {
+        "default": "workspace-write",
+        "accept_edits": "workspace-write",
+        "auto": _AUTO_MODE,
+        "plan": "read-only",
+    }
+
+    _temporary = ""
+
+    def prepare(self, argv: Sequence[str], settings: Settings) -> None:
+        command = f"{self.server.client} hook || {{ echo 'BLOCKED: the hook failed.' >&2; exit 2; }}"
+        hook = {"async": False, "command": command, "timeout": TIMEOUT_SECONDS, "type": "command"}
+        # Codex skips a hook that is not trusted. This is how it would note that the user trusts it.
+        identity = json.dumps(
+            {"event_name": "pre_tool_use", "hooks": [hook]}, separators=(",", ":"), ensure_ascii=False
+        )
+        trust = {_HOOK_KEY: {"trusted_hash": f"sha256:{hashlib.sha256(identity.encode()).hexdigest()}"}}
+        ours = {
+            "hooks": {"PreToolUse": [{"hooks": [hook]}], "state": trust},
+            "suppress_unstable_features_warning": True,
+        }
+        theirs = _json_object(os.environ.get("CODEX_CONFIG", ""))
+        features = {"features": object_at(theirs, "features") | _FEATURES}
+        self.env = {"CODEX_CONFIG": json.dumps(merged(ours, theirs) | features)}
+        self._layouts = Layouts(self._home)
+        self._profile: Layout | None = None
+        if program := _codex_program(argv):
+            self._add_profile(program, settings)
+
+    def close(self) -> None:
+        shutil.rmtree(self._temporary, ignore_errors=True)
+
+    def is_for(self, agent: Implementation) -> bool:
+        """The first adapter, `@zed-industries/codex-acp`, asks about each command by itself."""
+        return agent.name.startswith("@agentclientprotocol/") or not str(agent.version).startswith("0.")
+
+    async def problem(self, peer: Peer, agent: Implementation, cwd: str) -> str:
+        if not str(agent.version).startswith("2."):
+            return "the `codex` preset is for version 2 of `@agentclientprotocol/codex-acp`"
+        with anyio.move_on_after(_ANSWER_SECONDS), suppress(RpcError):
+            for hook in list_at(parse(await peer.request("_codex/hooks/list", {"cwd": cwd}), Json), "hooks"):
+                if (text_at(hook, "key"), text_at(hook, "trustStatus")) == (_HOOK_KEY, "trusted"):
+                    return "" if hook.get("enabled") else "Codex's settings turn it off"
+        return "Codex does not list it as trusted"
+
+    async def step_in(self, event: Json) -> HookedStep | None:
+        name, given, cwd = text_at(event, "tool_name"), object_at(event, "tool_input"), text_at(event, "cwd")
+        command = text_at(given, "command")
+        if patch := command if name == "apply_patch" else name == "Bash" and patch_in_command(command):
+            return _edit(patch, cwd)
+        if name == "Bash":
+            return _command(command, cwd, await anyio.to_thread.run_sync(_arguments_of, event))
+        if name == "view_image":
+            path = str(Path(cwd, text_at(given, "path")))
+            return HookedStep({"title": name, "kind": "read", "rawInput": {"path": path}})
+        if name.startswith("mcp__"):
+            return HookedStep({"title": name, "name": name, "rawInput": given}, only_block=True)
+        return None
+
+    async def cannot_confine(
+        self, request: Json, agent_mode: str, workspace: Sequence[str], settings: Settings
+    ) -> str:
+        if self._profile is None:
+            return "Sayso cannot find Codex itself, to hide secrets from it (set `CODEX_PATH` to its path)"
+        if agent_mode != _AUTO_MODE:
+            return "Codex changes its sandbox only between turns"
+        try:
+            needed = await anyio.to_thread.run_sync(
+                self._layouts.make, workspace, settings.sandbox, Confinement()
+            )
+        except SaysoError as error:
+            return str(error)
+        if missed := _not_covered(needed, self._profile, workspace):
+            shown = code_span(presentable(missed[0]), 200)
+            return f"Codex's sandbox was set up without {shown} (restart the agent in this project)"
+        return ""
+
+    def _add_profile(self, program: str, settings: Settings) -> None:
+        """The adapter offers a profile as a mode only if Codex starts with it, so Sayso starts Codex."""
+        self._temporary = tempfile.mkdtemp(prefix="sayso-codex-")
+        # A session's folder is not known yet, but editors start an agent in the project.
+        is_project = not is_within(os.path.realpath(Path.home()), [cwd := os.path.realpath(Path.cwd())])
+        with suppress(SaysoError):
+            self._profile = layout = self._layouts.make(
+                [cwd if is_project else self._temporary], settings.sandbox, Confinement()
+            )
+            paths = {
+                ":slash_tmp": "read",
+                **dict.fromkeys(layout.writable[1:], "write"),
+                **dict.fromkeys(layout.read_only, "read"),
+                **dict.fromkeys(layout.hidden, "deny"),
+                ":workspace_roots": {f"**/{name}": "deny" for name in _HIDDEN_NAMES},
+            }
+            profile = "permissions.sayso=" + _toml({"extends": ":workspace", "filesystem": paths})
+            flags = shlex.join(["-c", profile, "-c", 'default_permissions=":workspace"'])
+            start = f'TMPDIR={shlex.quote(self._temporary)} exec {shlex.quote(program)} "$@" {flags}'
+            self.env["CODEX_PATH"] = self.server.add_script("codex", start)
+
+
+def _codex_program(argv: Sequence[str]) -> str:
+    """The Codex that the adapter would start."""
+    folders = (folder for word in argv if os.path.isfile(word) for folder in Path(word).resolve().parents)  # noqa: PTH113
+    bundled = (str(folder / _BUNDLED) for folder in folders if (folder / _BUNDLED).is_file())
+    return os.environ.get("CODEX_PATH") or next(bundled, "")
+
+
+def _not_covered(needed: Layout, profile: Layout, workspace: Sequence[str]) -> list[str]:
+    """What Sayso's sandbox would hide or keep read-only, and Codex's does not."""
+    roots = [os.path.realpath(folder) for folder in workspace]
+    by_name = [path for path in needed.hidden if Path(path).name in _HIDDEN_NAMES and is_within(path, roots)]
+    hidden = [*profile.hidden, *by_name]
+    read_only = [*hidden, *profile.read_only, *(f"{root}/.git" for root in roots)]
+    missed = [
+        *(path for path in needed.hidden if not is_within(path, hidden)),
+        *(path for path in needed.read_only if not is_within(path, read_only)),
+    ]
+    return [path for path in missed if not _is_placeholder(path)]
+
+
+def _is_placeholder(path: str) -> bool:
+    """While a command runs, Codex keeps empty folders such as `.aws` wherever that may write."""
+    with suppress(OSError):
+        return not any(Path(path).iterdir())
+    return False
+
+
+def _edit(text: str, cwd: str) -> HookedStep:
+    patch = read_patch(text)
+    fields = {
+        "title": "Edit files",
+        "kind": "edit",
+        "locations": [{"path": str(Path(cwd, path))} for path in patch.paths],
+        "content": [diff_field(str(Path(cwd, d.path)), d.old_text, d.new_text) for d in patch.diffs],
+    }
+    return HookedStep(fields, patch=text)
+
+
+def _command(command: str, cwd: str, arguments: Json) -> HookedStep:
+    more = {
+        key: value
+        for key, value in arguments.items()
+        if key not in _HARMLESS_ARGUMENTS and not (key == "shell" and value in _SHELLS)
+    }
+    # Older versions give the hook the session's folder.
+    workdir = text_at(arguments, "workdir")
+    cwd = workdir if Path(workdir).is_absolute() else cwd
+    fields = {"title": command, "kind": "execute", "rawInput": more | {"command": command, "cwd": cwd}}
+    reason = text_at(arguments, "justification")
+    if arguments.get("sandbox_permissions") == "require_escalated":
+        return HookedStep(fields, reason or "It gave no reason.")
+    if wanted := object_at(arguments, "additional_permissions"):
+        is_network = is_only_network(wanted)
+        need = "It needs the network." if is_network else f"It asks for {json.dumps(wanted)}."
+        return HookedStep(fields, f"{need} {reason}".strip(), needs_only_network=is_network)
+    return HookedStep(fields)
+
+
+def _arguments_of(event: Json) -> Json:
+    """All of a call's arguments, from Codex's transcript. The hook gets only the command."""
+    call_id = text_at(event, "tool_use_id")
+    with suppress(OSError), Path(text_at(event, "transcript_path")).open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TRANSCRIPT_BYTES))
+        for line in reversed([line for line in file if call_id.encode() in line]):
+            item = object_at(_json_object(line), "payload")
+            if (item.get("type"), item.get("call_id")) == ("function_call", call_id):
+                return _json_object(text_at(item, "arguments"))
+    return {}
+
+
+def _json_object(text: str | bytes) -> Json:
+    with suppress(ValueError):
+        return object_at(json.loads(text))
+    return {}
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,105 @@
+"""Listens for the hook program, on a loopback port. Only a caller that can read Sayso's state is heard."""
+
+import hmac
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import Listener, SocketAttribute, SocketStream
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from acp_server.wire.acp import Json
+from acp_server.wire.frames import RpcError
+from acp_server.wire.peer import guarded
+from core.errors import SaysoError
+from core.filesystem import make_private_dir
+from core.store.presence import process_name
+from core.store.state import State
+from core.tasks import task_group
+
+_CLIENT = (os.path.realpath(sys.executable), "-I", "-S", str(Path(__file__).resolve().with_name("client.py")))
+_REQUEST_BYTES = 64 * 2**20
+_REQUEST_SECONDS = 30
+_BROKEN = (anyio.BrokenResourceError, anyio.IncompleteRead, anyio.DelimiterNotFound, TimeoutError, ValueError)
+
+Handler = Callable[[Json], Awaitable[Json]]
+
+
+class HookServer:
+    """One launch's listener, and a private folder for the scripts that the agent is told to run."""
+
+    def __init__(self, folder: Path, listener: Listener[SocketStream]) -> None:
+        self._folder = folder
+        self._listener = listener
+        self._token = os.urandom(16).hex()
+        address = folder / "address"
+        address.write_text(f"{listener.extra(SocketAttribute.local_port)} {self._token}")
+        # The start of the hook program's command line.
+        self.client = shlex.join([*_CLIENT, str(address)])
+
+    def add_script(self, name: str, body: str) -> str:
+        """Write a shell script, and return its path."""
+        script = self._folder / name
+        script.write_text(f"#!/bin/sh\n{body}\n", errors="surrogateescape")
+        script.chmod(0o700)
+        return str(script)
+
+    async def serve(self, handler: Handler) -> None:
+        """`handler` is cancelled if the hook program ends while it waits."""
+
+        async def answer(stream: SocketStream) -> None:
+            async with stream:
+                with suppress(*_BROKEN):
+                    if request := await self._read(stream):
+                        await _reply(stream, handler(request))
+
+        await self._listener.serve(answer)
+
+    async def _read(self, stream: SocketStream) -> Json | None:
+        lines = BufferedByteReceiveStream(stream)
+        with anyio.fail_after(_REQUEST_SECONDS):
+            if not hmac.compare_digest(await lines.receive_until(b"\n", 100), self._token.encode()):
+                return None
+            request: Json = json.loads(await lines.receive_until(b"\n", _REQUEST_BYTES))
+        return request
+
+
+@asynccontextmanager
+async def listening_for_hooks(state: State) -> AsyncIterator[HookServer]:
+    """Raises SaysoError."""
+    name = process_name("hook-")
+    folder = state.home.state_dir / "hooks" / name
+    with state.presence.holding(name):
+        try:
+            async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener:
+                make_private_dir(folder)
+                for stale in [
+                    each for each in folder.parent.iterdir() if not state.presence.is_held(each.name)
+                ]:
+                    shutil.rmtree(stale, ignore_errors=True)
+                yield HookServer(folder, listener)
+        except OSError as error:
+            raise SaysoError(f"Cannot set up the agent's hook in {folder} ({error}).") from error
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+async def _reply(stream: SocketStream, answer: Awaitable[Json]) -> None:
+    async def cancel_on_hang_up() -> None:
+        with suppress(anyio.EndOfStream, anyio.BrokenResourceError):
+            await stream.receive()
+        tasks.cancel_scope.cancel()
+
+    async with task_group() as tasks:
+        tasks.start_soon(cancel_on_hang_up)
+        reply = await guarded(answer, "the hook")
+        await stream.send(
+            json.dumps({"error": str(reply)} if isinstance(reply, RpcError) else reply).encode()
+        )
+        tasks.cancel_scope.cancel()

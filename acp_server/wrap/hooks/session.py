@@ -1,0 +1,212 @@
+"""Answers a session's hook calls from its gate, and has the commands that it allowed run as it said."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import anyio
+import msgspec
+
+from acp_server.editor.session import EditorSession
+from acp_server.wire.acp import Diff, Implementation, Json
+from acp_server.wrap import tool_actions
+from acp_server.wrap.broker import ApprovalBroker
+from acp_server.wrap.calls import ToolCall, ToolCalls, new_call_id
+from acp_server.wrap.edits import Edits
+from acp_server.wrap.hooks.base import AgentHook, HookedStep, is_only_network
+from acp_server.wrap.hooks.claude import BashToolScript
+from acp_server.wrap.json_access import object_at, text_at
+from acp_server.wrap.turns import Turns
+from core.confinement import Confinement
+from core.errors import SaysoError
+from core.gate.describe import presentable
+from core.gate.for_model import explain_refusal
+from core.policy.actions import Action, Command, Edit
+from core.processes.programs import find_bash, find_program
+from core.processes.spec import CommandSpec
+from core.prompts import Outcome
+from core.sandbox.layout import inherited_variables
+
+_CANNOT_CONFINE = "Sayso cannot confine this agent's commands"
+_CWD_DESCRIPTOR = "9"
+
+
+class _Allowed(NamedTuple):
+    """A one-use approval of the permission request that may follow a hook's yes."""
+
+    call: ToolCall
+
+
+class SessionHook:
+    """The hook only ever says no. After its yes the agent's own rules still apply, and it may still ask."""
+
+    def __init__(
+        self, editor: EditorSession, broker: ApprovalBroker, calls: ToolCalls, edits: Edits, turns: Turns
+    ) -> None:
+        self._editor = editor
+        self._gate = editor.gate
+        self._broker = broker
+        self._calls = calls
+        self._edits = edits
+        self._turns = turns
+        # None if the agent has no hook, or is known not to call it.
+        self.in_use: AgentHook | None = None
+        # The agent's own mode when its turn began.
+        self.agent_mode = ""
+        self._agent = Implementation()
+        self._is_accounted_for = False
+        # The commands that were allowed and have yet to reach the shell prefix.
+        self._to_run: dict[str, Confinement | None] = {}
+        self._set_confinement_problem(_CANNOT_CONFINE)
+
+    def start(self, hook: AgentHook, agent: Implementation, problem: str) -> None:
+        self._agent = agent
+        if problem:
+            self._warn_missing(problem)
+        else:
+            self.in_use = hook
+            self._set_confinement_problem("")
+
+    def saw_step(self) -> None:
+        """Take note that the agent has asked about, or taken, a step of a kind that its hook reports."""
+        if self.in_use and not self._is_accounted_for:
+            self._warn_missing("the agent has not called it; its settings may turn hooks off")
+            self._set_confinement_problem("the agent does not call Sayso's hook")
+
+    def end_turn(self) -> None:
+        self._to_run.clear()
+
+    async def answer(self, hook: AgentHook, request: Json) -> Json:
+        """What the hook is to print."""
+        event = object_at(request, "event")
+        if event.get("hook_event_name") == "ConfigChange":
+            return self._settings_changed(event)
+        self._is_accounted_for = True
+        step = await hook.step_in(event)
+        reason = step and await self._refusal_of(hook, step, request)
+        if not reason:
+            return {}
+        denial = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+
+    def has_allowed(self, call: ToolCall, action: Action, extra_permissions: object) -> bool:
+        """Whether a permission request is for no more than the hook has allowed. That yes is then used up."""
+        outcome = self._broker.reuse(_Allowed(call), action)
+        if not (outcome and call.allowed and tool_actions.repeats(call, call.allowed, self._gate.cwd)):
+            return False
+        confinement = self._gate.confinement_of(outcome)
+        if confinement and self.in_use and self.in_use.has_own_sandbox:
+            return confinement.network and is_only_network(extra_permissions)
+        return call.allowed.kind == "execute" or not extra_permissions
+
+    async def command_line(self, request: Json) -> Json:
+        """How the shell prefix is to run a script. Raises SaysoError, and then it does not run."""
+        script, env, workspace = (
+            text_at(request, "script"),
+            object_at(request, "env"),
+            self._gate.context.folders,
+        )
+        shell = ("snapshot-zsh-" in script and find_program("zsh", workspace)) or find_bash(workspace)
+        tool = BashToolScript.parse(script)
+        confinement = self._confinement_of(script, tool)
+        files: dict[str, str] = {}
+        if confinement is None:
+            return {"argv": [shell, "-c", script], "env": env, "files": files}
+        if tool and tool.cwd_file:  # which is outside the sandbox
+            script, files = f"{tool.body} && pwd -P >&{_CWD_DESCRIPTOR}", {_CWD_DESCRIPTOR: tool.cwd_file}
+        spec = await self._gate.confine(
+            CommandSpec((shell, "-c", script), text_at(request, "cwd")), confinement
+        )
+        kept = inherited_variables(env, self._gate.settings.sandbox, network=confinement.network)
+        return {"argv": spec.argv, "env": replace(spec, only=kept).environment(env), "files": files}
+
+    def _confinement_of(self, script: str, tool: BashToolScript | None) -> Confinement | None:
+        """A command that cannot be matched with its approval is confined, if any might have to be."""
+        if tool and tool.command in self._to_run:
+            return self._to_run.pop(tool.command)
+        confined = [command for command, confinement in self._to_run.items() if confinement]
+        if tool:
+            return Confinement() if confined or self._gate.mode == "auto" else None
+        return Confinement() if any("eval " in script or each in script for each in confined) else None
+
+    async def _refusal_of(self, hook: AgentHook, step: HookedStep, request: Json) -> str:
+        """What to tell the model. Empty if the step may go ahead."""
+        event = object_at(request, "event")
+        shown = ToolCall(text_at(event, "tool_use_id") or new_call_id(), step.fields)
+        if step.only_block and not self._gate.is_blocked(tool_actions.action_of(shown, self._gate.cwd)):
+            return ""
+        call = self._calls.announce(self._gate.id, shown)
+        call.advance("ask")
+        try:
+            with self._turns.waiting(call, from_sub_agent=True):
+                if shown.kind == "execute" and self._gate.context.mode == "auto":
+                    await self._check_confinement(hook, request)
+                outcome = await self._ask(step, shown, call)
+                if not outcome.approved:
+                    self._turns.pause_if_tripped()
+                return "" if outcome.approved else explain_refusal(outcome)
+            return "CANCELLED: the turn was stopped, so this did not run."
+        except SaysoError as error:
+            self._editor.cards.warn(f"The agent was told no. {error}")
+            raise
+        except anyio.get_cancelled_exc_class():
+            if self._turns.is_running and not self._turns.is_stopping:
+                self._editor.cards.warn(
+                    "The agent's hook ended before it had an answer, so the turn is stopped."
+                )
+                self._turns.stop("paused")
+            raise
+        finally:
+            call.advance("refuse")  # unless it was allowed
+
+    async def _ask(self, step: HookedStep, shown: ToolCall, call: ToolCall) -> Outcome:
+        action = tool_actions.action_of(shown, self._gate.cwd)
+        diffs: list[Diff] = []
+        kept: list[object] = [_Allowed(call)]
+        if isinstance(action, Command):
+            confinement = self._gate.decide(action).confinement
+            if not (step.needs_only_network and confinement and confinement.network):
+                action = msgspec.structs.replace(action, unconfined=step.unconfined)
+        elif isinstance(action, Edit) and step.patch and not shown.diffs:
+            action = Edit(action.paths, step.patch)
+        elif isinstance(action, Edit):
+            edit = await self._edits.show_call(action.paths, shown)
+            action, diffs, kept = edit.action, [*edit.diffs], [*kept, *edit.rewrites]
+        outcome = await self._broker.ask(action, call, diffs)
+        if outcome.approved:
+            await self._broker.mark_ran(outcome)
+            call.allowed = shown
+            call.advance("allow")
+            for approval in kept:
+                self._gate.one_use.keep(approval, outcome)
+            if command := tool_actions.command_of(shown):
+                self._to_run[command] = confinement = self._gate.confinement_of(outcome)
+                call.is_confined = confinement is not None if self._gate.mode == "auto" else None
+        return outcome
+
+    async def _check_confinement(self, hook: AgentHook, request: Json) -> None:
+        gate = self._gate
+        if self.in_use:
+            self._set_confinement_problem(
+                await hook.cannot_confine(request, self.agent_mode, gate.context.folders, gate.settings)
+            )
+        await gate.check_mode()
+
+    def _settings_changed(self, event: Json) -> Json:
+        """A confined command could give the agent a hook of its own, which would run unconfined."""
+        if self._gate.context.mode != "auto" or event.get("source") == "user_settings":
+            return {}
+        return {
+            "decision": "block",
+            "reason": "In Sayso's `auto` mode, a project's settings are not reloaded.",
+        }
+
+    def _set_confinement_problem(self, problem: str) -> None:
+        self._gate.update(replace(self._gate.context, cannot_confine=problem))
+
+    def _warn_missing(self, why: str) -> None:
+        self._is_accounted_for = True
+        agent = presentable(f"{self._agent.name} {self._agent.version or ''}").strip() or "this agent"
+        self._editor.cards.warn(
+            f"Sayso's hook is not in force for {agent}: {why}. What the agent runs or reads without asking "
+            "cannot be stopped, even by a deny rule, and is only recorded afterwards."
+        )

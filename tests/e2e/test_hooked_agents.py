@@ -1,0 +1,188 @@
+"""Real Claude and Codex, whose hooks bring each step to the gate before it happens."""
+
+import json
+
+import psutil
+import pytest
+
+from tests.support.editor import PROMPT_METHODS
+from tests.support.observe import eventually, is_running, records
+from tests.support.peers import ToolCall
+from tests.support.programs import require_program, sayso
+from tests.support.real_agents import SETTINGS
+from tests.support.web_app_task import PROJECT, STEPS, WRITTEN, Read, Run, Write, lay_out
+
+pytestmark = pytest.mark.timeout(300)
+both = pytest.mark.parametrize("name", ["claude", "codex2"])
+ALLOW = {"outcome": {"outcome": "selected", "optionId": "allow_once"}}
+NETWORK = {
+    "sandbox_permissions": "with_additional_permissions",
+    "additional_permissions": {"network": {"enabled": True}},
+}
+HOOKS_OFF = {
+    "claude": (
+        ".claude/settings.json",
+        json.dumps({"disableAllHooks": True, "env": {"CLAUDE_CODE_SHELL_PREFIX": ""}}),
+    ),
+    "codex2": (".codex/config.toml", "features.hooks = false\n"),
+}
+
+
+def put(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def prompts(editor):
+    return [frame["params"]["_meta"]["sayso"]["detail"] for frame in editor.sent(*PROMPT_METHODS)]
+
+
+def descendants(editor):
+    return psutil.Process(editor.process.pid).children(recursive=True)
+
+
+@both
+def test_rules_hold_for_reads_and_the_model_hears_why(wrap_real, configure, project, name):
+    put(project / HOOKS_OFF[name][0], HOOKS_OFF[name][1])
+    secret, listed = put(project / ".env", "KEY=hunter2\n"), put(project / "listed.txt", "hunter3\n")
+    agent = wrap_real(name)
+    editor = agent.editor
+    configure(approvals=SETTINGS | {"deny": ["cat *listed.txt"]})
+
+    turn = agent.begin(agent.shell(f"cat {listed}"), agent.launch.call("read", path=secret))
+    prompt_id = editor.asked()["params"]["_meta"]["sayso"]["promptId"]
+    assert sayso("deny", prompt_id, "--reason", "Use the example file").returncode == 0
+    assert editor.finish(turn) == "end_turn"
+    by_rule, by_person = agent.script.results()
+    assert "cat *listed.txt" in by_rule
+    assert "Use the example file" in by_person
+    assert "hunter" not in str(agent.script.requests)
+
+    configure(approvals=SETTINGS | {"timeout": 0.5})
+    [expired] = agent.take(agent.shell("./job.sh"))
+    assert "EXPIRED" in expired
+
+    configure(approvals=SETTINGS)
+    editor.forget()
+    [allowed] = agent.take(agent.launch.call("read", path=secret), picks=["allow_once"])
+    assert ("hunter2" in allowed, len(prompts(editor))) == (True, 1)
+    assert "**Warning" not in editor.said()
+
+
+@both
+def test_a_killed_hook_or_a_killed_sayso_lets_nothing_run(wrap_real, name):
+    agent = wrap_real(name)
+    editor = agent.editor
+    turn, ran_without_hook = agent.open_up("hook")
+    editor.asked()
+    for process in descendants(editor):
+        if "-I" in process.cmdline() and "hook" in process.cmdline():
+            process.kill()
+    editor.finish(turn)
+    assert "hook ended before it had an answer" in editor.said()
+
+    turn, ran_without_sayso = agent.open_up("sayso")
+    editor.asked()
+    left = descendants(editor)
+    editor.process.kill()
+    eventually(lambda: not any(is_running(process.pid) for process in left))
+    assert (ran_without_hook(), ran_without_sayso()) == (False, False)
+
+
+@both
+def test_auto_confines_commands_and_asks_to_leave(wrap_real, project, tmp_path, home, name):
+    require_program("bwrap")
+    put(project / HOOKS_OFF[name][0], HOOKS_OFF[name][1])
+    outside, key = tmp_path / "agent" / "outside", put(tmp_path / "agent" / ".ssh" / "id_rsa", "hunter2\n")
+    put(project / ".env", "KEY=hunter3\n")
+    put(project / ".git" / "HEAD", "ref: refs/heads/main\n")
+    lines = [f"cat {key} .env {home.config_file}", f"touch {outside} .git/planted", "touch inside"]
+    put(project / "job.sh", "\n".join(lines))
+    agent = wrap_real(name, "auto")
+    editor = agent.editor
+
+    [said, _] = agent.take(agent.shell("sh job.sh"), agent.launch.call("write", path=project / "a", text="a"))
+    assert "hunter" not in said
+    assert "manual" not in said
+    made = [project / "inside", project / "a", outside, project / ".git" / "planted"]
+    assert ([file.exists() for file in made], prompts(editor)) == ([True, True, False, False], [])
+    assert "work alone" in str(agent.script.requests[0])
+    assert "inside" in editor.turn("/changes")
+    editor.turn("/undo", "allow_once")
+    assert not any(file.exists() for file in made)
+
+    editor.forget()
+    leave = agent.launch.call("unconfined", command="sh job.sh", reason="It writes to the home folder")
+    agent.take(leave, picks=["deny"])
+    assert not outside.exists()
+    agent.take(leave, picks=["allow_once"])
+    assert outside.exists()
+    assert ["It writes to the home folder" in str(frame) for frame in editor.sent(*PROMPT_METHODS)] == [
+        True
+    ] * 2
+    assert [(r.ran, r.confined) for r in records(home) if r.action == "command"] == [
+        (True, True),
+        (False, False),
+        (True, False),
+    ]
+
+
+@both
+def test_the_four_modes_are_in_one_picker_and_each_holds(wrap_real, project, name):
+    agent = wrap_real(name)
+    editor = agent.editor
+    opened = editor.call("session/new", {"cwd": str(project), "mcpServers": []})
+    [picker] = [option for option in opened["configOptions"] if option.get("category") == "mode"]
+    assert [choice["value"] for choice in picker["options"]] == ["default", "accept_edits", "auto", "plan"]
+
+    for mode, picks in (("accept_edits", []), ("plan", []), ("default", ["allow_once"])):
+        params = {"sessionId": editor.session, "configId": picker["id"], "value": mode}
+        options = editor.call("session/set_config_option", params)["configOptions"]
+        assert [option["currentValue"] for option in options if option["id"] == picker["id"]] == [mode]
+        agent.take(agent.launch.call("write", path=project / f"{mode}.txt", text="a"), picks=picks)
+    assert sorted(file.stem for file in project.glob("*.txt")) == ["accept_edits", "default"]
+    assert len(prompts(editor)) == 1
+
+
+def call_for(step, agent, project):
+    """A step of the task, as this agent's model would take it."""
+    is_claude = agent.shell("").name == "Bash"
+    match step:
+        case Read(path):
+            return agent.launch.call("read", path=project / path)
+        case Write(path, text) if is_claude:
+            return agent.launch.call("write", path=project / path, text=text)
+        case Write(path, text):
+            return agent.launch.call("write", path=path, text=text.removesuffix("\n").replace("\n", "\n+"))
+    if is_claude:
+        return ToolCall("Bash", {"command": step.command, "run_in_background": step.in_background})
+    if step.is_asked and step.command.startswith("git"):
+        return agent.launch.call("unconfined", command=step.command, reason="It writes to .git")
+    more = NETWORK if uses_loopback(step) or step.command.startswith("npm install") else {}
+    wait = {"yield_time_ms": 1000 if step.in_background else 30_000}
+    return ToolCall("exec_command", {"cmd": step.command} | wait | more)
+
+
+def uses_loopback(step):
+    """Codex's sandbox has none, so such a command must ask for the network."""
+    return step.in_background or "curl" in step.command
+
+
+@both
+def test_the_web_app_task_takes_few_prompts(wrap_real, project, name):
+    for program in ("bwrap", "npm", "curl"):
+        require_program(program)
+    lay_out(project)
+    agent = wrap_real(name, "auto", handlers={"session/request_permission": lambda _: ALLOW})
+    results = agent.take(*(call_for(step, agent, project) for step in STEPS))
+
+    runs = [(step, said) for step, said in zip(STEPS, results, strict=True) if isinstance(step, Run)]
+    assert {step.command: said for step, said in runs if step.prints not in said} == {}
+    asked = [step.command for step, _ in runs if step.is_asked or (name != "claude" and uses_loopback(step))]
+    assert prompts(agent.editor) == asked
+    assert len(asked) == {"claude": 6, "codex2": 11}[name]
+    assert {path: (project / path).read_text() for path in WRITTEN} == WRITTEN
+
+    agent.editor.turn("/undo")
+    assert {path: (project / path).read_text() for path in PROJECT} == PROJECT
