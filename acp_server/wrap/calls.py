@@ -60,6 +60,8 @@ class ToolCall:
     is_given_up: bool = False
     # In `auto`, whether its command was allowed to run in the sandbox or outside it.
     is_confined: bool | None = None
+    # A yes to the agent's own request about it would not take it out of the agent's sandbox.
+    stays_in_sandbox: bool = False
     # Set, and replaced, at each `merge`.
     changed: anyio.Event = field(default_factory=anyio.Event)
 

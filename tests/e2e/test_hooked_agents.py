@@ -128,6 +128,15 @@ def test_auto_confines_commands_and_asks_to_leave(wrap_real, project, tmp_path, 
     ]
 
 
+def test_a_command_that_codex_asks_about_too_is_asked_once_and_stays_confined(wrap_real, project, tmp_path):
+    put(project / ".codex" / "config.toml", 'approval_policy = "untrusted"\n')
+    outside, stale = tmp_path / "agent" / "outside", put(project / "stale" / "file", "")
+    put(project / "job.sh", f"touch {outside}")
+    agent = wrap_real("codex2", "auto")
+    agent.take(agent.shell("rm -rf stale && sh job.sh"), picks=["allow_once"])
+    assert (stale.exists(), outside.exists(), len(prompts(agent.editor))) == (False, False, 1)
+
+
 @both
 def test_the_four_modes_are_in_one_picker_and_each_holds(wrap_real, project, name):
     agent = wrap_real(name)

@@ -28,6 +28,8 @@ class HookedStep(NamedTuple):
     only_block: bool = False
     # All that it wants of the outside is the network.
     needs_only_network: bool = False
+    # It is known to stay in the agent's own sandbox, even if the agent asks about it and gets a yes.
+    stays_in_sandbox: bool = False
 
 
 class AgentHook(ABC):
@@ -35,7 +37,7 @@ class AgentHook(ABC):
 
     # What the model is told when it first works in `auto`.
     about_sandbox = ""
-    # Whether the agent confines its own commands. Then its request about a command is to run it unconfined.
+    # Whether the agent confines its own commands. Then its request about one may be to run it unconfined.
     has_own_sandbox = False
     # The agent's mode for each of Sayso's, as long as the hook works.
     modes: ClassVar[Mapping[SessionMode, str]] = {}

@@ -27,6 +27,7 @@ from core.sandbox.layout import Layout, Layouts, is_within
 from core.text import code_span
 
 _AUTO_MODE = "permission-profile:sayso"
+_APPROVAL_POLICY = "on-request"
 _HOOK_KEY = "/<session-flags>/config.toml:pre_tool_use:0:0"
 # Under a profile that hides files, an escalated command has no network. The second lets it ask for that.
 _FEATURES = {"hooks": True, "exec_permission_approvals": True}
@@ -100,7 +101,7 @@ class CodexHook(AgentHook):
         if patch := command if name == "apply_patch" else name == "Bash" and patch_in_command(command):
             return _edit(patch, cwd)
         if name == "Bash":
-            return _command(command, cwd, await anyio.to_thread.run_sync(_arguments_of, event))
+            return _command(command, cwd, *await anyio.to_thread.run_sync(_read_transcript, event))
         if name == "view_image":
             path = str(Path(cwd, text_at(given, "path")))
             return HookedStep({"title": name, "kind": "read", "rawInput": {"path": path}})
@@ -143,7 +144,8 @@ class CodexHook(AgentHook):
                 ":workspace_roots": {f"**/{name}": "deny" for name in _HIDDEN_NAMES},
             }
             profile = "permissions.sayso=" + _toml({"extends": ":workspace", "filesystem": paths})
-            flags = shlex.join(["-c", profile, "-c", 'default_permissions=":workspace"'])
+            defaults = ('default_permissions=":workspace"', f'approval_policy="{_APPROVAL_POLICY}"')
+            flags = " ".join(f"-c {shlex.quote(setting)}" for setting in (profile, *defaults))
             start = f'TMPDIR={shlex.quote(self._temporary)} exec {shlex.quote(program)} "$@" {flags}'
             self.env["CODEX_PATH"] = self.server.add_script("codex", start)
 
@@ -186,7 +188,7 @@ def _edit(text: str, cwd: str) -> HookedStep:
     return HookedStep(fields, patch=text)
 
 
-def _command(command: str, cwd: str, arguments: Json) -> HookedStep:
+def _command(command: str, cwd: str, arguments: Json, approval_policy: str) -> HookedStep:
     more = {
         key: value
         for key, value in arguments.items()
@@ -203,19 +205,29 @@ def _command(command: str, cwd: str, arguments: Json) -> HookedStep:
         is_network = is_only_network(wanted)
         need = "It needs the network." if is_network else f"It asks for {json.dumps(wanted)}."
         return HookedStep(fields, f"{need} {reason}".strip(), needs_only_network=is_network)
-    return HookedStep(fields)
+    # Under other policies, Codex runs an approved command again outside the sandbox if that stopped it.
+    return HookedStep(fields, stays_in_sandbox=bool(arguments) and approval_policy == _APPROVAL_POLICY)
 
 
-def _arguments_of(event: Json) -> Json:
-    """All of a call's arguments, from Codex's transcript. The hook gets only the command."""
-    call_id = text_at(event, "tool_use_id")
+def _read_transcript(event: Json) -> tuple[Json, str]:
+    """All of a call's arguments, and its turn's approval policy. The hook itself gets only the command."""
+    lines: list[bytes] = []
     with suppress(OSError), Path(text_at(event, "transcript_path")).open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TRANSCRIPT_BYTES))
-        for line in reversed([line for line in file if call_id.encode() in line]):
-            item = object_at(_json_object(line), "payload")
-            if (item.get("type"), item.get("call_id")) == ("function_call", call_id):
-                return _json_object(text_at(item, "arguments"))
-    return {}
+        lines = file.readlines()
+
+    def latest(field: str, id_field: str, value: str) -> str:
+        items = (
+            object_at(_json_object(line), "payload") for line in reversed(lines) if value.encode() in line
+        )
+        return next(
+            (text_at(item, field) for item in items if item.get(id_field) == value and field in item), ""
+        )
+
+    return (
+        _json_object(latest("arguments", "call_id", text_at(event, "tool_use_id"))),
+        latest("approval_policy", "turn_id", text_at(event, "turn_id")),
+    )
 
 
 def _json_object(text: str | bytes) -> Json:

@@ -95,7 +95,9 @@ class SessionHook:
             return False
         confinement = self._gate.confinement_of(outcome)
         if confinement and self.in_use and self.in_use.has_own_sandbox:
-            return confinement.network and is_only_network(extra_permissions)
+            if extra_permissions:
+                return confinement.network and is_only_network(extra_permissions)
+            return call.stays_in_sandbox
         return call.allowed.kind == "execute" or not extra_permissions
 
     async def command_line(self, request: Json) -> Json:
@@ -174,7 +176,7 @@ class SessionHook:
         outcome = await self._broker.ask(action, call, diffs)
         if outcome.approved:
             await self._broker.mark_ran(outcome)
-            call.allowed = shown
+            call.allowed, call.stays_in_sandbox = shown, step.stays_in_sandbox
             call.advance("allow")
             for approval in kept:
                 self._gate.one_use.keep(approval, outcome)
