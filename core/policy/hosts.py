@@ -29,7 +29,8 @@ _HOST_FIRST = {
     **dict.fromkeys(("telnet", "ftp", "dig", "nslookup", "host", "whois", "traceroute", "aria2c"), ""),
     **dict.fromkeys(("http", "https", "xh"), "-ao="),
 }
-_ADDRESS = r"(?ai)(?:https?://)?([a-z0-9_][\w.-]*|\[[0-9a-f:]+\])(?::[0-9]*)?(?:[/?#][^\\]*)?"
+# A port needs a digit, or the scheme in `file:///a` would pass for a host.
+_ADDRESS = r"(?ai)(?:https?://)?([a-z0-9_][\w.-]*|\[[0-9a-f:]+\])(?::[0-9]+)?(?:[/?#][^\\]*)?"
 
 
 def host_of(address: str) -> str | None:

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from core.policy.hosts import certain_hosts
 from core.policy.patterns import ArgumentSummary
 from core.policy.rules import verbs
@@ -13,7 +15,7 @@ from core.policy.rules.programs import (
 )
 from core.policy.shell.calls import Call
 from core.policy.shell.guesses import takes_only_data
-from core.policy.shell.options import parse_options
+from core.policy.shell.options import Options, parse_options
 
 REQUESTERS = ("curl", "wget")
 _MAX_WORDS = 4
@@ -55,6 +57,9 @@ def scope_of(call: Call) -> list[str] | None:
     if program in REQUESTERS:
         hosts = certain_hosts(call)
         return [name, *hosts] if hosts else None
+    leading = parse_options(call.args[1:], verbs.PACKAGE_FLAGS.get(program, ""), leading=True)
+    if leading.flags and leading.operands and not leading.unlisted:
+        return _in_package(call, leading)
     if program in verbs.TASK_RUNNERS:
         options = parse_options(call.args[1:], verbs.TASK_RUNNERS[program])
         return None if options.unlisted else [name, *(arg.text for arg in options.operands)]
@@ -66,6 +71,16 @@ def scope_of(call: Call) -> list[str] | None:
     if len(scope) == 1 or (is_module and not re.fullmatch(_WORD, rest[0])):
         return [name]
     return None if ":::" in rest else _up_to_verb([name, rest[0]], rest[1:])
+
+
+def _in_package(call: Call, leading: Options) -> list[str] | None:
+    """The scope of a call such as `pnpm --filter api test`, which names the package as well as the task."""
+    name, first = call.args[0], leading.operands[0].text
+    if first.startswith("-") or first in verbs.RUNNING - {"run", "run-script"}:
+        return None
+    package = [word for flag, value in leading.flags for word in ([flag, value.text] if value else [flag])]
+    task = scope_of(replace(call, args=[name, *leading.operands]))
+    return task and [name.text, *package, *task[1:]]
 
 
 def _up_to_verb(scope: list[str], rest: list[str]) -> list[str] | None:

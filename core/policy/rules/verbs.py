@@ -26,6 +26,18 @@ TASK_RUNNERS = {
     "gradlew": "-qi --quiet --info --stacktrace --no-daemon --offline --console= --tests=",
     "mvn": "-qBo -D=",
     "mvnw": "-qBo -D=",
+    "turbo": "-F= --filter= --force --continue --parallel --concurrency=",
+    **dict.fromkeys(("gulp", "grunt", "mage", "ant", "sbt", "invoke", "inv"), ""),
+    **dict.fromkeys(("npm-run-all", "run-s", "run-p"), "-spl --serial --parallel --print-label"),
+}
+# Flags that come before a task, and pick the package or the folder that it belongs to.
+PACKAGE_FLAGS = {
+    "npm": "-w= --workspace= --prefix=",
+    "pnpm": "-r -FC= --recursive --filter= --dir=",
+    "yarn": "--cwd=",
+    "bun": "--cwd= --filter=",
+    "make": "-C= --directory=",
+    "go": "-C=",
 }
 # Their first word says all that they do, unless `SUBCOMMAND_GROUPS` has it.
 WITH_ONE_VERB = names("git npm pnpm bun cargo go pip uv deno composer docker podman kubectl gh glab aws ruff")

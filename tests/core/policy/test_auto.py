@@ -171,3 +171,5 @@ def test_a_fetch_is_granted_by_host():
     assert judge(Fetch("https://DOCS.example/b?c"), grants=grants).verdict == "allow"
     for url in ("https://docs.example.org", "https://docs.example@b.example", "https://docs.example\\@b"):
         assert judge(Fetch(url), grants=grants).verdict == "ask-approval"
+    for url in ("https://me@docs.example", "file:///etc/hosts"):
+        assert judge(Fetch(url)).grants == ()
