@@ -40,6 +40,12 @@ export function follow(handlers) {
   }
 
   function connect() {
+    claim = `${Date.now()} ${tab}`;
+    tabs.postMessage({ claim });
+    openStream();
+  }
+
+  function openStream() {
     source?.close();
     const opened = (source = new EventSource(address("/events", { tab })));
     for (const name of EVENTS) opened.addEventListener(name, (event) => relay(name, JSON.parse(event.data)));
@@ -50,8 +56,6 @@ export function follow(handlers) {
       const status = gotReply && (await fetch(address("/history", { rows: 0 })).catch(() => ({}))).status;
       if (source === opened) relay("problem", { message: status === 401 ? REFUSED : UNREACHABLE });
     };
-    claim = `${Date.now()} ${tab}`;
-    tabs.postMessage({ claim });
     handle("connecting", {});
   }
 
@@ -65,8 +69,9 @@ export function follow(handlers) {
     if (message.name) {
       if (!source) handle(message.name, message.data);
     } else if (message.vacated) connect();
-    // The other tab has missed the start of this stream, so this one starts again.
-    else if (source && message.claim < claim) connect();
+    // The other tab has missed the start of this stream, so this one starts again. It keeps its claim,
+    // because tabs that answered claims with new ones would outbid each other without end.
+    else if (source && message.claim < claim) openStream();
     else if (source) leave();
   };
   addEventListener("pagehide", () => {

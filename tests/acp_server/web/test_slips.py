@@ -11,6 +11,19 @@ from tests.support.observe import eventually, outcomes, records
 
 pytestmark = in_one_browser
 
+# In a busy browser, messages between tabs cross. This delays them, and counts the streams that a tab opens.
+BUSY_BROWSER = """
+const post = BroadcastChannel.prototype.postMessage;
+BroadcastChannel.prototype.postMessage = function (message) {
+  if (message.vacated) post.call(this, message);
+  else setTimeout(() => post.call(this, message), 300);
+};
+window.streams = [];
+EventSource = class extends EventSource {
+  constructor(url) { super(url); streams.push(this); }
+};
+"""
+
 
 def ask(editor, page, text):
     """Start a turn in a session of its own, and wait for its card."""
@@ -114,6 +127,25 @@ def test_many_tabs_share_one_stream_and_outlive_the_tab_that_has_it(open_page, s
     for tab in tabs:
         expect(open_cards(tab).locator("code")).to_have_text("touch next")
     assert outcomes(home) == [("approved", True), (None, False)]
+
+
+def test_tabs_that_claim_the_stream_at_once_settle_on_one(open_page, start_web):
+    web = start_web()
+    tabs = [open_page(web=web, script=BUSY_BROWSER)]
+    tabs += [open_page(web=web, beside=tabs[0], script=BUSY_BROWSER) for _ in range(3)]
+
+    def streams():
+        """Whether each stream that was ever opened is open now."""
+        return [state == 1 for tab in tabs for state in tab.evaluate("streams.map((s) => s.readyState)")]
+
+    eventually(lambda: sum(streams()) == 1)
+    tabs.pop().close()
+    for tab in tabs:
+        tab.wait_for_function("streams.length > 1")
+    tabs[0].wait_for_timeout(2000)
+    # A tab opens one with its page, one with its claim, and at most one for each other tab's claim.
+    assert len(streams()) <= len(tabs) * (len(tabs) + 1)
+    eventually(lambda: sum(streams()) == 1)
 
 
 def test_a_draft_stays_with_its_own_prompt_through_back_and_a_restart(
