@@ -32,7 +32,7 @@ _RETRY_SECONDS = 2
 _DOUBLE_CLICK_SECONDS = 0.5
 _BY = "lsp"
 # Deny is what a stray Enter picks, and the widest grant is furthest from it.
-_ORDER: tuple[Choice, ...] = ("deny", "once", "session", "always")
+_ORDER: tuple[Choice, ...] = ("deny", "once", "session", "edits", "always")
 
 
 class _NotAnsweredError(Exception):
@@ -94,7 +94,7 @@ class Popups:
         message = f"Allow this? {_deadline(prompt)} Unanswered means no.\n{action}\n{context}".rstrip()
         if _shows_whole(with_origin := f"{message}\n{prompt.origin}".rstrip()):
             message = with_origin
-        choices = [choice for choice in _ORDER if choice in prompt.choices]
+        choices = [choice for choice in _ORDER if choice in prompt.all_choices]
         if not _shows_whole(message):
             choices = ["deny"]
             message = (

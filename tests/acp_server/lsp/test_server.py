@@ -7,7 +7,7 @@ import pytest
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
-from tests.support.model import asks
+from tests.support.model import asks, calls
 from tests.support.observe import outcomes, records
 from tests.support.programs import SAYSO, sayso
 
@@ -80,6 +80,20 @@ async def test_a_click_decides(editor, project, home, title, outcome):
     assert [(record.outcome, record.decided_by) for record in records(home)] == [(outcome, "inbox:lsp")]
     assert (project / "made").exists() == (outcome == "approved")
     assert client.exit_code == 0
+
+
+async def test_an_edits_popup_can_allow_all_edits(start_editor, configure, model, home):
+    configure(model=model.settings)
+    model.script(*(calls(("write_file", {"path": name, "content": "x"})) for name in ("one", "two")))
+    editor = start_editor()
+    async with connect() as client:
+        turn = editor.prompt("go")
+        popup = await client.popups.get()
+        assert popup.titles[3] == "Allow for session: all edits in the workspace"
+        popup.click(popup.titles[3])
+        await client.told("Approved")
+    editor.finish(turn)
+    assert [record.decided_by for record in records(home)] == ["inbox:lsp", "rule:grant"]
 
 
 async def test_a_late_click_is_told_that_nothing_ran(editor, configure, project, home):

@@ -97,6 +97,17 @@ def test_an_edit_is_shown_as_a_diff(open_page, start_editor, configure, model, p
     assert (project / "page.html").read_text() == "<p>\n<b>new</b>\n"
 
 
+def test_an_edits_card_can_allow_all_edits(open_page, start_editor, configure, model, home):
+    configure(model=model.settings)
+    model.script(*(calls(("write_file", {"path": name, "content": "x"})) for name in ("one", "two")))
+    page, editor = open_page(), start_editor()
+    turn = editor.prompt("go")
+    button(page, "all edits in the workspace").click()
+    editor.finish(turn)
+    assert [record.decided_by for record in records(home)] == ["inbox:web", "rule:grant"]
+    expect(page.locator("#history dl")).to_contain_text("Allow for session: all edits in the workspace")
+
+
 def test_words_that_were_not_sent_outlive_their_prompt(open_page, start_editor):
     page, editor = open_page(), start_editor()
     editor.prompt("/ask What next?")
