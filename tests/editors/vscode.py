@@ -1,6 +1,7 @@
 """The real VS Code, as code-server in Chromium, with Sayso's extension."""
 
 import json
+import os
 import re
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +28,8 @@ SETTINGS = {
 
 
 @contextmanager
-def open_vscode(project, logs):
+def open_vscode(project, logs, *install_flags, agent_env=None):
+    """`agent_env` is what a wrapped agent needs, its own PATH included."""
     chromium, program = require_program("chromium"), require_program("code-server")
     if not VSIX.exists():
         (pytest.fail if MUST_HAVE_PROGRAMS else pytest.skip)("build the extension first, with `npm run vsix`")
@@ -40,12 +42,16 @@ def open_vscode(project, logs):
         assert installer.wait() == 0, log.read_text()
     flags = ["--auth", "none", "--bind-addr", ADDRESS]
     flags += ["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
-    with running(*code_server, *flags, log=log, env=env) as process, sync_playwright() as playwright:
+    agent_env = agent_env or {}
+    with (
+        running(*code_server, *flags, log=log, env=agent_env | env) as process,
+        sync_playwright() as playwright,
+    ):
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 1200, "height": 700}, reduced_motion="reduce")
         page.set_default_timeout(PATIENCE * 1000)
         editor = VSCode(page, process, data / "Machine" / "settings.json")
-        editor.install()
+        sayso("install", "vscode", "--yes", *install_flags, env=os.environ | agent_env, check=True)
         eventually(lambda: "HTTP server listening" in log.read_text(), PATIENCE)
         page.goto(f"http://{ADDRESS}/?folder={project}")
         editor.wait_for_extension()

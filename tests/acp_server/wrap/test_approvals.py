@@ -1,10 +1,13 @@
 """The agent's permission requests at the gate."""
 
+import re
+
 import pytest
 
 from tests.support.editor import PROMPT_METHODS, option_ids, title_of
 from tests.support.elsewhere import answer_in_inbox
 from tests.support.observe import outcomes, records
+from tests.support.programs import sayso
 from tests.support.puppet import options, shell
 
 BRIEF = {"timeout": 0.2}
@@ -223,3 +226,76 @@ def test_a_search_of_secret_files_is_asked(wrap):
         request = search(glob)
         editor.pick(editor.asked(), "deny")
         assert agent.told(request) == "no"
+
+
+def test_the_model_hears_of_an_expiry_and_a_reason_with_the_next_message(wrap, configure, home):
+    configure(approvals=BRIEF)
+    pair = wrap()
+    editor, agent = pair.begin()
+    assert agent.told(agent.ask(shell("touch late"))) == "no"
+    editor.forget()
+    configure(approvals={"timeout": 60})
+    refused = agent.ask(shell("touch other", "c2"))
+    sayso(
+        "deny", editor.asked()["params"]["_meta"]["sayso"]["promptId"], "--reason", "Wrong name", check=True
+    )
+    assert agent.told(refused) == "no"
+    pair.end()
+
+    pair.begin("Go on")
+    typed, news = (block["text"] for block in pair.prompt["params"]["prompt"])
+    assert typed == "Go on"
+    assert re.search(r"(?s)touch late.*EXPIRED.*touch other.*Wrong name", news)
+    pair.end()
+    pair.begin("And on")
+    assert len(pair.prompt["params"]["prompt"]) == 1
+
+
+def test_a_fetch_gets_a_grant_for_its_host(wrap):
+    def fetch(url):
+        return agent.ask({"toolCallId": url, "kind": "fetch", "title": "Fetch", "rawInput": {"url": url}})
+
+    editor, agent = wrap().begin()
+    first = fetch("https://docs.example/a")
+    editor.pick(editor.asked(), "allow_session")
+    assert (agent.told(first), agent.told(fetch("https://docs.example/b"))) == ("once", "once")
+    other = fetch("https://other.example/a")
+    editor.pick(editor.asked(), "deny")
+    assert (agent.told(other), len(editor.sent(*PROMPT_METHODS))) == ("no", 2)
+
+
+def test_an_answered_card_gets_its_own_title_back(wrap):
+    editor, agent = wrap().begin()
+    agent.update("tool_call", **shell("touch x"))
+    request = agent.ask(shell("touch x"))
+    editor.pick(editor.asked(), "allow_once")
+    assert agent.told(request) == "once"
+    agent.say("Done")
+    editor.wait_for_text("Done")
+    assert [update["title"] for update in editor.updates("tool_call_update") if "title" in update][
+        -1
+    ] == "touch x"
+
+
+@pytest.mark.parametrize(("tries_again", "status"), [(True, "completed"), (False, "failed")])
+def test_a_retried_step_is_not_shown_as_done_until_it_has_run(wrap, configure, tries_again, status):
+    def statuses():
+        return [update["status"] for update in editor.updates("tool_call_update") if "status" in update]
+
+    configure(approvals=BRIEF)
+    pair = wrap()
+    editor, agent = pair.begin()
+    agent.told(agent.ask(shell("touch x")))
+    pair.end()
+    editor.forget()
+    configure(approvals={"timeout": 60})
+    pair.turn = editor.prompt("/retry")
+    editor.pick(editor.asked(), "allow_once")
+    pair.await_prompt()
+    agent.say("Trying")
+    editor.wait_for_text("Trying")
+    assert statuses()[-1] == "pending"
+    if tries_again:
+        assert agent.told(agent.ask(shell("touch x", "c2"))) == "once"
+    pair.end()
+    assert statuses()[-1] == status

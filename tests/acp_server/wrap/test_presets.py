@@ -1,8 +1,10 @@
 import shlex
+from contextlib import closing
 
 import pytest
 
 from acp_server.wrap.launch import launch_for
+from tests.support.puppet import Puppet
 
 
 @pytest.mark.parametrize(
@@ -54,3 +56,28 @@ def test_a_preset_takes_its_program_and_more_arguments(preset, words, command):
 def test_a_known_agent_without_its_preset_gets_a_warning(words, reported, preset):
     warning = launch_for(None, shlex.split(words)).missing_preset_warning(reported)
     assert f"--agent {preset}`" in warning if preset else warning is None
+
+
+@pytest.mark.parametrize(("version", "cause"), [("3.0.0", "is for version 2"), ("2.13.0", "as trusted")])
+def test_a_codex_that_the_preset_cannot_gate_gets_a_warning(start_editor, project, version, cause):
+    with closing(Puppet()) as agent:
+        editor = start_editor("--agent", "codex", "--", script_for(agent, project.parent), handshake=False)
+        request = editor.request("initialize", {"protocolVersion": 1})
+        agent.connect()
+        about = {"name": "@agentclientprotocol/codex-acp", "version": version}
+        agent.answer(agent.hear("initialize"), {"protocolVersion": 1, "agentInfo": about})
+        editor.result_of(request)
+        opening = editor.request("session/new", {"cwd": str(project), "mcpServers": []})
+        agent.answer(agent.hear("session/new"), {"sessionId": "s"})
+        if version.startswith("2."):
+            agent.answer(agent.hear("_codex/hooks/list"), {"hooks": []})
+        editor.prompt("Go", editor.result_of(opening)["sessionId"])
+        editor.wait_for_text(cause)
+        assert f"hook is not in force for {about['name']} {version}" in editor.said()
+
+
+def script_for(agent, folder):
+    script = folder / "codex-acp"
+    script.write_text(f"#!/bin/sh\nexec {shlex.join(agent.argv)}\n")
+    script.chmod(0o700)
+    return str(script)

@@ -43,3 +43,12 @@ def test_an_answer_that_does_not_fit_names_its_field():
 def test_a_schema_with_no_list_where_one_belongs_is_still_asked(key):
     form = Form("Who?", {"properties": {"name": {"type": "string", key: 5}}, "required": True})
     assert form.content(["Ada"]) == {"name": "Ada"}
+
+
+@pytest.mark.parametrize(("answer", "content"), [("Small", {"size": "s"}), ("Huge", {"size_custom": "Huge"})])
+def test_a_choice_and_the_field_for_own_words_beside_it_are_one_question(answer, content):
+    fields = {"size": SCHEMA["properties"]["size"], "size_custom": {"type": "string", "title": "Other"}}
+    form = Form("Order", {"properties": fields})
+    assert [(question.choices, question.own_words) for question in form.questions] == [(("Small",), True)]
+    assert form.content([answer]) == content
+    assert form.values(content) == [answer]
