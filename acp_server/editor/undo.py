@@ -64,9 +64,7 @@ async def restore(editor: EditorSession, direction: "Direction", _: str) -> Endi
 def _report(editor: EditorSession, direction: "Direction", restored: "Restored") -> None:
     if restored.changes:
         done = "Undid" if direction == "undo" else "Redid"
-        editor.updates.note(
-            f"{done} the changes to {len(restored.changes)} file(s):\n\n{_listed(restored.changes)}"
-        )
+        editor.updates.note(f"{done} these changes:\n\n{_listed(restored.changes)}")
         paths = ", ".join(presentable(change.path) for change in restored.changes[:_LISTED])
         editor.news_for_agent.append(f"The user ran /{direction}, which changed these files back: {paths}.")
     if restored.left:

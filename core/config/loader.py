@@ -1,6 +1,5 @@
 """From the text of a config to `Settings`, with everything that is wrong with it. No I/O."""
 
-import os
 from collections.abc import Iterator
 from collections.abc import Mapping as Environment
 from pathlib import Path
@@ -101,7 +100,7 @@ class _Reader:
             self.secrets[key[0]] |= variables.secrets_in(node.text)
         text = variables.expand(node.text, self._environ)
         if shape.is_path:
-            return os.path.expanduser(text)  # noqa: PTH111 (a Path would change the rest)
+            return scalars.path(text)
         try:
             return scalars.convert(text, shape, lambda note: self._report(node, key, note, fatal=False))
         except ConfigError:
@@ -157,7 +156,7 @@ class _Reader:
         return TransportSettings(**common, options=options, problem=self._unset_by_transport.get(key[1], ""))
 
     def _project(self, node: Node, shape: Shape, key: Key) -> ProjectSettings:
-        folder = os.path.expanduser(variables.expand(key[-1], self._environ))  # noqa: PTH111
+        folder = scalars.path(variables.expand(key[-1], self._environ))
         if not Path(folder).is_absolute() or "*" in folder:
             raise ConfigError("A project is one folder. Write its whole path, such as `~/code/shop`.")
         values = {} if tree.is_null(node) else self._entries(node, shape, key)

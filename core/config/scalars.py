@@ -1,5 +1,6 @@
 """What one piece of text means, given the shape of its setting."""
 
+import os
 import re
 from collections.abc import Callable
 
@@ -41,6 +42,19 @@ def guess(text: str) -> object:
     if re.fullmatch(r"-?[0-9]+\.[0-9]+", text) and str(float(text)) == text:
         return float(text)
     return FLAGS.get(text.lower(), text)
+
+
+def path(text: str) -> str:
+    """`text` with `~` as the home folder. Raises `ConfigError` if the system could not be given it."""
+    try:
+        encoded = os.fsencode(text)
+    except UnicodeEncodeError as error:
+        raise ConfigError(
+            f"{text[error.start]!a} is not in this locale's encoding. Start Sayso with `LC_ALL=C.UTF-8`."
+        ) from None
+    if b"\0" in encoded:
+        raise ConfigError("This cannot hold a NUL character. For a backslash, use single quotes.")
+    return os.path.expanduser(text)  # noqa: PTH111 (a Path would change the rest)
 
 
 def variable_name(text: str) -> str:

@@ -192,6 +192,8 @@ class SessionGate:
         """Ask about something that Sayso itself is about to do for the person, such as an undo."""
         action = Unknown(title, detail)
         subject, decision = Subject(call_id, await describe(action), self.cwd), self.decide(action, "default")
+        if decision.verdict == "unattended-deny":
+            decision = replace(decision, reason="Nobody is present to confirm it.")
         if decision.verdict != "ask-approval":
             return await self._by_rule(subject, decision)
         async with self._queue:

@@ -12,6 +12,7 @@ from core.policy.verdicts import PolicyContext
 from core.text import one_line, visible
 
 _LONGEST_REASON = 300
+_NEEDS = {"network": "It needs the network.", "outside": "It needs more than the sandbox allows."}
 
 
 class Placement:
@@ -43,6 +44,11 @@ class Placement:
         if self._need and (passenger := self._reacher.passenger(self._need)):
             return "leaves-sandbox", f"No rule or grant can allow it, because of {passenger}."
         return None
+
+    @property
+    def cause(self) -> str:
+        """What it needs that the sandbox lacks, as a sentence. Empty if nothing."""
+        return _NEEDS.get(self._need or "", "")
 
     @property
     def notice(self) -> str:

@@ -56,6 +56,8 @@ def decide(action: Action, context: PolicyContext) -> Decision:
         return decision(verdict="allow", rule=worst.rule, reason=worst.reason)
 
     rule, reason = worst.rule, worst.reason
+    if placement and rule == "unrecognised":  # that alone is no cause to ask in `auto`
+        reason = placement.cause or reason
     if objection:
         is_grave = worst.risk == "dangerous" or worst.rule == "secret"
         rule, reason = (rule, f"{reason} {objection[1]}") if is_grave else objection

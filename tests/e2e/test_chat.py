@@ -6,6 +6,7 @@ import re
 import pexpect
 import pytest
 
+from tests.support.agent import writes
 from tests.support.model import STALL, Status, asks, chunk, runs, says
 from tests.support.observe import eventually, outcomes, records
 from tests.support.programs import SAYSO, require_program, sayso
@@ -110,6 +111,20 @@ def test_keys_typed_ahead_and_a_bare_enter_approve_nothing(terminal, home):
     chat.expect("Denied")
     assert leave(chat) == 0
     assert [(record.outcome, record.reason) for record in records(home)] == [("denied", "use make")]
+
+
+def test_one_key_allows_all_edits(terminal, configure, model, project, home):
+    configure(model=model.settings)
+    model.script(writes("a.py", "1"), writes("b.py", "2"), says("Both are written."))
+    chat = terminal("chat")
+    chat.expect("Ctrl-D leaves")
+    chat.sendline("go")
+    chat.expect(r"(?s)all edits in the workspace.*\d:\d\d left")
+    chat.sendline("e")
+    chat.expect("Both are written")
+    assert leave(chat) == 0
+    assert [record.decided_by for record in records(home)] == ["editor", "rule:grant"]
+    assert (project / "b.py").read_text() == "2"
 
 
 def test_ctrl_c_cancels_a_stream_and_a_prompt_but_not_the_chat(terminal, configure, model, home):

@@ -66,6 +66,15 @@ def test_turns_are_undone_and_redone_byte_for_byte(editor, start_editor, project
     assert sorted((project / ".git").rglob("*")) == git_files
 
 
+def test_with_nobody_present_an_undo_is_refused_and_says_why(editor, project):
+    editor.turn("/run touch made", "allow_once")
+    done = sayso("chat", "--resume", editor.session, "-q", "/undo", cwd=project)
+    assert ("Blocked: Nobody is present to confirm it." in done.stdout, (project / "made").exists()) == (
+        True,
+        True,
+    )
+
+
 def test_a_file_that_has_changed_since_is_left_and_named(editor, project):
     editor.turn("/run echo 1 | tee early late other", "allow_once")
     (project / "early").write_text("mine")

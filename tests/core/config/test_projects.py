@@ -2,6 +2,7 @@ import pytest
 
 from core.config import editing, loader
 from core.config.showing import show
+from tests.support.programs import sayso
 
 CONFIG = """
 command_allowlist: [ls]
@@ -49,6 +50,7 @@ def test_a_grant_belongs_to_the_project_that_holds_the_folder(settings, tmp_path
     [
         ("projects: {shop: {}}", "whole path"),
         ("projects: {~/code/*: {}}", "whole path"),
+        ('projects: {"/code\\0": {}}', "NUL"),
         ("projects: {~/a: {approvals: {timeout: 0}}}", "projects.~/a.approvals.timeout"),
         ("projects: {~/a: {deny: [b]}}", "NOT IN FORCE"),
     ],
@@ -56,6 +58,15 @@ def test_a_grant_belongs_to_the_project_that_holds_the_folder(settings, tmp_path
 def test_a_slip_in_a_project_is_reported(text, words):
     [problem] = loader.read(text, {}).problems
     assert words in str(problem)
+
+
+@pytest.mark.platforms("linux")
+def test_a_folder_that_the_locale_cannot_spell_is_reported(configure, monkeypatch):
+    configure(projects={"/code/café": {}})
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    done = sayso("approvals", "test", "--", "ls")
+    assert (done.returncode, "LC_ALL=C.UTF-8" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
 
 
 def test_a_projects_keys_can_be_set_and_shown_and_a_lost_deny_rule_is_reported(tmp_path):

@@ -37,12 +37,12 @@ def test_the_sandbox_allows(command):
 @pytest.mark.parametrize(
     ("command", "confinement", "words"),
     [
-        ("git commit -m a", None, "outside the sandbox"),
+        ("git commit -m a", None, "It needs more than the sandbox allows. It will run outside"),
         ("ssh build uptime", None, "outside the sandbox"),
         ("make > ~/log", None, "outside the sandbox"),
         ("rm .git/index.lock", None, "outside the sandbox"),
         ("npm install -g typescript", None, "outside the sandbox"),
-        ("npm ci", NETWORK, "confined, with the network"),
+        ("npm ci", NETWORK, "It needs the network. It will run confined, with the network"),
         ("python -m pip install rich", NETWORK, "confined, with the network"),
         ("curl localhost https://a.example", NETWORK, "confined, with the network"),
         ("cat .env", Confinement(readable=("/home/user/project/.env",)), "confined."),
