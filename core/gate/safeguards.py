@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import anyio
 
 from core.background import BackgroundTasks
-from core.config.settings import SessionMode
+from core.config.settings import SandboxSettings, SessionMode
 from core.errors import SaysoError
 from core.processes.supervisor import Supervisor
 from core.store.state import State
@@ -65,9 +65,11 @@ class Safeguards:
             return "default"
         return "auto" if self._can_confine else "accept_edits"
 
-    async def check_sandbox(self, workspace: Sequence[str], agents_problem: str = "") -> None:
+    async def check_sandbox(
+        self, workspace: Sequence[str], settings: SandboxSettings, agents_problem: str = ""
+    ) -> None:
         """Find out whether `auto` can confine commands. A wrapped agent may have a problem of its own."""
-        problem = agents_problem or await self.sandbox.problem(workspace)
+        problem = agents_problem or await self.sandbox.problem(workspace, settings)
         if not problem and self._watched is None:
             try:
                 self._watched = await self.sandbox.watched_files(workspace)

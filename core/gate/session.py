@@ -202,7 +202,9 @@ class SessionGate:
     async def check_mode(self) -> None:
         """Bring `mode` up to date. In `auto`, this starts and tests the sandbox the first time."""
         if self._safeguards and self._context.mode == "auto":
-            await self._safeguards.check_sandbox(self._context.folders, self._context.cannot_confine)
+            await self._safeguards.check_sandbox(
+                self._context.folders, self.settings.sandbox, self._context.cannot_confine
+            )
 
     def confinement_of(self, outcome: Outcome) -> Confinement | None:
         """How an approved command must be confined. None if it is to run unconfined."""

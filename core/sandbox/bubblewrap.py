@@ -132,7 +132,8 @@ class Bubblewrap(Backend):
         # What lives in the host's temporary folder comes back, under a mount point that cannot be moved.
         for path in _needed_from_tmp(layout):
             yield "--ro-bind-try", path, path
-        for path in (*self._overlaid.values(), *sorted(layout.writable)):
+        # A mount point cannot be renamed.
+        for path in (*self._overlaid.values(), *sorted([*layout.writable, *layout.pinned])):
             yield "--bind", path, path
         for path in layout.read_only:
             yield "--ro-bind", path, path

@@ -38,6 +38,8 @@ class Layout(NamedTuple):
     hidden: Sequence[str] = ()
     readable: Sequence[str] = ()
     network: bool = False
+    # Writable folders that cannot be renamed, which would let something else take a read-only path's name.
+    pinned: Sequence[str] = ()
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
@@ -48,6 +50,20 @@ def own_folders(home: Home) -> list[str]:
     """Sayso's config and state, here and where another window may keep them."""
     usual = (Path.home() / folder for folder in USUAL_OWN_FOLDERS)
     return _existing([*home, home.config_file, home.plugins_dir, *usual])
+
+
+def overlaps_own(home: Home, folders: Sequence[str]) -> bool:
+    """Whether writing in `folders` could change Sayso's config or state, or put something in their place."""
+    names = [*home, *(Path.home() / folder for folder in USUAL_OWN_FOLDERS)]
+    own = [*map(os.path.realpath, home), *own_folders(home)]
+    above = {os.path.realpath(parent) for name in names for parent in name.parents}
+    return any(is_within(each, folders) for each in (*own, *above)) or any(
+        is_within(each, own) for each in folders
+    )
+
+
+def writable_folders(workspace: Sequence[str], settings: SandboxSettings) -> list[str]:
+    return _existing([*workspace, *(Path(workspace[0], each) for each in settings.writable)])
 
 
 @cache
@@ -90,7 +106,7 @@ class Layouts:
 
     def make(self, workspace: Sequence[str], settings: SandboxSettings, confinement: Confinement) -> Layout:
         """Raises SaysoError if the workspace is too large to search."""
-        writable = _existing([*workspace, *(Path(workspace[0], each) for each in settings.writable)])
+        writable = writable_folders(workspace, settings)
         found = self.scan(writable)
         with self._lock:
             secrets = [*self._user_home.scan().secrets, *(path for each in found for path in each.secrets)]
@@ -119,6 +135,7 @@ class Layouts:
             hidden,
             [path for path in readable if is_within(path, hidden)],
             confinement.network,
+            _folders_above(installation(), writable),
         )
 
     def scan(self, folders: Sequence[str]) -> list[Found]:
@@ -143,6 +160,11 @@ def _git_folders(entry: str) -> Iterator[str]:
             folder = file.parent / file.read_text().removeprefix("gitdir:").strip()
             yield str(folder)
             yield str(folder / (folder / "commondir").read_text().strip())
+
+
+def _folders_above(paths: Sequence[str], writable: Sequence[str]) -> list[str]:
+    above = {str(parent) for path in paths for parent in Path(path).parents}
+    return sorted(folder for folder in above.difference(writable) if is_within(folder, writable))
 
 
 def _existing(paths: Iterable[str | Path]) -> list[str]:

@@ -38,6 +38,7 @@ class Seatbelt(Backend):
         rules = [
             _BASE,
             _rule("allow file-write*", layout.writable),
+            _rule("deny file-write-unlink", layout.pinned, "literal"),
             _rule("deny file-write*", layout.read_only),
             _rule("deny file-read* file-write*", layout.hidden),
             _rule("allow file-read*", layout.readable),
@@ -50,6 +51,6 @@ class Seatbelt(Backend):
         return replace(spec, argv=(_PROGRAM, "-p", "\n".join(filter(None, rules)), *spec.argv), env=env)
 
 
-def _rule(action: str, paths: Iterable[str]) -> str:
-    filters = " ".join(f"(subpath {json.dumps(path, ensure_ascii=False)})" for path in paths)
+def _rule(action: str, paths: Iterable[str], extent: str = "subpath") -> str:
+    filters = " ".join(f"({extent} {json.dumps(path, ensure_ascii=False)})" for path in paths)
     return f"({action} {filters})" if filters else ""

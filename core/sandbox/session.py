@@ -20,7 +20,7 @@ from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
 from core.sandbox.backend import Backend
 from core.sandbox.bubblewrap import Bubblewrap
-from core.sandbox.layout import Layouts, inherited_variables, is_within, own_folders
+from core.sandbox.layout import Layouts, inherited_variables, is_within, overlaps_own, writable_folders
 from core.sandbox.seatbelt import Seatbelt
 from core.sandbox.self_test import check_backend
 from core.store.presence import process_name
@@ -54,9 +54,9 @@ class Sandbox:
         # What to do about `problem`, if the person can do anything.
         self.cure = ""
 
-    async def problem(self, workspace: Sequence[str]) -> str:
+    async def problem(self, workspace: Sequence[str], settings: SandboxSettings | None = None) -> str:
         """Why commands cannot be confined in this workspace, as a clause. Empty if they can."""
-        if overlap := self._overlap(workspace):
+        if overlap := self._overlap(workspace, settings or SandboxSettings()):
             return overlap
         if self._started is None:
             self._started = anyio.Event()
@@ -69,7 +69,7 @@ class Sandbox:
     ) -> CommandSpec:
         """Raises SaysoError, and then the command must not run."""
         try:
-            if (problem := await self.problem(workspace)) or not self._backend:
+            if (problem := await self.problem(workspace, settings)) or not self._backend:
                 raise SaysoError(problem)
             make = partial(self._layouts.make, workspace, settings, confinement)
             layout = await anyio.to_thread.run_sync(make, abandon_on_cancel=True)
@@ -92,13 +92,14 @@ class Sandbox:
 
         return await anyio.to_thread.run_sync(look, abandon_on_cancel=True)
 
-    def _overlap(self, workspace: Sequence[str]) -> str:
+    def _overlap(self, workspace: Sequence[str], settings: SandboxSettings) -> str:
         folders = [os.path.realpath(folder) for folder in workspace]
         if is_within(os.path.realpath(Path.home()), folders):
             return "the workspace is or holds your home folder"
-        own = [*map(os.path.realpath, self._state.home), *own_folders(self._state.home)]
-        if any(is_within(each, folders) for each in own) or any(is_within(each, own) for each in folders):
+        if overlaps_own(self._state.home, folders):
             return "the workspace overlaps Sayso's own config or state"
+        if settings.writable and overlaps_own(self._state.home, writable_folders(workspace, settings)):
+            return "a folder in `sandbox.writable` overlaps Sayso's own config or state"
         return ""
 
     async def _run(self, workspace: Sequence[str], started: anyio.Event) -> None:

@@ -18,7 +18,7 @@ from core.confinement import Confinement
 from core.processes.runner import run_command
 from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
-from core.sandbox import block_sockets, bubblewrap
+from core.sandbox import block_sockets, bubblewrap, layout
 from core.sandbox.session import Sandbox
 from core.store.state import State
 from core.tasks import task_group
@@ -48,6 +48,22 @@ def succeeding(editor, model, **attempts):
     editor.turn("go")
     assert not editor.sent(*PROMPT_METHODS), editor.said()
     return json.loads(model.tool_results()[-1])
+
+
+def confined_output(home, project, *argv):
+    """Run a program in a sandbox of this process, whose modules a test can change."""
+    spec, workspace = CommandSpec(argv, str(project)), [str(project)]
+
+    async def output():
+        async with task_group() as tasks:
+            sandbox = Sandbox(state, supervisor, BackgroundTasks(tasks))
+            confined = await sandbox.confine(spec, workspace, SandboxSettings(), Confinement())
+            finished = await run_command(supervisor, confined, timeout=30)
+            tasks.cancel_scope.cancel()
+        return finished.output
+
+    with State(home) as state, Supervisor(home) as supervisor:
+        return anyio.run(output)
 
 
 def write(path):
@@ -184,22 +200,8 @@ def test_the_hosts_sockets_are_blocked_with_or_without_perl(use_auto, home, proj
     if not perl:
         monkeypatch.setattr(bubblewrap, "_PERL", "/missing")
     connect = "import socket; print(42, flush=True); socket.socket(socket.AF_UNIX).connect('s')"
-    spec, workspace = CommandSpec((sys.executable, "-c", connect), str(project)), [str(project)]
-
-    async def output():
-        async with task_group() as tasks:
-            sandbox = Sandbox(state, supervisor, BackgroundTasks(tasks))
-            confined = await sandbox.confine(spec, workspace, SandboxSettings(), Confinement())
-            finished = await run_command(supervisor, confined, timeout=30)
-            tasks.cancel_scope.cancel()
-        return finished.output
-
-    with (
-        State(home) as state,
-        Supervisor(home) as supervisor,
-        socket.create_server(str(project / "s"), family=socket.AF_UNIX),
-    ):
-        said = anyio.run(output)
+    with socket.create_server(str(project / "s"), family=socket.AF_UNIX):
+        said = confined_output(home, project, sys.executable, "-c", connect)
     assert (said[:3], "PermissionError" in said, (project / "loaded").exists()) == ("42\n", True, False)
 
 
@@ -323,6 +325,21 @@ def test_without_nsenter_each_command_gets_its_own_network(
 
 def test_the_home_folder_is_no_workspace_for_auto(use_auto, start_editor):
     assert "your home folder" in start_editor(cwd=Path.home()).turn("/run touch a", "deny")
+
+
+@pytest.mark.parametrize("folder", ["~", "~/.config"])
+def test_no_writable_folder_may_hold_saysos_config(use_auto, start_editor, folder):
+    (Path.home() / ".config").mkdir(exist_ok=True)
+    use_auto(sandbox={"writable": [folder]})
+    assert "`sandbox.writable` overlaps Sayso's own" in start_editor().turn("/run touch a", "deny")
+
+
+def test_an_installation_in_the_workspace_cannot_be_changed_or_replaced(use_auto, home, project, monkeypatch):
+    plant(code := project / "tools/venv/sayso.py")
+    installed = [*layout.installation(), str(code.parent)]
+    monkeypatch.setattr(layout, "installation", lambda: installed)
+    confined_output(home, project, "sh", "-c", "echo > tools/venv/sayso.py; mv tools old; touch tools/new")
+    assert (code.read_text(), (project / "tools/new").exists()) == ("# hunter2\n", True)
 
 
 def test_what_is_planted_does_not_get_out_and_is_reported(
