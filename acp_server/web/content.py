@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from acp_server.web import views
 from acp_server.web.submissions import WEB
-from acp_server.web.wording import outcome_label, what_followed
+from acp_server.web.wording import outcome_label, outcome_summary, what_followed
 from core.away.sessions import LiveSessions
 from core.config.file import ConfigFile
 from core.errors import SaysoError
@@ -50,7 +50,7 @@ class Content:
         return {
             "status": outcome.status,
             "label": outcome_label(outcome),
-            "text": f"{outcome.summary}. {followed}".rstrip(),
+            "text": f"{outcome_summary(outcome)}. {followed}".rstrip(),
             "winner": (record and record.winning_offer) or "",
         }
 

@@ -26,6 +26,13 @@ def outcome_label(outcome: Outcome) -> str:
     return outcome.status.capitalize()
 
 
+def outcome_summary(outcome: Outcome) -> str:
+    """Describe an outcome in a few words, with "in the web inbox" for "via inbox:web"."""
+    if place := _PLACES.get(outcome.decided_by):
+        return outcome.summary.replace(f" via {outcome.decided_by}", f" in {place}")
+    return outcome.summary
+
+
 def record_label(record: Record) -> str:
     """Name a record's outcome, and say so if a yes was not followed by its step."""
     outcome = record.to_outcome()

@@ -13,7 +13,7 @@ POSIX = ("linux", "darwin")
 # By the start of a test's id, less `tests/`: the platforms that it needs, and why.
 NEEDS = {
     (LINUX, "bubblewrap"): ["core/sandbox/test_confinement.py", "e2e/test_working_alone.py"],
-    (LINUX, "a network namespace"): ["editors", "e2e/test_real_agents.py"],
+    (LINUX, "a network namespace"): ["editors", "e2e/test_hooked_agents.py", "e2e/test_real_agents.py"],
     (LINUX, "GNU's tools and marks that can be read"): ["core/policy/test_against_bash.py", "soak"],
     (LINUX, "Linux's own tools"): [
         "core/agent/test_file_tools.py::test_a_change_by_a_command_survives",

@@ -24,7 +24,7 @@ def test_approve_deny_answer_and_expire(open_page, start_editor, configure, proj
     button(page, "Allow once").click()
     editor.finish(turn)
     assert (project / "made").exists()
-    expect(page.locator("#toast")).to_contain_text("Approved via inbox:web")
+    expect(page.locator("#toast")).to_contain_text("Approved in the web inbox")
 
     hostile = (
         'touch \'</code></pre><img src=x onerror="document.title=1"><script>x</script>' + "w" * 200 + "'"

@@ -52,7 +52,7 @@ def test_no_card_slides_under_a_resting_pointer(open_page, start_editor, configu
     assert card(page, "second").bounding_box() == second_place
 
     page.mouse.dblclick(*centre(button(card(page, "second"), "Deny")), delay=100)
-    expect(card(page, "second")).to_contain_text("Denied via inbox:web")
+    expect(card(page, "second")).to_contain_text("Denied in the web inbox")
 
     # Clearing by keyboard does bring the third card's Allow under the pointer.
     page.mouse.move(place[0], place[1] - (second_place["y"] - card(page, "first").bounding_box()["y"]))
@@ -76,7 +76,7 @@ def test_an_answer_on_a_stalled_connection_says_so_and_deny_tells_the_truth(
     button(page, "Deny").click()
     editor.finish(turn)
     link.released.set()
-    expect(card(page, "overtaken").locator(".note")).to_have_text("Denied via inbox:web. Nothing ran.")
+    expect(card(page, "overtaken").locator(".note")).to_have_text("Denied in the web inbox. Nothing ran.")
 
     turn = ask(editor, page, "/run touch arrived")
     link.replies_flow.clear()
@@ -97,7 +97,7 @@ def test_a_cut_reply_and_a_short_drop_end_nothing(open_page, link, start_editor,
     link.cuts_reply_to = b"ship it"
     button(page, "Send answer").tap()
     editor.finish(turn)
-    expect(card(page, "What next?").locator(".note")).to_have_text("Answered via inbox:web.")
+    expect(card(page, "What next?").locator(".note")).to_have_text("Answered in the web inbox.")
 
     turn = ask(editor, page, "/run touch patient")
     configure(transports=INBOX_ONLY, approvals={"timeout": 3})

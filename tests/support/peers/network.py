@@ -1,7 +1,6 @@
 """A network that has only loopback, so that other people's programs can reach nothing else. Linux only."""
 
 import ctypes
-import fcntl
 import os
 import socket
 import struct
@@ -18,6 +17,8 @@ def loopback_only():
 
     It needs root, or to be run under `unshare --map-root-user --net`. Raises PermissionError otherwise.
     """
+    import fcntl  # Windows has none, and every test run imports this module
+
     with ExitStack() as leaving:
         if [name for _, name in socket.if_nameindex()] != ["lo"]:
             outside = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
