@@ -64,6 +64,28 @@ def test_no_card_slides_under_a_resting_pointer(open_page, start_editor, configu
     assert outcomes(home) == [("expired", False), ("denied", False), (None, False)]
 
 
+def test_no_card_slides_under_a_finger(open_page, start_editor, configure, home):
+    page, editor = open_page("phone"), start_editor()
+    configure(approvals={"timeout": 3})
+    ask(editor, page, "/run touch first")
+    place = centre(button(page, "Allow once"))
+    configure(approvals={"timeout": 300})
+    ask(editor, page, "/run touch second")
+    ask(editor, page, "/run touch third")
+    expect(card(page, "first")).to_contain_text("Expired: no answer")
+    page.wait_for_timeout(1000)
+    page.touchscreen.tap(*place)
+
+    deny = button(card(page, "second"), "Deny")
+    deny.scroll_into_view_if_needed()
+    place = centre(deny)
+    for _ in range(2):
+        page.touchscreen.tap(*place)
+        page.wait_for_timeout(200)
+    expect(card(page, "third")).to_be_in_viewport(ratio=1)
+    assert outcomes(home) == [("expired", False), ("denied", False), (None, False)]
+
+
 def test_an_answer_on_a_stalled_connection_says_so_and_deny_tells_the_truth(
     open_page, link, start_editor, home
 ):
