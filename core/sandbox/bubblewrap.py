@@ -64,6 +64,7 @@ class Bubblewrap(Backend):
         self._shares = shares
         self._holder: Process | None = None
         self._holder_id = ""
+        self._programs: dict[str, str] = {}
         caches = {name: os.path.realpath(_cache_folder(name)) for name in CACHES} if overlays else {}
         taken = [*map(os.path.realpath, workspace), str(folder)]
         self._overlaid = {
@@ -146,9 +147,11 @@ class Bubblewrap(Backend):
             yield "--remount-ro", path
 
     def _program(self, name: str) -> str:
-        if found := find_program(name, self._workspace):
-            return found
-        raise SaysoError(f"`{name}` is not installed")
+        """Found once, so that commands use the very program that passed the self-test."""
+        if not (found := self._programs.get(name) or find_program(name, self._workspace)):
+            raise SaysoError(f"`{name}` is not installed")
+        self._programs[name] = found
+        return found
 
 
 def _needed_from_tmp(layout: Layout) -> set[str]:

@@ -41,6 +41,9 @@ class Scanner:
         self._max_folders = max_folders
         self._listings: dict[str, _Listing] = {}
         self._found: Found | None = None
+        # The listings' folders and times again, in the form that is quickest to check before each command.
+        self._folders: list[bytes] = []
+        self._changed_at: list[int] = []
         # A secret stays one if its folder is renamed, so each is remembered by its name and inode.
         self._known_secrets: set[tuple[str, int]] = set()
 
@@ -50,9 +53,8 @@ class Scanner:
         return self._found
 
     def _has_changed(self) -> bool:
-        stat = os.stat
         with suppress(OSError):
-            return any(stat(path).st_ctime_ns != each.changed_at for path, each in self._listings.items())
+            return [each.st_ctime_ns for each in map(os.stat, self._folders)] != self._changed_at
         return True
 
     def _walk(self) -> Found:
@@ -71,6 +73,8 @@ class Scanner:
             if listing.folders and depth < self._max_depth:
                 waiting.extend((each, depth + 1) for each in listing.folders)
         self._listings = listings
+        self._folders = list(map(os.fsencode, listings))
+        self._changed_at = [each.changed_at for each in listings.values()]
         return found._replace(is_partial=bool(waiting))
 
     def _listing(self, folder: str) -> _Listing:

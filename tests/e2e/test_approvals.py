@@ -172,7 +172,8 @@ def test_the_breaker_stops_the_turn_and_only_a_yes_resets_it(start_editor, confi
         runs("touch a", "touch b", "touch c"), runs("touch d", "touch e"), runs("touch f", "touch g")
     )
     editor = start_editor()
-    assert "2 prompts in a row" in editor.turn("go", "deny", "deny")
+    said = editor.turn("go", "deny", "deny")
+    assert ("2 prompts in a row" in said, "In `auto` mode" in said) == (True, True)
     assert len(model.requests) == 1
     assert "3 prompts in a row" in editor.turn("go on", "deny")
     assert editor.turn("and on", "allow_once", "deny") == "Done."
