@@ -36,13 +36,13 @@ def print_status(*, as_json: bool) -> None:
 
 def send(session: str, text: str) -> None:
     """Queue a message for a session. Raises SaysoError unless the session takes it."""
-    was_running = _is_running(anyio.run(_deliver, session, text))
+    was_running = anyio.run(_deliver, session, text).is_in_turn
     print("Queued until the running turn ends." if was_running else "The session has it.")
 
 
 def stop(session: str) -> None:
     """Cancel a session's turn. Raises SaysoError unless the session takes the request."""
-    was_running = _is_running(anyio.run(_deliver, session, None))
+    was_running = anyio.run(_deliver, session, None).is_in_turn
     print("The turn was stopped." if was_running else "No turn was running.")
 
 
@@ -58,7 +58,3 @@ async def _deliver(start_of_id: str, text: str | None) -> LiveSession:
     if receipt.status != "accepted":
         raise SaysoError(receipt.message)
     return session
-
-
-def _is_running(session: LiveSession) -> bool:
-    return session.state in ("working", "waiting")

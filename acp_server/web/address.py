@@ -9,7 +9,7 @@ import msgspec
 
 from core.config.home import Home
 from core.errors import SaysoError
-from core.filesystem import make_private_dir, write_atomically
+from core.filesystem import write_atomically
 
 
 class KeptAddress(msgspec.Struct, frozen=True):
@@ -35,11 +35,7 @@ class AddressFile:
             ) from error
 
     def write(self, address: KeptAddress) -> None:
-        try:
-            make_private_dir(self.path.parent)
-            write_atomically(self.path, msgspec.json.encode(address))
-        except OSError as error:
-            raise SaysoError(f"Cannot write {self.path} ({error}). Check that folder.") from error
+        write_atomically(self.path, msgspec.json.encode(address))
 
     def revoke(self) -> bool:
         """Delete the kept address. Returns False if there was none."""

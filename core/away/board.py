@@ -8,6 +8,7 @@ from typing import Protocol
 import anyio
 from anyio.abc import TaskGroup
 
+from core.away.sessions import CLOSED
 from core.processes import wakeup
 from core.store.database import StoreError
 from core.store.live import LiveSession, Message
@@ -109,7 +110,7 @@ class Board:
         await database.connect()
         for message_id, message in live.waiting_messages(self._owner, time.time()):
             session = self._sessions.get(message.session_id)
-            refusal = session.refusal(message) if session else "That session is no longer open."
+            refusal = session.refusal(message) if session else CLOSED
             if await live.settle_message(message_id, refusal) and session and not refusal:
                 session.take(message)
         if self._generation != database.generation or not database.path.exists():

@@ -17,6 +17,7 @@ from core.text import valid_unicode
 # The route of `sayso send` and `sayso stop`, which needs no `notifications.replies`.
 COMMAND_LINE = "cli"
 RETRY = "/retry"
+CLOSED = "That session is no longer open, so nothing was done."
 # A message that its session has not taken by then lapses, so it cannot take effect much later.
 _LAPSE_SECONDS = 5
 
@@ -64,7 +65,7 @@ class LiveSessions:
             )
         await self._state.database.connect()
         if message.session_id not in (sessions := live.sessions()):
-            return Receipt("late", "That session is no longer open, so nothing was done.")
+            return Receipt("late", CLOSED)
         owner, lapses_at = sessions[message.session_id][0], time.time() + _LAPSE_SECONDS
         message_id = hashlib.sha256(ascii((message.route, key or os.urandom(16))).encode()).hexdigest()
         if not await live.add_message(message_id, owner, message, lapses_at):

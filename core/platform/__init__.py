@@ -1,4 +1,4 @@
-"""What differs between Linux, macOS and Windows. No other module asks which of them it runs on."""
+"""What differs between Linux, macOS and Windows."""
 
 import os
 import shlex

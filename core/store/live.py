@@ -32,6 +32,10 @@ class LiveSession(Struct, frozen=True, kw_only=True):
     # Seconds since the Unix epoch.
     updated_at: float = 0
 
+    @property
+    def is_in_turn(self) -> bool:
+        return self.state in ("working", "waiting")
+
 
 class Message(Struct, frozen=True):
     """Text for a session, as if typed in its editor, or with no text a request to stop its turn."""
@@ -71,7 +75,7 @@ class LiveTable:
             with suppress(msgspec.DecodeError):
                 if self._presence.is_held(owner):
                     found.append((owner, msgspec.json.decode(status, type=LiveSession)))
-        found.sort(key=lambda pair: (pair[1].state in ("working", "waiting"), pair[1].updated_at))
+        found.sort(key=lambda pair: (pair[1].is_in_turn, pair[1].updated_at))
         return {session.session_id: (owner, session) for owner, session in found}
 
     async def add_message(self, message_id: str, owner: str, message: Message, lapses_at: float) -> bool:

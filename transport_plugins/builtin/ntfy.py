@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from transport_plugins import Host, TransportError, UnavailableError
 from transport_plugins.chat import Button, Card, ChatTransport, Limits
-from transport_plugins.chat.session_actions import LAPSED, is_running
+from transport_plugins.chat.session_actions import LAPSED
 from transport_plugins.chat.session_cards import CODE_LENGTH, Offer, handle_of
 from transport_plugins.http import Service
 from transport_plugins.options import read_options, web_address
@@ -287,7 +287,7 @@ async def _addressee(host: Host, text: str) -> tuple[Offer | None, str]:
     if re.match(rf"[0-9a-f]{{{_CODE_LENGTH}}} ", text):
         return None, "No open question has the code that this starts with, so nothing was done."
     sessions, session_id = await host.sessions(), await host.latest_session_id()
-    candidates = [each for each in sessions if is_running(each)] if text == "/stop" else sessions
+    candidates = [each for each in sessions if each.is_in_turn] if text == "/stop" else sessions
     if len(candidates) == 1 and (text == "/stop" or not session_id):
         session_id = candidates[0].session_id
     if not session_id:

@@ -133,8 +133,7 @@ def _approval(prompt: Prompt, limits: Limits) -> Card:
     ]
     subject = _own_title(prompt) or ("run this command" if prompt.syntax == "bash" else "this action")
     heading = f"Approval needed{' (dangerous)' if prompt.risk == 'dangerous' else ''}: {subject}"
-    footer = "\n".join(filter(None, notes))
-    return Card(prompt.id, heading, prompt.detail, footer, True, buttons, f"{prompt.id}:0:type")
+    return Card(prompt.id, heading, prompt.detail, _lines(*notes), True, buttons, f"{prompt.id}:0:type")
 
 
 def _own_title(prompt: Prompt) -> str:

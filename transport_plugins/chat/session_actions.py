@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from core.store.live import LiveSession
+from core.away.sessions import CLOSED, RETRY
 from transport_plugins.api import Host
 from transport_plugins.chat.cards import Card, Limits
 from transport_plugins.chat.session_cards import Action, Offer, receipt_card
@@ -12,10 +12,9 @@ from transport_plugins.chat.session_cards import Action, Offer, receipt_card
 LAPSE_SECONDS = 60
 # A session starts its turn just after it has confirmed the message.
 _TURN_START_SECONDS = 1
-_TYPED: dict[str, Action] = {"/retry": "retry", "/stop": "stop"}
+_TYPED: dict[str, Action] = {RETRY: "retry", "/stop": "stop"}
 REPLIES_OFF = "Sayso takes no messages here, so nothing was done. See `notifications.replies`."
 LAPSED = "That did not reach Sayso at once, so nothing was done. Send it again if you still want it."
-CLOSED = "That session is no longer open, so nothing was done."
 
 
 class Result(NamedTuple):
@@ -51,13 +50,9 @@ async def act(
         receipt = await host.send(session.session_id, text, by=by, key=key)
     if receipt.status != "accepted":
         return Result(receipt.message)
-    if action == "retry" and not is_running(session):
+    if action == "retry" and not session.is_in_turn:
         return Result("Asking again.", True)  # the new prompt is the confirmation
-    heading = "Queued until the running turn ends" if is_running(session) else "Working on your message"
+    heading = "Queued until the running turn ends" if session.is_in_turn else "Working on your message"
     heading, stops = ("Stopped", False) if action == "stop" else (heading, True)
     now = time.time() + (_TURN_START_SECONDS if stops else 0)
     return Result(f"{heading}.", True, receipt_card(session, heading, now, limits, stops=stops))
-
-
-def is_running(session: LiveSession) -> bool:
-    return session.state in ("working", "waiting")

@@ -27,6 +27,7 @@ MessageId = TypeVar("MessageId")
 log = logging.getLogger(__name__)
 
 _EDIT_SECONDS = 20
+_NOTICE_CHARACTERS = 200
 # The latest messages with Ask again or Stop, whose buttons are taken back when their session closes.
 _OFFERS_KEPT = 5
 
@@ -127,7 +128,9 @@ class ChatTransport(Transport, ABC, Generic[MessageId]):
         """
         if user not in self.allowed_users:
             log.warning("ignored an answer from %r, who is not in `allowed_users`", user)
-            return Reaction(f"You may not answer Sayso's prompts: {user} is not in allowed_users."[:200])
+            return Reaction(
+                f"You may not answer Sayso's prompts: {user} is not in allowed_users."[:_NOTICE_CHARACTERS]
+            )
         if offer := Offer.parse(payload):
             return await self.take_up(host, offer, text, by=user, key=key, sent_at=sent_at)
         return await self.move(host, payload, text, by=user)
@@ -148,7 +151,7 @@ class ChatTransport(Transport, ABC, Generic[MessageId]):
         )
         if result.receipt:
             await self.announce(result.receipt)
-        return Reaction(result.message[:200], counted=result.is_accepted)
+        return Reaction(result.message[:_NOTICE_CHARACTERS], counted=result.is_accepted)
 
     async def announce(self, card: Card) -> None:
         """`post`, with retries. A fault goes to the log."""
@@ -166,7 +169,7 @@ class ChatTransport(Transport, ABC, Generic[MessageId]):
         async with self._one_move_at_a_time:
             if outcome := await host.outcome(prompt.id):
                 notice = f"Too late, so this changed nothing. {outcome.summary}."
-                return Reaction(notice[:200], self._outcome_card(prompt, outcome))
+                return Reaction(notice[:_NOTICE_CHARACTERS], self._outcome_card(prompt, outcome))
             draft = await _draft(host, prompt)
             card = asking_card(prompt, draft, self.limits)
             try:
@@ -178,8 +181,8 @@ class ChatTransport(Transport, ABC, Generic[MessageId]):
                 return Reaction(card=self._asking_card(prompt, moved), counted=True)
         receipt = await host.submit(moved)
         if receipt.status == "accepted":  # the process that asked edits the message
-            return Reaction(receipt.message[:200], counted=True)
-        return Reaction(receipt.message[:200], await self.current_card(host, prompt.id))
+            return Reaction(receipt.message[:_NOTICE_CHARACTERS], counted=True)
+        return Reaction(receipt.message[:_NOTICE_CHARACTERS], await self.current_card(host, prompt.id))
 
     @property
     def _takes_replies(self) -> bool:

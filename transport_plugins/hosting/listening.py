@@ -21,9 +21,9 @@ from transport_plugins.hosting.messages import Start
 from transport_plugins.hosting.session_host import SessionHost
 from transport_plugins.options import COMMON_KEYS
 
-_BALLOT_SECONDS = 0.25
+_LOCK_RETRY_SECONDS = 0.25
 # A window that only waits for replies may stand by all day, so it tries less often.
-_IDLE_BALLOT_SECONDS = 2
+_IDLE_LOCK_RETRY_SECONDS = 2
 
 
 @asynccontextmanager
@@ -35,13 +35,13 @@ async def elected(
     Windows whose environments give them different settings, such as another bot, each have their own.
     """
     own = {key: value for key, value in options.items() if key not in COMMON_KEYS}
-    seat = hashlib.sha256(msgspec.json.encode([name, own], order="sorted")).hexdigest()[:16]
-    lock = FileLock(make_private_dir(home.locks_dir) / f"listener-{seat}.lock", mode=0o600)
+    digest = hashlib.sha256(msgspec.json.encode([name, own], order="sorted")).hexdigest()[:16]
+    lock = FileLock(make_private_dir(home.locks_dir) / f"listener-{digest}.lock", mode=0o600)
     while not lock.is_locked:
         try:
             lock.acquire(blocking=False)
         except TimeoutError:
-            await asyncio.sleep(_BALLOT_SECONDS if is_asking() else _IDLE_BALLOT_SECONDS)
+            await asyncio.sleep(_LOCK_RETRY_SECONDS if is_asking() else _IDLE_LOCK_RETRY_SECONDS)
     try:
         yield
     finally:

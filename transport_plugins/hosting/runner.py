@@ -159,7 +159,7 @@ class _Runner:
                     self._listening.cancel()
 
     def listen(self) -> None:
-        """Stand for election. A listener that failed gets another try with each prompt and notice."""
+        """Listen once this process is elected. A failed listener is restarted by each prompt and notice."""
         is_listening = self._listening is not None and not self._listening.done()
         if _method(self._transport, "listen") and not (is_listening or self._is_retired):
             self._listening = self._tasks.create_task(self._listen())

@@ -1,12 +1,12 @@
 """The part of a plugin's `Host` that reaches live sessions."""
 
 import math
-import os
 from collections.abc import Awaitable
 from contextlib import suppress
 
 from core.away.sessions import RETRY, LiveSessions
-from core.filesystem import make_private_dir
+from core.errors import SaysoError
+from core.filesystem import write_atomically
 from core.gate.inbox import Receipt
 from core.store.database import StoreError
 from core.store.ledger import Filter
@@ -39,10 +39,8 @@ class SessionHost:
         if not (self.takes_replies and session_id):
             return
         if is_notice or not await self._session(await self.latest_session_id()):
-            with suppress(OSError):
-                draft = make_private_dir(self._latest.parent) / f"{self._latest.name}.{os.getpid()}"
-                draft.write_text(session_id, "utf-8")
-                draft.replace(self._latest)
+            with suppress(SaysoError):
+                write_atomically(self._latest, session_id.encode())
 
     async def send(self, session_id: str, text: str, *, by: str = "", key: str = "") -> Receipt:
         return await _recorded(self._live.send(session_id, text, self._route, by=by, key=key))

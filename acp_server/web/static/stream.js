@@ -22,10 +22,14 @@ export function follow(handlers) {
 
   function handle(name, data) {
     if (data.now) setClock(data.now);
-    handlers[name]?.(data);
+    handlers[name](data);
+    if (name === "problem" && source) schedule(connect, RETRY_MS);
+    else schedule(reconnectAfterSilence, SILENCE_MS);
+  }
+
+  function schedule(next, delay) {
     clearTimeout(timer);
-    if (name === "problem" && source) timer = setTimeout(connect, RETRY_MS);
-    else timer = setTimeout(reconnectAfterSilence, SILENCE_MS);
+    timer = setTimeout(next, delay);
   }
 
   function relay(name, data) {
@@ -56,7 +60,7 @@ export function follow(handlers) {
       const status = gotReply && (await fetch(address("/history", { rows: 0 })).catch(() => ({}))).status;
       if (source === opened) relay("problem", { message: status === 401 ? REFUSED : UNREACHABLE });
     };
-    handle("connecting", {});
+    schedule(reconnectAfterSilence, SILENCE_MS);
   }
 
   function leave() {

@@ -10,26 +10,14 @@ from tests.support.discord import DiscordUser, ScriptedDiscord
 from tests.support.observe import eventually, outcomes, records
 from tests.support.programs import ROOT
 from tests.support.slack import ScriptedSlack, SlackUser
+from tests.support.with_service import WithService
 from transport_plugins import Question, TransportError, discovery
 from transport_plugins.builtin import discord, slack
 from transport_plugins.contract import TransportContract
 from transport_plugins.trial import sample_approval
 
 
-class FormsContract(TransportContract):
-    @pytest.fixture
-    def service(self):
-        with self.Service() as service:
-            yield service
-
-    @pytest.fixture
-    def settings(self, service):
-        return service.settings
-
-    @pytest.fixture
-    def person(self, service):
-        return self.User(service)
-
+class FormsContract(WithService, TransportContract):
     def test_strangers_forgeries_and_late_clicks_change_nothing_and_are_told_so(self, sayso, service, person):
         asked = sayso.approval()
         message, stranger = person.original(asked.prompt), self.User(service, stranger=True)

@@ -7,23 +7,9 @@ import pytest
 from tests.support.discord import DiscordUser, ScriptedDiscord
 from tests.support.proxy import Proxy
 from tests.support.slack import ScriptedSlack, SlackUser
+from tests.support.with_service import WithService
 from transport_plugins.away_contract import ReplyContract
 from transport_plugins.contract import WithSayso
-
-
-class WithService:
-    @pytest.fixture
-    def service(self):
-        with self.Service() as service:
-            yield service
-
-    @pytest.fixture
-    def settings(self, service):
-        return service.settings
-
-    @pytest.fixture
-    def person(self, service):
-        return self.User(service)
 
 
 class Slack(WithService):
