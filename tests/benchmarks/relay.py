@@ -18,9 +18,10 @@ from pathlib import Path
 
 import psutil
 
-from tests.benchmarks.side_by_side import CHUNKS, text_turn
+from tests.benchmarks.model_process import ModelProcess
+from tests.benchmarks.side_by_side import CHUNKS, chunk_rate, text_turn
 from tests.benchmarks.stopwatch import Stopwatch
-from tests.support.peers import MockModel, Peer, loopback_only
+from tests.support.peers import Peer, Text, loopback_only
 from tests.support.programs import SAYSO
 
 ROUND_TRIPS = 2000
@@ -108,12 +109,11 @@ def mib_with_slow_editor():
 
 
 def codex_chunks_per_second(wrapper, folder):
-    with loopback_only(), MockModel() as model:
+    with loopback_only(), ModelProcess() as model:
         launch = Peer("codex").lay_out(folder / "codex", model.url)
-        with Stopwatch(wrapper + launch.argv, launch.env, folder) as agent:
+        with Stopwatch(wrapper + launch.argv, launch.env, folder, watches_memory=False) as agent:
             agent.initialize()
-            _, began, _, ended = text_turn(agent, agent.new_session(), model, CHUNKS)
-    return CHUNKS / (ended - began)
+            return chunk_rate(text_turn(agent, agent.new_session(), model, Text(CHUNKS)))
 
 
 def main():

@@ -170,3 +170,20 @@ vibe:
   tools:
     shell: {name: bash, arguments: {command: "{command}"}}
     write: {name: write_file, arguments: {file_path: "{path}", content: "{text}"}}
+
+goose:
+  npm: "@aaif/goose-binary-linux-x64@1.52.0"
+  program: node_modules/@aaif/goose-binary-*/bin/goose
+  args: [acp]
+  env:
+    GOOSE_PROVIDER: openai
+    GOOSE_MODEL: mock
+    OPENAI_HOST: "{url}"
+    OPENAI_API_KEY: dummy
+    GOOSE_DISABLE_KEYRING: "1"
+    GOOSE_TELEMETRY_OFF: "1"
+  asking:
+    .config/goose/config.yaml: {GOOSE_MODE: approve}
+  tools:
+    shell: {name: shell, arguments: {command: "{command}"}}
+    write: {name: write, arguments: {path: "{path}", content: "{text}"}}
