@@ -30,7 +30,8 @@ class LineSplitter:
             if not self._skipping:
                 yield line
             self._skipping = False
-        yield from self._extend(rest)
+        if rest:
+            yield from self._extend(rest)
 
     def _extend(self, piece: bytes) -> Iterator[Oversized]:
         if self._skipping:

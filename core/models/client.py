@@ -2,29 +2,32 @@
 
 import os
 from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import aclosing
 
-import httpx2
+import httpcore2
 import msgspec
 
 from core.config.settings import ModelSettings
 from core.config.variables import key_variable
-from core.http import PROXY_ADVICE, http_client, proxy_for
+from core.http import PROXY_ADVICE, proxy_for
 from core.models.addresses import is_providers_own
+from core.models.connection import Connection, header_of
 from core.models.failures import refusal
 from core.models.messages import Listener, ModelError, Reply, TransientError
 from core.models.stream import Draft, ReplyReader
 from core.redaction import redact
 from core.time_format import format_duration
 
-_CONNECT_SECONDS = 15
 _ERROR_BYTES = 4096
 _UNREACHABLE = (
-    httpx2.ConnectError,
-    httpx2.ConnectTimeout,
-    httpx2.UnsupportedProtocol,
-    httpx2.InvalidURL,
-    httpx2.ProxyError,
+    httpcore2.ConnectError,
+    httpcore2.ConnectTimeout,
+    httpcore2.UnsupportedProtocol,
+    httpcore2.ProxyError,
 )
+_BROKEN = (httpcore2.NetworkError, httpcore2.ProtocolError, httpcore2.TimeoutException)
+_ADDRESS_ADVICE = "Check that it is running, and `model.base_url`."
 
 
 def _api_key(settings: ModelSettings) -> str:
@@ -44,17 +47,17 @@ def auth_headers(settings: ModelSettings) -> dict[str, str]:
 
 
 class ModelClient:
-    """The HTTP clients of one process, and what it has learned of each server."""
+    """The connections of one process, and what it has learned of each server."""
 
     def __init__(self) -> None:
         # By address and model: the optional parts of a request that it has refused.
         self.refused_parts: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self._reached: set[str] = set()
-        self._clients: dict[str, httpx2.AsyncClient] = {}
+        self._connections: dict[str, Connection] = {}
 
     async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
+        for connection in self._connections.values():
+            await connection.aclose()
 
     async def stream(
         self,
@@ -66,34 +69,42 @@ class ModelClient:
     ) -> Reply:
         """Post `body`, and put the reply together in `draft`. Raises ModelError."""
         reading = ReplyReader(draft, listener, settings.stall_timeout)
+        posting = self._connection_to(url).post(msgspec.json.encode(body), auth_headers(settings))
         try:
             with reading.silence:
-                async with self._client_for(url).stream(
-                    "POST",
-                    url,
-                    headers={
-                        "content-type": "application/json",
-                        "accept": "text/event-stream",
-                        **auth_headers(settings),
-                    },
-                    content=msgspec.json.encode(body),
-                ) as response:
+                async with posting as response, aclosing(response.aiter_stream()) as received:
                     self._reached.add(url)
-                    if not response.is_success:
-                        said = await anext(response.aiter_bytes(_ERROR_BYTES), b"")
-                        raise refusal(response, said, settings)
-                    return await reading.read(response)
+                    if not 200 <= response.status < 300:
+                        retry_after = header_of(response, "retry-after")
+                        raise refusal(url, response.status, await _start_of(received), retry_after, settings)
+                    return await reading.read(header_of(response, "content-type"), received)
         except _UNREACHABLE as error:
             # A server that has answered before is probably restarting. Otherwise the address is wrong.
             kind = TransientError if url in self._reached else ModelError
-            fix = PROXY_ADVICE if proxy_for(url) else "Check that it is running, and `model.base_url`."
-            raise kind(redact(f"Cannot reach the model server at {url} ({error}). {fix}")) from error
-        except httpx2.HTTPError as error:
+            raise kind(
+                _cannot_reach(url, error, PROXY_ADVICE if proxy_for(url) else _ADDRESS_ADVICE)
+            ) from error
+        except _BROKEN as error:
             raise reading.broke_off(redact(f" ({error or type(error).__name__})")) from error
         silence = f"The model server sent nothing for {format_duration(settings.stall_timeout)}."
         raise ModelError(f"{silence} If it is only slow, raise `model.stall_timeout`.")
 
-    def _client_for(self, url: str) -> httpx2.AsyncClient:
-        if url not in self._clients:
-            self._clients[url] = http_client(url, timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS))
-        return self._clients[url]
+    def _connection_to(self, url: str) -> Connection:
+        if url not in self._connections:
+            try:
+                self._connections[url] = Connection(url)
+            except ValueError as error:
+                raise ModelError(_cannot_reach(url, error, _ADDRESS_ADVICE)) from error
+        return self._connections[url]
+
+
+async def _start_of(received: AsyncIterator[bytes]) -> bytes:
+    start = b""
+    async for piece in received:
+        if len(start := start + piece) >= _ERROR_BYTES:
+            break
+    return start[:_ERROR_BYTES]
+
+
+def _cannot_reach(url: str, error: Exception, fix: str) -> str:
+    return redact(f"Cannot reach the model server at {url} ({error}). {fix}")

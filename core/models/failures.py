@@ -4,10 +4,8 @@ import math
 import os
 import re
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 
-import httpx2
 import msgspec
 
 from core.config.settings import ModelSettings
@@ -42,9 +40,9 @@ _BUSY = (
 )
 
 
-def refusal(response: httpx2.Response, body: bytes, settings: ModelSettings) -> ModelError:
+def refusal(url: str, status: int, body: bytes, retry_after: str, settings: ModelSettings) -> ModelError:
     """The error for a response that is not a success."""
-    status, raw = response.status_code, body.decode(errors="replace")
+    raw = body.decode(errors="replace")
     try:
         said = _message_in(msgspec.json.decode(raw))
     except (msgspec.DecodeError, RecursionError):
@@ -56,10 +54,10 @@ def refusal(response: httpx2.Response, body: bytes, settings: ModelSettings) -> 
     if status == 413 or (status != 429 and re.search(_OVERFLOW, raw)):
         return _overflow(answered)
     if (status in (408, 429) or status >= 500) and not re.search(_NO_CREDIT, raw):
-        return TransientError(answered, _retry_after(response.headers))
+        return TransientError(answered, _seconds_until(retry_after))
     if api_of(settings) == "chat_completions" and re.search(_NEEDS_RESPONSES, said):
         return NeedsResponsesError(f"{answered} Run `sayso config set model.api responses`.")
-    is_proxied = proxy_for(str(response.url)) and response.url.scheme == "http"
+    is_proxied = proxy_for(url) and url.lower().startswith("http:")
     if status == 407 or (status == 403 and is_proxied and not raw.lstrip().startswith(("{", "["))):
         return ModelError(f"{answered} {PROXY_ADVICE}")
     if status in (401, 403) or (status == 400 and re.search(_BAD_KEY, said)):
@@ -112,13 +110,12 @@ def _tidy(said: str) -> str:
     return one_line(visible(redact(said.strip())), 400).rstrip(".")
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def _seconds_until(retry_after: str) -> float | None:
     """`Retry-After` holds seconds or a date."""
     from email.utils import parsedate_to_datetime
 
-    value = headers.get("retry-after", "")
     for parse in (float, lambda date: parsedate_to_datetime(date).timestamp() - time.time()):
         with suppress(ValueError, OverflowError):
-            if math.isfinite(seconds := parse(value)):
+            if math.isfinite(seconds := parse(retry_after)):
                 return max(0.0, seconds)
     return None

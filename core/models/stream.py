@@ -1,13 +1,14 @@
 """Reads a reply from server-sent events, under limits on silence and on size."""
 
 import re
+from collections.abc import AsyncIterator
 from typing import Literal, Protocol
 
 import anyio
-import httpx2
 import msgspec
 from msgspec import Struct
 
+from core.models.events import EventSplitter
 from core.models.messages import Listener, ModelError, Reply, TransientError
 from core.text import without_half_pairs
 
@@ -53,14 +54,12 @@ class ReplyReader:
         self._begun = False
         self._high_surrogate = ""
 
-    async def read(self, response: httpx2.Response) -> Reply:
-        kind = response.headers.get("content-type", "").partition(";")[0].strip()
+    async def read(self, content_type: str, received: AsyncIterator[bytes]) -> Reply:
+        kind = content_type.partition(";")[0].strip()
         if kind.lower() != "text/event-stream":
             raise ModelError(f"The model server did not stream: it sent {kind!r}. Check `model.base_url`.")
         try:
-            await self._read_events(response)
-        except httpx2.SSEError as error:
-            raise ModelError(f"The model server sent an event of over {_EVENT_BYTES >> 20} MiB.") from error
+            await self._read_events(received)
         except (msgspec.DecodeError, RecursionError) as error:
             fix = "Check `model.provider`, `model.api` and `model.base_url`."
             raise ModelError(f"The model server's reply makes no sense ({error}). {fix}") from error
@@ -77,25 +76,24 @@ class ReplyReader:
         kind = ModelError if self._begun else TransientError
         return kind(f"The model server's reply broke off{cause}. Try again.")
 
-    async def _read_events(self, response: httpx2.Response) -> None:
-        listener = self._listener
-        async for event in httpx2.EventSource(response, _EVENT_BYTES):
-            if response.num_bytes_downloaded > _REPLY_BYTES:
+    async def _read_events(self, received: AsyncIterator[bytes]) -> None:
+        listener, events, size = self._listener, EventSplitter(_EVENT_BYTES), 0
+        async for part in received:
+            if (size := size + len(part)) > _REPLY_BYTES:
                 raise ModelError("The model server's reply has no end. Set `model.max_output_tokens`.")
-            if not event.data:
-                continue
-            try:
-                piece = self._draft.read(event.data)
-            except msgspec.DecodeError:
-                piece = self._draft.read(self._with_whole_pairs(event.data))
-            if isinstance(piece, Delta):
-                self._took_piece()
-                if listener and piece.thought:
-                    await listener.think(piece.thought)
-                if listener and piece.text:
-                    await listener.say(piece.text)
-            elif piece:
-                self._allow_thinking(piece)
+            for data in events.feed(part):
+                try:
+                    piece = self._draft.read(data)
+                except msgspec.DecodeError:
+                    piece = self._draft.read(self._with_whole_pairs(data))
+                if isinstance(piece, Delta):
+                    self._took_piece()
+                    if listener and piece.thought:
+                        await listener.think(piece.thought)
+                    if listener and piece.text:
+                        await listener.say(piece.text)
+                elif piece:
+                    self._allow_thinking(piece)
 
     def _with_whole_pairs(self, data: str) -> str:
         """Move the first half of a surrogate pair that ends one event to the start of the next."""
