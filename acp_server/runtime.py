@@ -1,12 +1,14 @@
 """Puts together the parts of a server process, and takes them apart in the right order."""
 
+import gc
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import anyio
+from msgspec import Struct
+from msgspec.structs import replace
 
 from acp_server.wire.peer import Peer
 from acp_server.wire.stdio import Stdio
@@ -32,8 +34,7 @@ from transport_plugins.registry import Transports, open_transports
 _HANDSHAKE_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(Struct, frozen=True):
     """The parts of a server process: its connection to the editor, and what its sessions share."""
 
     editor: Peer
@@ -87,6 +88,7 @@ async def _warm_up(state: State) -> None:
     with suppress(StoreError):  # the first decision meets it again, and reports it
         anywhere = policy_context(state, Settings(), str(Path.home()))
         await anyio.to_thread.run_sync(warm_up, anywhere, abandon_on_cancel=True)
+    gc.freeze()  # what start-up has made stays, so no collection in a turn needs to look at it
 
 
 async def _on_stop_signal(stop: Callable[[], None]) -> None:

@@ -56,15 +56,11 @@ def proxy_for(url: str) -> str | None:
         return None
     from urllib.request import getproxies, proxy_bypass
 
-    proxies = getproxies()
-    if not (proxy := proxies.get(urlsplit(url).scheme) or proxies.get("all")):
+    address, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(address.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(address.netloc.rpartition("@")[2]):
         return None
-    import httpx2
-
-    address = httpx2.URL(url)
-    if proxy_bypass(address.netloc.decode()):
-        return None
-    if any(_covers(entry.strip(), address.host) for entry in proxies.get("no", "").split(",")):
+    if any(_covers(entry.strip(), address.hostname or "") for entry in proxies.get("no", "").split(",")):
         return None
     if "://" not in proxy:
         return f"http://{proxy}"

@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import anyio
 from anyio.abc import TaskGroup
@@ -14,7 +15,6 @@ from acp_server.serve import transcript
 from acp_server.serve.auth import auth_methods, authenticate
 from acp_server.serve.folders import usable_path
 from acp_server.serve.listing import list_sessions
-from acp_server.serve.session import CLIENT_PROMPT, SAVE_SECONDS, Session
 from acp_server.wire.acp import PROTOCOL_VERSION, Implementation, Initialize, InSession, Json
 from acp_server.wire.agent_methods import (
     Authenticate,
@@ -36,10 +36,13 @@ from acp_server.wire.session_updates import SessionNotification
 from core import __version__
 from core.background import BackgroundTasks
 from core.store.database import StoreError
-from core.store.journal import SessionDeletedError
+from core.store.journal import SAVE_SECONDS, SessionDeletedError
 from core.store.sessions import Header, Sessions
 from core.tasks import task_group
 from core.text import code_span
+
+if TYPE_CHECKING:
+    from acp_server.serve.session import Session
 
 _SESSION_CAPABILITIES = ("list", "resume", "close", "delete", "additionalDirectories", "systemPrompt")
 _CAPABILITIES = {
@@ -156,7 +159,10 @@ class Server:
         with suppress(StoreError):  # whatever needs the store reports it
             await self._runtime.state.database.connect()
 
-    async def _open(self, header: Header, params: NewSession) -> Session:
+    async def _open(self, header: Header, params: NewSession) -> "Session":
+        # The agent is imported here, so that `initialize` does not wait for it.
+        from acp_server.serve.session import CLIENT_PROMPT, Session
+
         assert self._client
         header.additional_dirs = [self._folder(path) for path in params.additional_directories or ()]
         if params.system_prompt:
@@ -208,7 +214,7 @@ class Server:
             raise
         await session.close()
 
-    def _session(self, session_id: str) -> Session:
+    def _session(self, session_id: str) -> "Session":
         if session_id not in self._sessions:
             raise NoSessionError(
                 session_id, f"There is no open session {session_id!r}. Load it, or start a new one."

@@ -35,7 +35,7 @@ from core.config.settings import McpServerSettings
 from core.errors import SaysoError
 from core.gate.context import SessionContext
 from core.models.messages import UserMessage
-from core.store.journal import Journal
+from core.store.journal import SAVE_SECONDS, Journal
 from core.store.live import Message
 from core.store.sessions import Header, Sessions
 from core.text import code_span
@@ -53,8 +53,6 @@ _FAILURES: dict[Ending, str] = {
     "out_of_steps": "The turn reached its limit of steps (`agent.max_steps`).",
 }
 _MCP_TRANSPORTS = ("stdio", "http")
-# How long the end of a turn waits for a locked store. A cancel must still feel prompt.
-SAVE_SECONDS = 0.25
 # Where a session's options keep the editor's addition to the system prompt.
 CLIENT_PROMPT = "system_prompt"
 

@@ -4,12 +4,11 @@ import itertools
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Protocol
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup, TaskStatus
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from acp_server.wire import frames
 from acp_server.wire.frames import (
@@ -39,8 +38,7 @@ class ConnectionClosedError(SaysoError):
         super().__init__("the connection is closed")
 
 
-@dataclass(frozen=True)
-class Followed:
+class Followed(Struct, frozen=True):
     """A result, and what to send right after it."""
 
     result: object
@@ -64,8 +62,7 @@ class _CancelRequest(Struct, rename="camel"):
     request_id: RequestId
 
 
-@dataclass
-class _Awaited:
+class _Awaited(Struct):
     done: anyio.Event = field(default_factory=anyio.Event)
     result: Raw | SaysoError | None = None
 

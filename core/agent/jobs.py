@@ -1,9 +1,9 @@
 """A session's background commands. Each lives until it ends, is stopped, or its session ends."""
 
 import math
-from dataclasses import dataclass, field
 
 import anyio
+from msgspec import Struct, field
 
 from core.background import BackgroundTasks
 from core.errors import SaysoError
@@ -15,8 +15,7 @@ from core.processes.supervisor import Supervisor
 _MOST_RUNNING = 20
 
 
-@dataclass
-class Job:
+class Job(Struct):
     number: int
     command: str
     is_confined: bool

@@ -1,9 +1,10 @@
 """Where a session's tools do their work."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
 
 from core.agent.diagnostics.checkers import Checkers
 from core.agent.files.documents import Documents
@@ -20,8 +21,7 @@ class Terminal(Protocol):
         """Run a command. Returns None, with nothing started, if it cannot run here as in a subprocess."""
 
 
-@dataclass(frozen=True)
-class Workspace:
+class Workspace(Struct, frozen=True):
     """What a session's tools work with."""
 
     supervisor: Supervisor

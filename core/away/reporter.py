@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
+
+from msgspec import Struct
 
 from core.away.awake import staying_awake
 from core.away.board import Board
@@ -33,8 +34,7 @@ class Notifier(Protocol):
     def listen_for_replies(self, settings: Settings) -> None: ...
 
 
-@dataclass
-class TurnResult:
+class TurnResult(Struct):
     """How a turn went. Whoever runs the turn fills it in."""
 
     last_words: str = ""

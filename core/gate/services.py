@@ -1,8 +1,9 @@
 """What a session's gate needs from the process around it, and from the session's display."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from core.config.settings import Settings, Surface
 from core.gate.gate import Gate
@@ -19,8 +20,7 @@ class DecisionListener(Protocol):
     def warn(self, text: str) -> None: ...
 
 
-@dataclass(frozen=True)
-class GateServices:
+class GateServices(Struct, frozen=True):
     """What all the sessions of a process share."""
 
     gate: Gate

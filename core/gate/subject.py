@@ -1,7 +1,8 @@
 """What is up for decision, and the ledger row and the prompt that are made of it."""
 
 import os
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from core.config.settings import PromptKind, Surface
 from core.gate.context import SessionContext
@@ -11,8 +12,7 @@ from core.prompts import Choice, Prompt, Question
 from core.store.ledger import Entry
 
 
-@dataclass(frozen=True)
-class Subject:
+class Subject(Struct, frozen=True):
     """An action, which has a decision of the policy, or questions, which have none."""
 
     call_id: str

@@ -2,11 +2,10 @@
 
 import os
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from core.models.addresses import base_url, is_providers_own
 from core.models.api import ModelApi, arguments_of
@@ -134,8 +133,7 @@ def _text_of(content: str | list[_Part]) -> str:
     return content if isinstance(content, str) else "".join(part.text for part in content)
 
 
-@dataclass
-class _DraftCall:
+class _DraftCall(Struct):
     index: int | None
     id: str
     name: str = ""

@@ -17,6 +17,8 @@ from core.store.sessions import Header, Sessions, Track
 # A piece of streamed text, with its kind. Neighbours of one kind are saved as one.
 Text = tuple[str, str]
 
+# How long the end of a turn waits for a locked store. A cancel must still feel prompt.
+SAVE_SECONDS = 0.25
 _BATCH_SECONDS = 0.2
 _RETRY_SECONDS = 1
 

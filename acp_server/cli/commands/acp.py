@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     # Imports make many objects and no garbage, so the default would have start-up collect for nothing.
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     launch, silence = None, None
     if arguments.agent is not None or arguments.rest:
         from acp_server.wrap.handshake import login_words

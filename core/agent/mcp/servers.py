@@ -4,12 +4,12 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import anyio
+from msgspec import Struct, field
 
 from core.agent.mcp.calls import FillIn, SessionExpiredError, call_tool
 from core.agent.mcp.secrets import explain
@@ -48,8 +48,7 @@ _PROJECT_RUNNERS = (
 _NAME_CHARACTERS = 64
 
 
-@dataclass
-class _Server:
+class _Server(Struct):
     settings: McpServerSettings
     restarts: int = 0
     connection: "Connection | None" = None
