@@ -1,5 +1,6 @@
 """Reads a reply from server-sent events, under limits on silence and on size."""
 
+import asyncio
 import re
 from collections.abc import AsyncIterator
 from typing import Literal, Protocol
@@ -50,7 +51,8 @@ class ReplyReader:
         self._draft = draft
         self._listener = listener
         self._stall_timeout = stall_timeout
-        self._last_piece_at = anyio.current_time()
+        self._now = asyncio.get_running_loop().time  # anyio's clock, without a lookup for each token
+        self._last_piece_at = self._now()
         self._begun = False
         self._high_surrogate = ""
 
@@ -106,7 +108,7 @@ class ReplyReader:
 
     def _took_piece(self) -> None:
         self._begun = True
-        self._last_piece_at = anyio.current_time()
+        self._last_piece_at = self._now()
         deadline = self._last_piece_at + self._stall_timeout
         if not deadline <= self.silence.deadline <= deadline + _SLACK_SECONDS:
             self.silence.deadline = deadline + _SLACK_SECONDS
@@ -114,5 +116,5 @@ class ReplyReader:
     def _allow_thinking(self, sign: SignOfLife) -> None:
         deadline = self._last_piece_at + _THINKING_TIMEOUTS * self._stall_timeout
         if sign == "ping":
-            deadline = min(deadline, anyio.current_time() + self._stall_timeout)
+            deadline = min(deadline, self._now() + self._stall_timeout)
         self.silence.deadline = max(self.silence.deadline, deadline)
