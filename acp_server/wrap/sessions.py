@@ -11,6 +11,7 @@ from acp_server.editor.modes import mode_named
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import Implementation, InSession, Json
 from acp_server.wire.frames import NoSessionError, parse
+from acp_server.wire.session_updates import ConfigOptions, CurrentMode
 from acp_server.wrap import modes, slash
 from acp_server.wrap.direction import RelayDirection, RelayedRequest, Reply
 from acp_server.wrap.hooks.base import AgentHook
@@ -101,7 +102,11 @@ class Sessions:
             else ""
         )
         if mode := mode_named(picked):
+            agents_mode = session.modes.agent_mode
             await session.modes.pick(mode)
+            if session.modes.agent_mode == agents_mode:  # the agent has no change to announce
+                session.editor.updates.send(CurrentMode(mode))
+                session.editor.updates.send(ConfigOptions(session.modes.options()))
             return {} if key == "modeId" else {"configOptions": session.modes.options()}
         own = modes.agents_id(picked)
         reply = await relayed.forward(None if own == picked else params | {key: own})
