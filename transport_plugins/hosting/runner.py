@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 # How long a cancelled `ask` may clean up before `settled` is called all the same.
 _CLEAN_UP_SECONDS = 10
 _CLOSING_SECONDS = 0.9
+# A killed Sayso's pipes close before its locks are released. Until then its sessions look live to `closing`.
+_EXIT_SECONDS = 0.1
 # While replies are on, a listener that failed is tried again after a pause that doubles.
 _FIRST_RELISTEN_SECONDS = 2
 _LONGEST_RELISTEN_SECONDS = 300
@@ -81,6 +83,7 @@ async def _serve(
 
     async def close() -> None:
         try:
+            await asyncio.sleep(_EXIT_SECONDS)
             await _call(closing or Transport().closing)
         finally:
             os._exit(0)
