@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import msgspec
+from msgspec import Struct, field
 
 from acp_server.editor.permission import literal_title
 from acp_server.editor.updates import SessionUpdates
@@ -15,8 +15,7 @@ from core.text import code_span, visible
 from core.time_format import format_duration
 
 
-@dataclass
-class Card:
+class Card(Struct):
     """What Sayso remembers of an open tool call, so that it can ask about it and redraw it."""
 
     title: str

@@ -3,10 +3,10 @@
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
-from dataclasses import replace
 from functools import partial
 
 import anyio
+from msgspec.structs import replace
 
 from acp_server.editor.buffers import EditorBuffers
 from acp_server.editor.client import Client

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 
 import anyio
 import msgspec
+from msgspec.structs import replace
 
 from acp_server.editor.modes import MODES, mode_named
 from acp_server.editor.session import EditorSession

@@ -1,10 +1,10 @@
 """Which sessions there are, and the editor's requests that open, change and end them."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from acp_server.editor.client import Client
 from acp_server.editor.modes import mode_named

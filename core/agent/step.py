@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from msgspec import Struct
+
 from core.agent.conversation import Conversation
 from core.agent.view import StepKind, View
 from core.agent.workspace import Workspace
@@ -68,8 +70,7 @@ class Step:
         return self.outcome
 
 
-@dataclass(frozen=True)
-class Tool(Generic[Arguments]):
+class Tool(Struct, Generic[Arguments], frozen=True):
     """A tool: what the model is told of it, the type of its arguments, and its code."""
 
     spec: ToolSpec

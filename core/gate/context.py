@@ -1,7 +1,8 @@
 """What the gate knows about a session."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from core.config.settings import SessionMode, Settings
 
@@ -12,8 +13,7 @@ def _unchanged(settings: Settings) -> Settings:
     return settings
 
 
-@dataclass(frozen=True, kw_only=True)
-class SessionContext:
+class SessionContext(Struct, frozen=True, kw_only=True):
     """A session's identity, its workspace and what the person picked for it."""
 
     id: str

@@ -1,7 +1,8 @@
 """What to start, as a value. A sandbox can wrap it, and either Sayso or the editor's terminal can run it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from core.processes.programs import find_bash
 
@@ -21,8 +22,7 @@ _NON_INTERACTIVE = {
 }
 
 
-@dataclass(frozen=True)
-class CommandSpec:
+class CommandSpec(Struct, frozen=True):
     """A program, its folder, and how its environment differs from that of whoever starts it."""
 
     argv: tuple[str, ...]

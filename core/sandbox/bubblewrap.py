@@ -9,10 +9,10 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from anyio.abc import Process
+from msgspec.structs import replace
 
 from core.errors import SaysoError
 from core.processes.programs import find_program

@@ -6,7 +6,8 @@ macOS has no network namespaces, so a confined command gets no loopback at all.
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from core.processes.spec import CommandSpec
 from core.sandbox.backend import CACHES, Backend

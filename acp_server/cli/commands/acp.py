@@ -5,7 +5,6 @@ It runs the built-in agent. To put Sayso in front of another ACP agent, use --ag
 """
 
 import argparse
-import gc
 import os
 import sys
 from typing import TYPE_CHECKING, get_args
@@ -47,8 +46,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    # Imports make many objects and no garbage, so the default would have start-up collect for nothing.
-    gc.set_threshold(100_000)
     launch, silence = None, None
     if arguments.agent is not None or arguments.rest:
         from acp_server.wrap.handshake import login_words

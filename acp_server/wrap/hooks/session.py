@@ -1,10 +1,9 @@
 """Answers a session's hook calls from its gate, and has the commands that it allowed run as it said."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import anyio
-import msgspec
+from msgspec.structs import replace
 
 from acp_server.editor.session import EditorSession
 from acp_server.wire.acp import Diff, Implementation, Json
@@ -167,7 +166,7 @@ class SessionHook:
         if isinstance(action, Command):
             confinement = self._gate.decide(action).confinement
             if not (step.needs_only_network and confinement and confinement.network):
-                action = msgspec.structs.replace(action, unconfined=step.unconfined)
+                action = replace(action, unconfined=step.unconfined)
         elif isinstance(action, Edit) and step.patch and not shown.diffs:
             action = Edit(action.paths, step.patch)
         elif isinstance(action, Edit):

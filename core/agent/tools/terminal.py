@@ -1,10 +1,10 @@
 """`terminal` and `job`: run a shell command, and follow one that runs in the background."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from core.agent.step import Step, Tool, ToolError, parameters
 from core.gate.for_model import sandbox_hint
