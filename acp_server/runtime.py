@@ -1,6 +1,7 @@
 """Puts together the parts of a server process, and takes them apart in the right order."""
 
 import gc
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -32,6 +33,8 @@ from core.tasks import task_group
 from transport_plugins.registry import Transports, open_transports
 
 _HANDSHAKE_SECONDS = 0.5
+# While a thread computes a large diff, the event loop waits this long after each of its system calls.
+_SWITCH_SECONDS = 0.0005
 
 
 class Runtime(Struct, frozen=True):
@@ -63,6 +66,7 @@ async def open_services(
 @asynccontextmanager
 async def open_runtime(surface: Surface, *, yolo: bool) -> AsyncIterator[Runtime]:
     """Open the services and take over stdio. A signal to stop closes `editor`, as the end of input does."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
     stdio = Stdio()
     editor = Peer(stdio, stdio)
     home = Home.find()

@@ -124,7 +124,7 @@ def encode_call(method: str, params: object, request_id: RequestId | UnsetType =
         message = {"jsonrpc": "2.0", "id": request_id, "method": method}
     if not (isinstance(params, Raw) and params == _ABSENT):
         message["params"] = params
-    return _encoder.encode(message) + b"\n"
+    return _encoder.encode_lines([message])
 
 
 def encode_response(request_id: RequestId, result: object) -> bytes:
