@@ -3,10 +3,12 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from core.away.awake import staying_awake
 from core.away.board import Board
@@ -24,6 +26,8 @@ _WORDS_CHARACTERS = 1500
 _LISTED = 10
 # A page shows no more files than this, and the status is rewritten at each prompt.
 _CHANGED_KEPT = 200
+# The board asks every session for its status whenever one of them has news.
+_presentable_folder = cache(presentable)
 
 
 class Notifier(Protocol):
@@ -69,7 +73,7 @@ class Reporter:
             with staying_awake() if settings.agent.keep_awake else nullcontext():
                 yield result
         finally:
-            self._last = result
+            self._last = _presentable_result(result)
             self._update(is_in_turn=False)
             settings = self._gate.settings
             # Whoever wrote from a phone is waiting to hear, however short the turn.
@@ -81,17 +85,16 @@ class Reporter:
                     self._notifier.notify(settings, notice)
 
     def status(self) -> LiveSession:
-        gate, last = self._gate, self._last
-        words = last.failure or last.last_words.strip()
+        gate = self._gate
         return LiveSession(
             session_id=gate.id,
-            cwd=presentable(gate.cwd),
+            cwd=_presentable_folder(gate.cwd),
             agent=gate.context.agent,
             task=gate.task,
             state=self._state(),
             expired=tuple(step.title for step in gate.expired.all()),
-            last_words=_end_of(presentable(words[-4 * _WORDS_CHARACTERS :])),
-            changed=tuple(map(presentable, last.changed[:_CHANGED_KEPT])),
+            last_words=self._last.last_words,
+            changed=self._last.changed,
             updated_at=self._updated_at,
         )
 
@@ -148,6 +151,16 @@ class Reporter:
             title=one_line(title),
             detail="\n\n".join(filter(None, parts)),
         )
+
+
+def _presentable_result(result: TurnResult) -> TurnResult:
+    """The result as a status shows it. The last words of a turn that failed are its error."""
+    words = result.failure or result.last_words.strip()
+    return replace(
+        result,
+        last_words=_end_of(presentable(words[-4 * _WORDS_CHARACTERS :])),
+        changed=tuple(map(presentable, result.changed[:_CHANGED_KEPT])),
+    )
 
 
 def _end_of(words: str) -> str:

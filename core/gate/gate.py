@@ -73,7 +73,7 @@ class Gate:
         """Run a prompt's race on the record. `report` hears the outcome even if the caller is cancelled."""
         record = partial(self._record, entry, race.prompt, [route.name for route in routes])
         try:
-            self.state.presence.renew()
+            self.state.presence.renew(OWNER)
             await record()
         except StoreError as error:
             report(outcome := race.prompt.outcome("undelivered", "ledger", str(error).rstrip(".")))
@@ -94,9 +94,9 @@ class Gate:
         await self.state.ledger.open(entry, prompt, routes, self._own())
 
     async def _restore_records(self) -> None:
-        """Record the open prompts again, and take the locks again, if somebody has deleted their files."""
+        """Record the open prompts again, and take the lock again, if somebody has deleted their files."""
         database = self.state.database
-        self.state.presence.renew()
+        self.state.presence.renew(OWNER)
         await database.connect()
         if self._generation != database.generation or not database.path.exists():
             for record in list(self._records.values()):

@@ -46,10 +46,10 @@ class Presence:
         finally:
             self.release(name)
 
-    def renew(self) -> None:
-        """Take again each lock whose file has been deleted, as by a tool that cleans up."""
+    def renew(self, prefix: str = "") -> None:
+        """Take again each lock with that prefix whose file has been deleted, as by a tool that cleans up."""
         for name, descriptor in list(self._held.items()):
-            if not self._is_current(name, descriptor):
+            if name.startswith(prefix) and not self._is_current(name, descriptor):
                 with suppress(StoreError):
                     if self.try_hold(name):
                         os.close(descriptor)
