@@ -37,6 +37,8 @@ async def grow(home, session, size):
         store = Sessions(state)
         header = store.get(session)
         turn = {track: list(store.entries(session, track, object)) for track in ("model", "display")}
+        # The instructions are saved once, and not with each turn.
+        turn["model"] = [entry for entry in turn["model"] if "sections" not in entry]
         for _ in range(size // 2 - 1):
             await store.save(header, turn, create=False)
         for number in range(size - 1):

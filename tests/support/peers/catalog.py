@@ -78,6 +78,7 @@ class Peer:
             "SHELL": "/bin/bash",
             "DO_NOT_TRACK": "1",
             **_fill(self._spec["env"], values),
+            **(self._spec.get("asking_env", {}) if asking else {}),
         }
         return Launch([str(self.program), *self._spec.get("args", [])], env, self._spec["tools"])
 

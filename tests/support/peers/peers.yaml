@@ -2,6 +2,7 @@
 #   program  a glob, under the agent's folder
 #   files    written under its HOME; a mapping is written as JSON
 #   asking   what is added to those files to make it ask before a risky command
+#   asking_env  the same, for an agent that takes it from a variable
 #   tools    the model's calls of its own tools
 
 codex:
@@ -54,6 +55,7 @@ codex2:
       base_url = "{url}/v1"
       env_key = "MOCK_API_KEY"
       wire_api = "responses"
+  asking_env: {INITIAL_AGENT_MODE: read-only}
   tools: *codex-tools
 
 claude:
