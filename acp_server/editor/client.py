@@ -29,12 +29,19 @@ class Quirks(NamedTuple):
     quotes_arguments: bool = True
     # It shows a turn that it did not start, as it happens.
     shows_other_turns: bool = False
+    # It may drop an update that closely follows the reply to `session/new`.
+    drops_early_updates: bool = False
 
 
 # By `clientInfo.name`. Sayso's own clients count down by themselves, from `_meta.sayso`.
 _QUIRKS = {
     "zed": Quirks(
-        shows_content=True, redraws_content=True, garbles_titles=True, clips_code=True, shows_other_turns=True
+        shows_content=True,
+        redraws_content=True,
+        garbles_titles=True,
+        clips_code=True,
+        shows_other_turns=True,
+        drops_early_updates=True,
     ),
     "vscode-acp-client": Quirks(holds_two_prompts=False, quotes_arguments=False),
     "codecompanion.nvim": Quirks(tells_options_apart=False),

@@ -11,7 +11,7 @@ from acp_server.editor.updates import SessionUpdates, new_message_id
 from acp_server.runtime import Runtime
 from acp_server.wire.acp import StopReason, TextBlock
 from acp_server.wire.agent_methods import PromptResult
-from acp_server.wire.session_updates import UserChunk
+from acp_server.wire.session_updates import AvailableCommands, UserChunk
 from core.away.reporter import Reporter, TurnResult
 from core.away.sessions import COMMAND_LINE
 from core.background import BackgroundTasks
@@ -25,6 +25,7 @@ from core.text import code_span
 
 _CLOSING_SECONDS = 30
 _NAMED = 10
+_REPEAT_AFTER_SECONDS = (0.25, 1, 4)
 _ABOUT_AUTO = " In `auto` mode, work in a sandbox goes on without asking."
 
 
@@ -61,6 +62,21 @@ class EditorSession:
     def open(self) -> None:
         """List the session as live, so that it can be seen and reached from elsewhere."""
         self._board.add(self.gate.id, self._reporter)
+
+    def announce_commands(self, listing: Callable[[], AvailableCommands]) -> None:
+        """Send the slash commands, and repeat them for an editor that may not yet know the session.
+
+        Zed refuses a command that it has not been told of, and nothing says whether a list has arrived.
+        """
+
+        async def repeat() -> None:
+            for seconds in _REPEAT_AFTER_SECONDS:
+                await anyio.sleep(seconds)
+                self.updates.send(listing())
+
+        self.updates.send(listing())
+        if self.updates.client.quirks.drops_early_updates:
+            self._background.start(repeat)
 
     async def close(self) -> None:
         self._board.remove(self.gate.id)

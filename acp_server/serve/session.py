@@ -117,7 +117,7 @@ class Session:
         return SessionOpened(self._options.modes(), self._options_shown)
 
     def announce_commands(self) -> None:
-        self._updates.send(AvailableCommands(advertised(self._commands.table)))
+        self.editor.announce_commands(lambda: AvailableCommands(advertised(self._commands.table)))
 
     async def pick(self, option_id: str, value: str) -> None:
         """Set one of the session's options. It holds at once, even in the middle of a turn."""

@@ -175,4 +175,6 @@ class Sessions:
 
     def _list_commands(self, session: Session) -> None:
         """Send the slash commands again. Editors drop a list that comes before they know the session."""
-        session.editor.updates.send(slash.with_ours(self.commands.get(session.id, []), session.commands))
+        session.editor.announce_commands(
+            lambda: slash.with_ours(self.commands.get(session.id, []), session.commands)
+        )

@@ -46,6 +46,14 @@ def about(editor):
     return {"sessionId": editor.session, "cwd": str(editor.cwd), "mcpServers": []}
 
 
+def test_zed_is_told_the_commands_again_in_case_it_dropped_the_first_list(configure, model, start_editor):
+    configure(model=model.settings)
+    editor = start_editor(name="zed")
+    first, second = (editor.wait_for_text("available_commands_update")["params"] for _ in range(2))
+    assert first == second
+    assert "retry" in [command["name"] for command in second["update"]["availableCommands"]]
+
+
 def test_a_fresh_process_replays_everything_and_goes_on(editor, start_editor, model):
     reasoning = {"reasoning_content": "Hm.", "reasoning_details": [{"data": "x"}]}
     call = runs("echo one")

@@ -185,6 +185,16 @@ def test_a_preset_turns_the_agents_settings_and_mode_to_ask(start_editor, tmp_pa
         ] == ["init"] * 2
 
 
+def test_zed_is_told_the_latest_commands_again_in_case_it_dropped_the_first_list(wrap):
+    pair = wrap(name="zed")
+    pair.agent.update(
+        "available_commands_update", availableCommands=[{"name": "tidy", "description": "Tidy"}]
+    )
+    pair.editor.wait_for_text("tidy")
+    repeated = pair.editor.wait_for_text("tidy")["params"]["update"]["availableCommands"]
+    assert [command["name"] for command in repeated][:2] == ["tidy", "retry"]
+
+
 def test_a_login_to_the_built_in_agent_is_the_set_up():
     by_flag, by_command = sayso("acp", "--setup"), sayso("setup")
     assert by_flag.stdout + by_flag.stderr
