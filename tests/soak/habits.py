@@ -25,7 +25,8 @@ HABITS = {
     "dismiss": Habit(8, {"cancelled"}),
     "pick_what_is_not_there": Habit(5, {"undelivered"}),
     "allow_on_a_full_disk": Habit(1, {"undelivered"}),
-    "close_the_editor": Habit(0.5, {"cancelled"}),
+    # The editor's transport can fail, as the last one left, before the turn is cancelled.
+    "close_the_editor": Habit(0.5, {"cancelled", "undelivered"}),
     "kill_the_server": Habit(0.5, {"cancelled"}),
     "allow_and_kill": Habit(0.5, {"approved", "cancelled"}),
 }
