@@ -124,6 +124,8 @@ class Cards:
                 self._drawn.discard(call_id)
             elif (content := restore()) != msgspec.to_builtins(list(card.content)):
                 self.update(call_id, content=content)
+                # Zed's terminal keeps the prompt's title as its label until the card gets a title again.
+                self.update(call_id, title=card.title)
             self._open.pop(call_id, None)
             self._borrowed.discard(call_id)
 

@@ -68,6 +68,7 @@ def an_edit_a_command_and_a_question(stage):
     stage.photograph("question")
     stage.editor.choose("MariaDB")
     stage.editor.wait_for_reply("finished")
+    assert not stage.editor.screen.find("expires in")
     assert (stage.project / "pkg/__init__.py").read_text().strip() == "VERSION = 1"
 
 

@@ -133,6 +133,19 @@ def test_a_yes_does_not_cover_a_command_that_changed_meanwhile(wrap, home):
     assert outcomes(home) == [("approved", False), ("denied", False)]
 
 
+def test_a_terminal_that_returns_to_its_card_loses_the_deadline_from_its_label(wrap):
+    editor, agent = wrap(name="zed").begin()
+    terminal = [{"type": "terminal", "terminalId": "t"}]
+    request = agent.ask(shell("touch x") | {"content": terminal})
+    editor.pick(editor.asked(), "allow_once")
+    assert agent.told(request) == "once"
+    agent.update("agent_message_chunk", content={"type": "text", "text": "Running"})
+    editor.wait_for_text("Running")
+    updates = editor.updates("tool_call_update")
+    restored = [update.get("content") for update in updates].index(terminal)
+    assert [update["title"] for update in updates[restored + 1 :] if "title" in update] == ["touch x"]
+
+
 def test_an_edit_shows_its_diff(wrap):
     editor, agent = wrap(name="zed").begin()
     diff = {"type": "diff", "path": "/w/a", "oldText": "old", "newText": "new"}
