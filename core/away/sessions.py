@@ -3,6 +3,7 @@
 import hashlib
 import os
 import time
+from contextlib import suppress
 
 import anyio
 
@@ -10,6 +11,7 @@ from core.errors import SaysoError
 from core.gate.inbox import Receipt
 from core.processes import wakeup
 from core.processes.marks import started_by_agent
+from core.store.database import StoreError
 from core.store.live import LiveSession, Message
 from core.store.state import State
 from core.text import valid_unicode
@@ -20,6 +22,7 @@ RETRY = "/retry"
 CLOSED = "That session is no longer open, so nothing was done."
 # A message that its session has not taken by then lapses, so it cannot take effect much later.
 _LAPSE_SECONDS = 5
+_LAPSED = "The session did not take it in time, so nothing was done."
 
 
 class LiveSessions:
@@ -75,16 +78,13 @@ class LiveSessions:
             while live.refusal_of(message_id) is None and time.time() < lapses_at:  # noqa: ASYNC110
                 await anyio.sleep(0.01)
         finally:
-            with anyio.CancelScope(shield=True):
-                lapsed = await live.settle_message(
-                    message_id, "The session did not take it in time, so nothing was done."
-                )
+            if live.refusal_of(message_id) is None:
+                with anyio.CancelScope(shield=True), suppress(StoreError):  # it lapses all the same
+                    await live.settle_message(message_id, _LAPSED)
         refusal = live.refusal_of(message_id)
-        return (
-            Receipt("accepted", success)
-            if refusal == ""
-            else Receipt("late" if lapsed else "invalid", str(refusal))
-        )
+        if refusal is None or refusal == _LAPSED:
+            return Receipt("late", _LAPSED)
+        return Receipt("invalid", refusal) if refusal else Receipt("accepted", success)
 
 
 def _names(session: LiveSession) -> tuple[str, str]:

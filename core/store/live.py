@@ -1,6 +1,7 @@
 """The sessions that are open in any process, and the messages on their way to them."""
 
 import sqlite3
+import time
 from contextlib import suppress
 from typing import Literal
 
@@ -102,10 +103,16 @@ class LiveTable:
     async def settle_message(self, message_id: str, refusal: str) -> bool:
         """Mark a message as taken, or say why it is not. Only the first call counts, and returns True.
 
-        Its text goes, since it has not been redacted.
+        Its text goes, since it has not been redacted. One that lapses while the store is locked is not taken.
         """
-        statement = "UPDATE messages SET receipt = ?, message = '' WHERE id = ? AND receipt IS NULL"
-        return bool(await self._database.execute(statement, (refusal, message_id)))
+        statement = "UPDATE messages SET receipt = :refusal, message = '' WHERE id = :id AND receipt IS NULL"
+        statement += " AND (:refusal != '' OR lapses_at > :now)"
+
+        def settle(connection: sqlite3.Connection) -> bool:
+            values = {"refusal": refusal, "id": message_id, "now": time.time()}
+            return bool(connection.execute(statement, values).rowcount)
+
+        return await self._database.write(settle)
 
     def refusal_of(self, message_id: str) -> str | None:
         """Empty if the message was taken, and None while it waits."""
