@@ -1,5 +1,6 @@
 """Tells the person when their click came too late. Many clients leave a withdrawn prompt on screen."""
 
+import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,8 @@ class LateClick:
     """Speaks once it has both a click and the prompt's outcome, whichever comes first."""
 
     def __init__(self, updates: SessionUpdates, prompt: Prompt) -> None:
-        self._updates = updates
+        # The connection remembers withdrawn prompts, which must not keep a closed session in memory.
+        self._updates = weakref.ref(updates)
         self._title = prompt.title
         self._clicked = False
         self._outcome: Outcome | None = None
@@ -34,10 +36,10 @@ class LateClick:
         self._tell()
 
     def _tell(self) -> None:
-        if not (self._clicked and (outcome := self._outcome)):
+        if not (self._clicked and (outcome := self._outcome) and (updates := self._updates())):
             return
         stands = outcome.status in ("approved", "answered")
         result = (
             f"{code_span(self._title)} went ahead on that." if stands else consequence(self._title, outcome)
         )
-        self._updates.note(f"**Your answer came too late** and changed nothing. {outcome.summary}. {result}")
+        updates.note(f"**Your answer came too late** and changed nothing. {outcome.summary}. {result}")
