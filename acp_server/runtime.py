@@ -93,6 +93,7 @@ async def _warm_up(state: State) -> None:
         anywhere = policy_context(state, Settings(), str(Path.home()))
         await anyio.to_thread.run_sync(warm_up, anywhere, abandon_on_cancel=True)
     gc.freeze()  # what start-up has made stays, so no collection in a turn needs to look at it
+    gc.set_threshold(10_000)  # at start-up's threshold, 20 MiB of closed sessions would wait to be collected
 
 
 async def _on_stop_signal(stop: Callable[[], None]) -> None:
