@@ -3,15 +3,15 @@
 import json
 import os
 
-import psutil
 import pytest
 
 from tests.support.editor import title_of
 from tests.support.model import Status, runs, says
 from tests.support.ntfy import NtfyServer, Phone
-from tests.support.observe import eventually, outcomes, records
+from tests.support.observe import descendants, eventually, outcomes, records
 from tests.support.programs import sayso
 from transport_plugins.away_contract import read
+from transport_plugins.hosting import child
 
 NOTIFICATIONS = {"transports": ["ntfy"], "min_turn": 0, "replies": True}
 
@@ -51,8 +51,7 @@ def status_when(state):
 
 
 def plugin_processes(editor):
-    children = psutil.Process(editor.process.pid).children()
-    return [child for child in children if "hosting.runner" in " ".join(child.cmdline())]
+    return descendants(editor.process.pid, child._MAIN)
 
 
 def stall(editor, model, phone, leave):

@@ -2,11 +2,10 @@
 
 import json
 
-import psutil
 import pytest
 
 from tests.support.editor import PROMPT_METHODS
-from tests.support.observe import eventually, is_running, records
+from tests.support.observe import descendants, eventually, is_running, records
 from tests.support.peers import ToolCall
 from tests.support.programs import require_program, sayso
 from tests.support.real_agents import SETTINGS
@@ -36,10 +35,6 @@ def put(path, text):
 
 def prompts(editor):
     return [frame["params"]["_meta"]["sayso"]["detail"] for frame in editor.sent(*PROMPT_METHODS)]
-
-
-def descendants(editor):
-    return psutil.Process(editor.process.pid).children(recursive=True)
 
 
 @both
@@ -76,15 +71,14 @@ def test_a_killed_hook_or_a_killed_sayso_lets_nothing_run(wrap_real, name):
     editor = agent.editor
     turn, ran_without_hook = agent.open_up("hook")
     editor.asked()
-    for process in descendants(editor):
-        if "-I" in process.cmdline() and "hook" in process.cmdline():
-            process.kill()
+    for process in descendants(editor.process.pid, "-I", "hook"):
+        process.kill()
     editor.finish(turn)
     assert "hook ended before it had an answer" in editor.said()
 
     turn, ran_without_sayso = agent.open_up("sayso")
     editor.asked()
-    left = descendants(editor)
+    left = descendants(editor.process.pid)
     editor.process.kill()
     eventually(lambda: not any(is_running(process.pid) for process in left))
     assert (ran_without_hook(), ran_without_sayso()) == (False, False)

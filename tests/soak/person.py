@@ -15,7 +15,7 @@ from core.tasks import task_group
 from tests.soak.agents import ObedientAgent, order
 from tests.soak.habits import FATAL, HABITS, OpenPrompt
 from tests.support.editor import Editor
-from tests.support.observe import eventually
+from tests.support.observe import descendants, eventually
 from tests.support.programs import sayso
 
 _TURNS_A_SESSION = 25
@@ -73,12 +73,11 @@ class Person:
             self._take_a_turn(next(self._turn_numbers))
             if editor.process.poll() is not None:
                 return
-        process = psutil.Process(editor.process.pid)
         # A session that cannot be saved stays open.
         closing = {"sessionId": editor.session}
         eventually(lambda: "result" in editor.reply_to(editor.request("session/close", closing)))
-        eventually(lambda: not _jobs_of(process))
-        self.memory.append(process.memory_info().rss / 2**20)
+        eventually(lambda: not descendants(editor.process.pid, *JOB.split()))
+        self.memory.append(psutil.Process(editor.process.pid).memory_info().rss / 2**20)
 
     def _take_a_turn(self, number):
         editor = self.editor
@@ -151,9 +150,3 @@ class Person:
     def _await_the_end(self):
         reply, self.turn = self.editor.reply_to(self.turn), None
         assert "result" in reply or "state.db" in reply["error"]["message"], reply
-
-
-def _jobs_of(process):
-    with suppress(psutil.NoSuchProcess):
-        return [child for child in process.children(recursive=True) if child.cmdline() == JOB.split()]
-    return True

@@ -1,6 +1,7 @@
 """Looking at what a Sayso process has done, from outside it."""
 
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -23,6 +24,16 @@ def eventually(check, patience=30):
         assert time.monotonic() < give_up_at, "it never happened"
         time.sleep(0.02)
     return value
+
+
+def descendants(pid, *words):
+    """The live processes below `pid` that have all these words on their command line."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):  # it has ended since it was listed
+            if set(words) <= set(process.cmdline()):
+                found.append(process)
+    return found
 
 
 def is_running(pid):

@@ -1,9 +1,7 @@
 import sys
 
-import psutil
-
 from tests.support.agent import edits, writes
-from tests.support.observe import eventually, is_running
+from tests.support.observe import descendants, eventually, is_running
 
 PYLSP = {"command": sys.executable, "args": ["-m", "pylsp"], "extensions": [".py"], "timeout": 30}
 
@@ -21,9 +19,7 @@ def test_the_model_hears_only_of_new_problems_and_the_server_dies_with_sayso(
     assert broken == "Edited a.py.\n\nNew problems, according to pylsp:\na.py:3: error: undefined name 'y'"
     assert (fixed, unchecked) == ("Edited a.py.", "Created c.txt.")
     assert "b c.py:1: error" in created
-    [server] = [
-        child for child in psutil.Process(editor.process.pid).children() if "pylsp" in child.cmdline()
-    ]
+    [server] = descendants(editor.process.pid, "pylsp")
     editor.process.kill()
     eventually(lambda: not is_running(server.pid))
 
