@@ -60,7 +60,9 @@ class Diff:
                 lines += ("+" + line for line in _part(self._new, change.new))
                 done = change.old.stop
             lines += (" " + line for line in self._old[done : old.stop])
-        return "".join(line if line.endswith("\n") else line + _NO_NEWLINE for line in lines)[:-1]
+        lines = [line if line.endswith("\n") else line + _NO_NEWLINE for line in lines]
+        lines[-1] = lines[-1].removesuffix("\n")  # before the join, which makes a text that is slow to copy
+        return "".join(lines)
 
     def _span(self, hunk: list[_Change]) -> _Change:
         first, last = hunk[0], hunk[-1]

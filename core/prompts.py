@@ -5,10 +5,10 @@ import json
 from collections.abc import Sequence
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from core.config.settings import PromptKind
+from core.json_parts import encode_in_parts
 from core.text import one_line
 from core.time_format import format_duration
 
@@ -89,7 +89,10 @@ class Prompt(Struct, frozen=True, kw_only=True):
     def digest(self) -> str:
         """A fingerprint of everything shown."""
         shown = (self.id, self.title, self.detail, self.choices, self.scope, self.questions, self.cwd)
-        return hashlib.sha256(msgspec.json.encode(shown)).hexdigest()
+        digest = hashlib.sha256()
+        for part in encode_in_parts(shown):
+            digest.update(part)
+        return digest.hexdigest()
 
     @property
     def all_choices(self) -> tuple[Choice, ...]:

@@ -118,13 +118,17 @@ def parse(payload: Raw, as_type: type[T]) -> T:
 
 
 def encode_call(method: str, params: object, request_id: RequestId | UnsetType = UNSET) -> bytes:
+    return _encoder.encode_lines([call_fields(method, params, request_id)])
+
+
+def call_fields(method: str, params: object, request_id: RequestId | UnsetType = UNSET) -> Fields:
     """A request or, without an id, a notification."""
-    message: dict[str, object] = {"jsonrpc": "2.0", "method": method}
+    message: Fields = {"jsonrpc": "2.0", "method": method}
     if request_id is not UNSET:
         message = {"jsonrpc": "2.0", "id": request_id, "method": method}
     if not (isinstance(params, Raw) and params == _ABSENT):
         message["params"] = params
-    return _encoder.encode_lines([message])
+    return message
 
 
 def encode_response(request_id: RequestId, result: object) -> bytes:

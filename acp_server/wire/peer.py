@@ -8,7 +8,7 @@ from typing import Protocol
 
 import anyio
 from anyio.abc import ByteReceiveStream, ByteSendStream, TaskGroup, TaskStatus
-from msgspec import Raw, Struct, field
+from msgspec import UNSET, Raw, Struct, UnsetType, field
 
 from acp_server.wire import frames
 from acp_server.wire.frames import (
@@ -23,6 +23,7 @@ from acp_server.wire.frames import (
 )
 from acp_server.wire.outbox import Outbox
 from core.errors import SaysoError
+from core.json_parts import LARGE_CHARACTERS, characters_in, encode_in_parts
 from core.lines import LineSplitter
 
 log = logging.getLogger(__name__)
@@ -103,7 +104,7 @@ class Peer:
         return next(self._ids)
 
     def notify(self, method: str, params: object) -> None:
-        self.outbox.add(frames.encode_call(method, params))
+        self._call(method, params)
 
     async def request(self, method: str, params: object, on_late: Callable[[Raw], None] | None = None) -> Raw:
         """Raises RpcError or ConnectionClosedError.
@@ -115,7 +116,7 @@ class Peer:
             raise ConnectionClosedError
         request_id = self.new_id()
         awaited = self._awaited[request_id] = _Awaited()
-        self.outbox.add(frames.encode_call(method, params, request_id))
+        self._call(method, params, request_id)
         try:
             await awaited.done.wait()
             await anyio.lowlevel.checkpoint_if_cancelled()
@@ -128,6 +129,13 @@ class Peer:
             raise awaited.result
         assert awaited.result is not None
         return awaited.result
+
+    def _call(self, method: str, params: object, request_id: int | UnsetType = UNSET) -> None:
+        if (size := characters_in(params)) > LARGE_CHARACTERS:
+            parts = encode_in_parts(frames.call_fields(method, params, request_id))
+            self.outbox.add_parts(itertools.chain(parts, [b"\n"]), size)
+        else:
+            self.outbox.add(frames.encode_call(method, params, request_id))
 
     def _withdraw(self, request_id: int, awaited: _Awaited, on_late: Callable[[Raw], None] | None) -> None:
         if awaited.result is None:

@@ -2,7 +2,7 @@
 
 import copy
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from core.errors import SaysoError
+from core.json_parts import characters_in, encode_in_parts
 from core.store.database import Change, StoreError
 from core.store.state import State
 
@@ -104,10 +105,12 @@ class Sessions:
 
         def plan() -> tuple[Change[Saved], int]:
             saved = Saved(copy.deepcopy(header), {track: len(entries) for track, entries in batches.items()})
-            encoded = {track: msgspec.json.encode(entries) for track, entries in batches.items() if entries}
-            return partial(write, saved, encoded), sum(map(len, encoded.values()))
+            encoded = {track: encode_in_parts(entries) for track, entries in batches.items() if entries}
+            return partial(write, saved, encoded), sum(map(characters_in, batches.values()))
 
-        def write(saved: Saved, encoded: Mapping[Track, bytes], connection: sqlite3.Connection) -> Saved:
+        def write(
+            saved: Saved, encoded: Mapping[Track, Iterable[bytes]], connection: sqlite3.Connection
+        ) -> Saved:
             ours = saved.header
             if row := connection.execute(
                 f"SELECT {_COLUMNS} FROM sessions WHERE id = ?", [ours.id]
@@ -117,8 +120,8 @@ class Sessions:
                 unused = "DELETE FROM sessions INDEXED BY sessions_unused WHERE title = '' AND updated_at < ?"
                 connection.execute(unused, [ours.updated_at - _UNUSED_KEPT_SECONDS])
                 _write_header(connection, ours)
-            for track, data in encoded.items():
-                _add_batch(connection, ours.id, track, data)
+            for track, parts in encoded.items():
+                _add_batch(connection, ours.id, track, b"".join(parts))
             return saved
 
         return await self._database.write_sized(plan)
