@@ -1,1 +1,1 @@
-from_debian chromium
+from_debian chromium-headless-shell

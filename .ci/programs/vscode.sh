@@ -1,5 +1,5 @@
 # VS Code as code-server. Its Node.js type-checks and builds the extension, and runs acpx.
-from_debian chromium
+from_debian chromium-headless-shell
 from_conda code-server=4.114.0
 (
     PATH=$PROGRAMS/code-server/bin:$PATH

@@ -12,7 +12,7 @@ from playwright.sync_api import sync_playwright
 from tests.editors.processes import own_node, running
 from tests.editors.scenes import PATIENCE
 from tests.support.observe import eventually
-from tests.support.programs import MUST_HAVE_PROGRAMS, ROOT, require_program, sayso
+from tests.support.programs import MUST_HAVE_PROGRAMS, ROOT, require_chromium, require_program, sayso
 
 VSIX = ROOT / "editor-configs" / "vscode" / "dist" / "sayso.vsix"
 # The network namespace is new, so any port is free.
@@ -30,7 +30,7 @@ SETTINGS = {
 @contextmanager
 def open_vscode(project, logs, *install_flags, agent_env=None):
     """`agent_env` is what a wrapped agent needs, its own PATH included."""
-    chromium, program = require_program("chromium"), require_program("code-server")
+    chromium, program = require_chromium(), require_program("code-server")
     if not VSIX.exists():
         (pytest.fail if MUST_HAVE_PROGRAMS else pytest.skip)("build the extension first, with `npm run vsix`")
     data = Path.home() / ".local" / "share" / "code-server"

@@ -25,6 +25,11 @@ def require_program(name):
     return shutil.which(name) or missing(f"`{name}` is not on PATH")
 
 
+def require_chromium():
+    """Chromium's headless shell, which draws no window of its own and so needs less CPU, or else Chromium."""
+    return shutil.which("chromium-headless-shell") or require_program("chromium")
+
+
 def missing(reason):
     """Skip the test for want of something outside the project. In CI, fail it."""
     return pytest.fail(reason) if MUST_HAVE_PROGRAMS else pytest.skip(reason)

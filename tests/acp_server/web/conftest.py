@@ -6,7 +6,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.browser import SCREENS
 from tests.support.flaky_link import FlakyLink
-from tests.support.programs import SAYSO, require_program
+from tests.support.programs import SAYSO, require_chromium
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def link(start_web):
 # Not for the whole session: while Playwright runs, it holds the thread's event loop, which async tests need.
 @pytest.fixture(scope="package")
 def browser():
-    chromium = require_program("chromium")
+    chromium = require_chromium()
     with sync_playwright() as playwright:
         # The browser's own background requests get no further than a name that does not resolve.
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
