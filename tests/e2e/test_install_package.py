@@ -12,6 +12,7 @@ from tests.support.programs import MUST_HAVE_PROGRAMS, ROOT, require_program
 pytestmark = [
     pytest.mark.skipif(not MUST_HAVE_PROGRAMS, reason="it downloads packages; `.ci/run` runs it"),
     pytest.mark.timeout(400),
+    pytest.mark.xdist_group("install"),
 ]
 # The installers need the real HOME, for their caches and their index settings.
 OUTSIDE = {name: value for name, value in os.environ.items() if name not in ("VIRTUAL_ENV", "PYTHONPATH")}
@@ -23,25 +24,42 @@ def run(*words, cwd, env):
     return done.stdout
 
 
-@pytest.mark.parametrize("installer", ["uv", "pip"])
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_sayso_runs_the_demo_and_sets_up_an_editor(tmp_path, project, installer, source):
-    uv, target = require_program("uv"), tmp_path / "installed"
-    outside = {
-        "cwd": project,
-        "env": OUTSIDE | {"UV_TOOL_DIR": str(target), "UV_TOOL_BIN_DIR": str(target / "bin")},
-    }
-    package = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        run(uv, "build", "--out-dir", tmp_path, ROOT, **outside)
-        [package] = tmp_path.glob("*.whl")
-    if installer == "uv":
-        run(uv, "tool", "install", "--python", sys.executable, package, **outside)
-    else:
-        run(sys.executable, "-m", "venv", target, **outside)
-        run(target / "bin" / "pip", "install", "--no-compile", package, **outside)
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def package(request, tmp_path_factory):
+    if request.param == "git":
+        return f"git+{ROOT.as_uri()}"
+    folder = tmp_path_factory.mktemp("wheel")
+    run(require_program("uv"), "build", "--out-dir", folder, ROOT, cwd=folder, env=OUTSIDE)
+    [wheel] = folder.glob("*.whl")
+    return wheel
 
-    sayso, settings = target / "bin" / "sayso", tmp_path / "settings.json"
+
+@pytest.fixture(scope="module")
+def pip(tmp_path_factory):
+    """The pip of a new environment. The tests share it, because pip is slow to install the dependencies."""
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", folder, cwd=folder, env=OUTSIDE)
+    return folder / "bin" / "pip"
+
+
+@pytest.fixture(params=["uv", "pip"])
+def sayso(request, package, tmp_path, project):
+    """The `sayso` program that the installer has made of `package`."""
+    if request.param == "uv":
+        folders = {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+        install = [require_program("uv"), "tool", "install", "--python", sys.executable]
+        run(*install, package, cwd=project, env=OUTSIDE | folders)
+        yield tmp_path / "bin" / "sayso"
+    else:
+        pip = request.getfixturevalue("pip")
+        run(pip, "install", "--no-compile", package, cwd=project, env=OUTSIDE)
+        yield pip.with_name("sayso")
+        run(pip, "uninstall", "--yes", "sayso-acp", cwd=project, env=OUTSIDE)
+        assert not pip.with_name("sayso").exists()
+
+
+def test_an_installed_sayso_runs_the_demo_and_sets_up_an_editor(sayso, tmp_path, project):
+    settings = tmp_path / "settings.json"
     assert run(sayso.with_name("sayso-acp"), "--version", cwd=project, env=os.environ).startswith("sayso ")
     assert run(sayso, "demo", cwd=project, env=os.environ).count("✗ Expired") == 2
     run(sayso, "install", "zed", "--yes", "--settings", settings, cwd=project, env=os.environ)
