@@ -5,6 +5,7 @@ from acp_server.cli import import_path
 import_path.guard()
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
@@ -36,6 +37,7 @@ def main_acp() -> int:
 def main(words: list[str] | None = None) -> int:
     # Imports make many objects and no garbage, so the default would have start-up collect for nothing.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)  # or Python would search them all for cycles once more as it exits
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # under an ASCII locale
     words = sys.argv[1:] if words is None else words
