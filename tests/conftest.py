@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from contextlib import ExitStack
@@ -15,6 +16,12 @@ pytest_plugins = ["tests.support.platforms", "tests.support.real_agents"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector off all that the tests import, which stays for the whole run."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @pytest.fixture
