@@ -45,8 +45,13 @@ def test_approve_deny_answer_and_expire(open_page, start_editor, configure, proj
     editor.turn("/run touch late")
     expect(page.locator("#history .outcome")).to_have_text(["Expired", "Answered", "Denied", "Approved"])
     expect(open_cards(page)).to_have_count(0)
-    button(page, "Clear ended").click()
-    expect(page.locator(".card")).to_have_count(0)
+
+    def cleared():
+        button(page, "Clear ended").click()
+        return page.locator(".card").count() == 0
+
+    # The history can hear of the expiry before the card does, and a card stays until it knows its outcome.
+    eventually(cleared)
     assert page.locator("main :is(img, script, b, i)").count() == 0
     assert outcomes(home) == [("approved", True), ("denied", False), ("answered", False), ("expired", False)]
     assert (records(home)[1].reason, records(home)[2].answers) == ("<b>not that</b>", ('"><b>blue',))
