@@ -1,6 +1,6 @@
 """Starts child processes, and sees that none of their descendants is left behind.
 
-Editors may kill Sayso outright, so the last clean-up falls to a reaper: a small process that waits for its
+Editors may kill Sayso outright, so the last clean-up can fall to a reaper: a small process that waits for its
 pipe from Sayso to close.
 """
 
@@ -54,9 +54,13 @@ class Supervisor:
         return self
 
     def __exit__(self, *_: object) -> None:
+        """End what is left. The reaper would do the same, but it has to start another Python for that."""
         if self._reaper:
-            with suppress(subprocess.TimeoutExpired):
-                self._reaper.communicate(timeout=_CLEAN_UP_SECONDS)
+            from core.processes.sweep import EXIT_GRACE_SECONDS, sweep
+
+            sweep(self._marks.variable, self._marks.all, self._groups, EXIT_GRACE_SECONDS)
+            self._reaper.kill()
+            self._reaper.communicate()
 
     @asynccontextmanager
     async def spawn(

@@ -15,6 +15,8 @@ from contextlib import suppress
 
 import psutil
 
+# How long the processes that are left when Sayso ends get to clean up.
+EXIT_GRACE_SECONDS = 0.5
 # A process may fork between being seen and being killed.
 _PASSES = 5
 _POLL_SECONDS = 0.02
@@ -75,4 +77,4 @@ def _is_alive(process: psutil.Process) -> bool:
 
 if __name__ == "__main__":
     name, first, end, *groups = sys.argv[1:]
-    sweep(name, range(int(first), int(end)), set(map(int, groups)), grace=0.5)
+    sweep(name, range(int(first), int(end)), set(map(int, groups)), EXIT_GRACE_SECONDS)

@@ -99,6 +99,16 @@ def test_nothing_outlives_the_server(start_editor, project, ending):
     eventually(lambda: not any(map(is_running, pids)))
 
 
+@pytest.mark.parametrize("ending", ["eof", "kill"])
+def test_a_daemon_outlives_its_command_but_not_the_server(start_editor, ending):
+    editor = start_editor("--yolo")
+    daemon = "setsid sh -c 'echo $$ > pid; exec sleep 60' &> /dev/null"
+    pid = int(output_of(editor, f"{daemon} & until [ -s pid ]; do sleep 0.02; done; cat pid"))
+    assert is_running(pid)
+    ENDINGS[ending](editor)
+    eventually(lambda: not is_running(pid), patience=10)
+
+
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_a_prompt_that_is_open_at_the_end_is_cancelled(start_editor, project, home, ending):
     editor = start_editor()
