@@ -7,6 +7,7 @@ nested repository, and it gets no filter that could run a file of the job's.
 import itertools
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 from core.checkouts.checkout import Checkout, git_in
@@ -20,6 +21,8 @@ _SAFE_FILTERS = ("lfs", "git-crypt")
 # While one of these is in `.git`, the job is in the middle of something that a commit would upset.
 _UNFINISHED = (*UNFINISHED, "BISECT_LOG")
 _MESSAGE = "Sayso: save what the job left uncommitted"
+_STAGED_MESSAGE = "Sayso: save what the job had staged"
+_RECENT_COMMITS = 100
 _IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -45,15 +48,13 @@ class _Leftovers:
         ignored = list_ignored(checkout.path, checkout.submodules)
         rebuilt = tuple(f"{folder}/" for folder in ignored.rebuildable)
         compared = ("--name-only", "--ignore-submodules=dirty")
-        self.paths = {
-            *git.fields("diff-files", *compared),
-            *git.fields("diff-index", "--cached", *compared, "HEAD", "--"),
-            *(
-                path
-                for path in git.fields("ls-files", "--others", "--exclude-standard")
-                if not path.startswith(rebuilt)
-            ),
-        }
+        unstaged = set(git.fields("diff-files", *compared))
+        staged = partial(git.fields, "diff-index", "--cached", "--ita-invisible-in-index", *compared, "HEAD")
+        untracked = git.fields("ls-files", "--others", "--exclude-standard")
+        self.paths = {*unstaged, *staged("--"), *(path for path in untracked if not path.startswith(rebuilt))}
+        self._conflicts = set(staged("--diff-filter=U", "--"))
+        # The paths of which the index has a version that is neither in HEAD nor in the file.
+        self._only_staged = unstaged.intersection(staged("--diff-filter=AMT", "--"))
         found = git.fields("check-attr", "--stdin", "filter", paths=self.paths)
         filtered = {path for path, name in zip(found[::3], found[2::3], strict=True) if name in filters}
         is_secret = local_secrets([checkout.path]).is_secret
@@ -61,7 +62,7 @@ class _Leftovers:
         self.left_out = {
             path
             for path in self.paths
-            if os.path.lexists(file := f"{checkout.path}/{path}")
+            if (os.path.lexists(file := f"{checkout.path}/{path}") or path in self._only_staged)
             and (path in filtered or path.endswith("/") or is_secret(file))
         }
         # The ignored files, and those of submodules, that the job has made or changed.
@@ -74,18 +75,35 @@ class _Leftovers:
         git, head = self._git, self._git.text("rev-parse", "--verify", "HEAD")
         if not (kept := self.paths - self.left_out):
             return head
-        git.fields("update-index", "--add", "--remove", "--replace", "--stdin", paths=sorted(kept))
-        if self.left_out:  # they may be staged
+        entries = git.fields("ls-files", "--stage") if self._only_staged else []
+        if unwanted := self.left_out | self._conflicts:  # they may be staged
             from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            git.text("reset", "--quiet", *from_input, head, given=nul_ended(self.left_out))
-        commit = head  # only the index may be behind, if Sayso was killed as it took in a commit
-        if (tree := git.text("write-tree")) != git.text("rev-parse", "HEAD^{tree}"):
-            commit = git.text("commit-tree", "--no-gpg-sign", "-p", head, "-m", _MESSAGE, tree)
+            git.text("reset", "--quiet", *from_input, head, given=nul_ended(unwanted))
+        commit = head
+        if self._only_staged & kept and not self._is_index_behind():
+            commit = self._commit_index(commit, _STAGED_MESSAGE)
+        git.fields("update-index", "--add", "--remove", "--replace", "--stdin", paths=sorted(kept))
+        commit = self._commit_index(commit, _MESSAGE)
+        # What may not be committed, and is nowhere but in the index, stays there.
+        if staying := self._only_staged & self.left_out:
+            entries = [entry for entry in entries if entry.partition("\t")[2] in staying]
+            git.fields("update-index", "--index-info", paths=entries)
         if not any((self._folder / name).exists() for name in _UNFINISHED):
             self._index.replace(self._folder / "index")  # first, so that a kill leaves the work staged
             if commit != head:
                 git.text("update-ref", "-m", _MESSAGE, "HEAD", commit, head)
         return commit
+
+    def _commit_index(self, parent: str, message: str) -> str:
+        """Return a commit with the index's files, which is `parent` if that has them."""
+        if (tree := self._git.text("write-tree")) == self._git.text("rev-parse", f"{parent}^{{tree}}"):
+            return parent
+        return self._git.text("commit-tree", "--no-gpg-sign", "-p", parent, "-m", message, tree)
+
+    def _is_index_behind(self) -> bool:
+        """Whether the index is that of an earlier commit, as when Sayso was killed while it took one in."""
+        trees = self._git.text("log", "--format=%T", f"--max-count={_RECENT_COMMITS}", "HEAD", "--")
+        return self._git.text("write-tree") in trees.split()
 
 
 def save_result(home: Home, checkout: Checkout) -> list[str]:

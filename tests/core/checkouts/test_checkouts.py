@@ -1,5 +1,6 @@
 """Making a job's checkout, and bringing its work back, with the real git."""
 
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -158,6 +159,39 @@ def test_an_index_that_a_kill_left_behind_its_branch_catches_up(home, repository
     assert git(repository, "log", "-1", "--format=%s", checkout.branch) == "The job's own"
     assert not git(path, "status", "--porcelain")
     assert not holds_work(checkout)
+
+
+@pytest.mark.parametrize("then", ["echo 1 > a", "echo 3 > a", "rm a", "rm a; mkdir a; touch a/b"])
+def test_a_version_that_was_only_staged_gets_a_commit_of_its_own(home, repository, make, then):
+    checkout, path = make()
+    subprocess.run(f"echo 2 > a; git add a; {then}", shell=True, cwd=path, check=True)
+    assert save_result(home, checkout) == []
+    assert git(repository, "show", f"{checkout.branch}~:a") == "2"
+    assert git(repository, "rev-parse", f"{checkout.branch}~2") == git(repository, "rev-parse", "main")
+    assert not git(path, "status", "--porcelain")
+    assert not holds_work(checkout)
+
+
+@pytest.mark.parametrize("then", ["echo 2 > id_rsa", "rm id_rsa"])
+def test_a_secret_that_was_only_staged_stays_staged_and_off_the_branch(home, repository, make, then):
+    checkout, path = make()
+    commands = f"echo key | tee a id_rsa; git add .; echo 3 > a; {then}"
+    subprocess.run(commands, shell=True, cwd=path, check=True)
+    assert save_result(home, checkout) == ["id_rsa"]
+    assert git(repository, "log", "--format=", "--name-only", f"main..{checkout.branch}").split() == ["a"] * 2
+    assert git(path, "show", ":id_rsa") == "key"
+    assert holds_work(checkout)
+
+
+def test_a_staged_version_is_saved_beside_the_conflict_of_a_stash(home, repository, make):
+    checkout, path = make()
+    for text, command in (("2", "stash"), ("3", "commit -am Three")):
+        write_files(path, {"a": text})
+        git(path, *command.split())
+    subprocess.run("git stash pop; echo 2 > b; git add b; echo 3 > b", shell=True, cwd=path, check=True)
+    save_result(home, checkout)
+    assert "<<<<" in git(repository, "show", f"{checkout.branch}:a")
+    assert [git(repository, "show", f"{checkout.branch}{back}:b") for back in ("~", "")] == ["2", "3"]
 
 
 def test_an_unfinished_merge_is_saved_and_stays_unfinished(home, repository, make):
