@@ -8,14 +8,16 @@ these files is replaced by a copy instead.
 import os
 import shutil
 import stat
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from core import platform
-from core.checkpoints.saving import Progress, open_to_read
+from core.checkpoints.saving import Progress, is_settled, open_to_read
 from core.checkpoints.scan import DRAFT, Listing
 from core.files.atomic import opened_folder
 
@@ -23,18 +25,29 @@ from core.files.atomic import opened_folder
 _INSTALLED = {"node_modules", "site-packages"}
 
 
+class _Folder(NamedTuple):
+    """What a search found in one folder."""
+
+    # Zero if that was so recent that a further change might not show.
+    changed_at: int
+    folders: list[str]
+    hard_linked: list[str]
+
+
 class HardLinks:
-    """The files of a workspace that have further names. A rebuildable folder is searched when it changes."""
+    """The files of a workspace that have further names.
+
+    Within the rebuildable folders, each folder is searched again once its entries have changed.
+    """
 
     def __init__(self) -> None:
-        # For each rebuildable folder, its last change and the files that had several links then.
-        self._searched: dict[str, tuple[int, list[str]]] = {}
+        self._searched: dict[str, _Folder] = {}
         # The files that are still linked to outside.
         self.remaining: list[str] = []
 
     def separate(self, listing: Listing, progress: Progress) -> bool:
         """Copy the installed files that are linked to outside. Returns whether it has tried to copy any."""
-        rebuildable = {path for each in listing.rebuildable.items() for path in self._search(*each)}
+        rebuildable = set(self._search(listing.rebuildable))
         linked = _linked_outside(sorted([*listing.hard_linked, *rebuildable]))
         installed = [p for p in linked if p in rebuildable or _INSTALLED.intersection(Path(p).parts)]
         size = sum(linked[path].st_size for path in installed)
@@ -50,26 +63,34 @@ class HardLinks:
         self.remaining = list(linked)
         return has_room
 
-    def _search(self, folder: str, changed_at: int) -> list[str]:
-        if folder not in self._searched or self._searched[folder][0] != changed_at:
-            self._searched[folder] = changed_at, list(_hard_linked_in(folder))
-        return self._searched[folder][1]
+    def _search(self, tops: Iterable[str]) -> Iterator[str]:
+        waiting = list(tops)
+        for path in waiting:
+            try:
+                folder = self._searched.get(path)
+                if not folder or folder.changed_at != os.lstat(path).st_ctime_ns:
+                    folder = self._searched[path] = _read_folder(path)
+            except OSError:
+                continue
+            waiting += folder.folders
+            yield from folder.hard_linked
 
 
-def _hard_linked_in(top: str) -> Iterator[str]:
-    waiting = [top]
-    while waiting:
-        with suppress(OSError), ExitStack() as held:
-            # Through a descriptor, so that the system need not follow each file's whole path.
-            held.callback(os.close, descriptor := open_to_read(folder := waiting.pop()))
-            for entry in held.enter_context(os.scandir(descriptor)):
-                try:
-                    if entry.is_dir(follow_symlinks=False):
-                        waiting.append(f"{folder}/{entry.name}")
-                    elif entry.stat(follow_symlinks=False).st_nlink > 1:
-                        yield f"{folder}/{entry.name}"
-                except FileNotFoundError:
-                    continue
+def _read_folder(path: str) -> _Folder:
+    with ExitStack() as held:
+        # Through a descriptor, so that the system need not follow each file's whole path.
+        held.callback(os.close, descriptor := open_to_read(path))
+        status = os.fstat(descriptor)
+        found = _Folder(status.st_ctime_ns if is_settled(status, time.time_ns()) else 0, [], [])
+        for entry in held.enter_context(os.scandir(descriptor)):
+            try:
+                if entry.is_dir(follow_symlinks=False):
+                    found.folders.append(f"{path}/{entry.name}")
+                elif entry.stat(follow_symlinks=False).st_nlink > 1:
+                    found.hard_linked.append(f"{path}/{entry.name}")
+            except FileNotFoundError:
+                continue
+    return found
 
 
 def _linked_outside(paths: Iterable[str]) -> dict[str, os.stat_result]:

@@ -24,7 +24,6 @@ _CHECKED_OUT_ELSEWHERE = Version("ref", ELSEWHERE)
 _READ_FLAGS = os.O_RDONLY | platform.NO_LINK_FLAGS | getattr(os, "O_BINARY", 0)
 # About what the store needs for a file besides its content.
 _ROW_BYTES = 300
-# A file that changed this recently may change again within the same tick of the file system's clock.
 _SETTLED_NANOSECONDS, _SETTLED_IF_COARSE = 20_000_000, 2_000_000_000
 
 # Hears how many of how many files have been read.
@@ -104,9 +103,7 @@ class Saver:
             versions = {key: _file_version("unsaved", status) for key, status in before.items()}
         for (name, signature), status in before.items():
             version = versions[name, signature]
-            tick = _SETTLED_NANOSECONDS if status.st_ctime_ns % 10**9 else _SETTLED_IF_COARSE
-            is_settled = abs(began - status.st_ctime_ns) > tick
-            signature = status.st_mode if version.kind == "folder" else signature * is_settled
+            signature = status.st_mode if version.kind == "folder" else signature * is_settled(status, began)
             self._note(name, version, signature, status.st_ctime_ns, always=len(before) > 1)
         if path not in (names := [name for name, _ in before]):
             self._note(path, None)
@@ -202,6 +199,12 @@ def _excluded_folder(path: str) -> Version:
     with suppress(OSError):
         return Version("excluded", str(os.lstat(path).st_ino))
     return Version("excluded")
+
+
+def is_settled(status: os.stat_result, now: int) -> bool:
+    """False for a file that may yet change again within the same tick of the file system's clock."""
+    tick = _SETTLED_NANOSECONDS if status.st_ctime_ns % 10**9 else _SETTLED_IF_COARSE
+    return abs(now - status.st_ctime_ns) > tick
 
 
 def open_to_read(path: str | Path) -> int:

@@ -285,6 +285,15 @@ async def test_installed_files_get_copies_of_their_own_and_other_links_are_named
     assert not (await agent.turn("true")).has_any
 
 
+@pytest.mark.parametrize("folder", ["node_modules/a/lib", "node_modules/a/lib/new/too"])
+async def test_a_link_made_deep_in_a_package_is_found_before_the_next_step(agent, project, folder):
+    agent.shell("mkdir -p node_modules/a/lib; touch package.json; echo 1 > ../theirs; sleep 0.03")
+    await agent.checkpoints.save(is_thorough=True, for_scripts=True)
+    agent.shell(f"mkdir -p {folder}; ln ../theirs {folder}/linked")
+    await agent.step(f"echo 2 > {folder}/linked")
+    assert (project.parent / "theirs").read_text() == "1\n"
+
+
 async def test_installed_files_that_there_is_no_room_to_copy_are_named(agent, project, monkeypatch):
     agent.shell("mkdir node_modules; touch package.json; echo 1 > ../a; ln ../a node_modules")
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2))
