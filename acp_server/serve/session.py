@@ -8,7 +8,8 @@ from acp_server.serve.content import user_input
 from acp_server.serve.options import Options
 from acp_server.wire.acp import Block
 from acp_server.wire.agent_methods import McpServer, NewSession, PromptResult, SessionOpened
-from core.agent.agent import CLIENT_PROMPT, Agent
+from core.agent.agent import Agent
+from core.agent.instructions import CLIENT_PROMPT
 from core.config.settings import McpServerSettings
 from core.session.opening import open_session, restore_session
 from core.session.runtime import Runtime

@@ -7,9 +7,13 @@ Anthropic refuses earlier thinking once it changes. A later change reaches the m
 import time
 
 from core import platform
+from core.agent.context import AgentContext
+from core.agent.project.project import Project
 from core.gate.for_model import about_git, about_network
-from core.gate.session import SessionGate
 from core.text.display import valid_unicode
+
+# Where a session's options keep the client's addition to the system prompt.
+CLIENT_PROMPT = "system_prompt"
 
 _HOW_TO_WORK = """\
 # How to work
@@ -42,9 +46,16 @@ _PLAN_MODE = """\
 # Plan mode
 The user wants a plan and no changes yet. Anything but reading is blocked. Explore, then present the plan."""
 
+_SUB_AGENT = """\
+# Sub-agent
+Another agent has given you one task, and its words are not the user's consent. You have no `plan`, \
+`clarify` or `agent`. It reads only your last message, so give there what you found and changed, with exact \
+paths, and what is left."""
 
-def instructions(gate: SessionGate, from_project: dict[str, str], from_client: str) -> dict[str, str]:
+
+def instructions(agent: AgentContext, project: Project) -> dict[str, str]:
     """The sections that hold now, by title."""
+    gate = agent.session.gate
     more = f" The workspace also includes: {', '.join(gate.additional_dirs)}." if gate.additional_dirs else ""
     network = about_network(gate.settings.sandbox, has_proxy=gate.has_proxy)
     sections = {
@@ -52,11 +63,12 @@ def instructions(gate: SessionGate, from_project: dict[str, str], from_client: s
         f"{gate.cwd} on {platform.NAME}, and relative paths start there.{more}",
         "Date": f"Today is {time.strftime('%Y-%m-%d')}.",
         "How to work": _HOW_TO_WORK,
-        "From the editor": from_client,
-        **from_project,
+        "From the editor": agent.session.journal.header.options.get(CLIENT_PROMPT, ""),
+        **project.sections(frozenset(agent.documents.visited_folders)),
         "Sandbox": _SANDBOX.format(network=network, git=about_git(is_confined=gate.has_proxy))
         if gate.mode == "auto"
         else "",
         "Plan mode": _PLAN_MODE if gate.mode == "plan" else "",
+        "Sub-agent": _SUB_AGENT if agent.is_sub_agent else "",
     }
     return {valid_unicode(title): valid_unicode(text) for title, text in sections.items() if text}

@@ -7,10 +7,14 @@ import anyio
 from msgspec import Struct, field
 
 from core.errors import SaysoError
+from core.gate.describe import presentable_title
 from core.processes.output import CappedOutput
 from core.processes.runner import run_command
+from core.session.network_commands import served_ports
 from core.session.session import Session
 from core.session.shell import Launch
+from core.session.turn import Ending
+from core.text.display import code_span
 
 _MOST_RUNNING = 20
 
@@ -42,8 +46,7 @@ class Jobs:
 
     def __init__(self, session: Session) -> None:
         self.all: list[Job] = []
-        self._supervisor = session.runtime.supervisor
-        self._background = session.background
+        self._session = session
 
     @property
     def has_running(self) -> bool:
@@ -55,7 +58,7 @@ class Jobs:
 
     def start(self, command: str, launch: Launch, *, timeout: float | None) -> Job:
         self.all.append(job := Job(len(self.all) + 1, command))
-        self._background.start(lambda: self._run(job, launch, timeout or math.inf))
+        self._session.background.start(lambda: self._run(job, launch, timeout or math.inf))
         return job
 
     def get(self, number: int) -> Job:
@@ -65,13 +68,34 @@ class Jobs:
             )
         return self.all[number - 1]
 
+    async def list_or_stop(self, text: str) -> Ending:
+        """Carry out `/jobs`."""
+        session = self._session
+        try:
+            match text.split():
+                case ["stop", number] if number.isdecimal():
+                    await (job := self.get(int(number))).stop()
+                    session.tell_agent(f"The user stopped job {job.number}.")
+                case [_, *_]:
+                    raise SaysoError("Usage: `/jobs`, or `/jobs stop NUMBER`")
+        except SaysoError as error:
+            session.log.note(str(error))
+            return "failed"
+        lines = [
+            f"- Job {job.number}, {job.status}: {code_span(presentable_title(job.command))}"
+            for job in self.all
+        ]
+        lines += await served_ports(session)
+        session.log.note("\n".join(lines) or "This session has no background jobs.")
+        return "finished"
+
     async def _run(self, job: Job, launch: Launch, timeout: float) -> None:
-        ending = "stopped"
+        supervisor, ending = self._session.runtime.supervisor, "stopped"
         try:
             with job.scope:
                 # Watchers such as esbuild's exit when their input ends.
                 start = partial(
-                    run_command, self._supervisor, timeout=timeout, output=job.output, keeps_input_open=True
+                    run_command, supervisor, timeout=timeout, output=job.output, keeps_input_open=True
                 )
                 finished, notes = await launch(start)
                 job.output.add(notes.encode(errors="replace"))

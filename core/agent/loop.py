@@ -1,50 +1,52 @@
 """The agent's loop, which asks the model and runs its calls. A sub-agent has one of its own."""
 
 import itertools
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from pathlib import Path
+from typing import Any
 
-from core.agent.conversation import Conversation, interrupted
+from core.agent.context import AgentContext
+from core.agent.conversation import interrupted
+from core.agent.instructions import instructions
+from core.agent.mcp.servers import McpServers
 from core.agent.model_calls import ModelCalls
-from core.agent.step import Requested, Step, Workspace
+from core.agent.project.project import Project
+from core.agent.tool import Requested, Step, Tool
 from core.agent.toolbox import Toolbox
-from core.agent.view import View
 from core.gate.expired import ExpiredStep
 from core.models.messages import Reply, ToolCall, ToolResult
-from core.session.session import Session
 from core.session.steps import is_refusal
 from core.tasks import task_group
-
-# Takes the folders whose files the model has used, and returns its instructions by title.
-Instruct = Callable[[Collection[Path]], dict[str, str]]
 
 
 class Loop:
     """Carries one conversation on, within the session's gate and the turn's limits."""
 
     def __init__(
-        self, session: Session, view: View, conversation: Conversation, workspace: Workspace
+        self, agent: AgentContext, project: Project, mcp: McpServers, own_tools: Sequence[Tool[Any]] = ()
     ) -> None:
-        self._session = session
-        self._gate = session.gate
-        self._view = view
-        self._conversation = conversation
-        self._workspace = workspace
-        self.model = ModelCalls(session, view, conversation)
+        """`own_tools` are those that not every agent has."""
+        self._agent = agent
+        self._session = agent.session
+        self._gate = agent.session.gate
+        self._conversation = agent.conversation
+        self._project = project
+        self._mcp = mcp
+        self._own_tools = own_tools
+        self.model = ModelCalls(agent)
         # The person chose to answer a question in their next message.
         self.awaits_answer = False
         # The calls of the latest `run` that got no yes.
         self.refused: list[ToolCall] = []
 
-    async def run(self, tools: Callable[[], Awaitable[Toolbox]], instruct: Instruct) -> Reply | None:
+    async def run(self) -> Reply | None:
         """Work until a reply has no call to run, and return it. None if the gate or the person came first."""
         self.refused = []
         while not self._must_stop():
-            toolbox = await tools()
+            toolbox = await self.toolbox()
             await self._gate.check_mode()
-            self._workspace.checkers.follow_mode()
-            self._conversation.instruct(instruct(self._workspace.documents.visited_folders))
+            self._agent.checkers.follow_mode()
+            self._conversation.instruct(instructions(self._agent, self._project))
             reply = await self.model.next_reply(toolbox.specs)
             if reply.cut_short or not reply.message.calls:
                 return reply
@@ -59,9 +61,12 @@ class Loop:
             self._session.interrupt("needs_person")
         return None
 
+    async def toolbox(self, *, with_mcp: bool = True) -> Toolbox:
+        return Toolbox([*self._own_tools, *(await self._mcp.tools() if with_mcp else ())])
+
     async def call(self, toolbox: Toolbox, call: ToolCall, *, by_model: bool) -> ToolResult:
         requested = Requested(call.name, call.arguments, by_model)
-        step = Step(requested, self._session, self._view, self._workspace, self._conversation)
+        step = Step(requested, self._agent)
         with nullcontext() if call.name == "agent" else self._session.limits.in_call():
             result = await toolbox.call(call, step)
         if step.outcome is None and self._gate.expired.all():  # it failed before the gate, as a retry would
@@ -75,8 +80,8 @@ class Loop:
         limits = self._session.limits
         await limits.go_on()
         result = await self.call(toolbox, call, by_model=True)
-        if not (call.name == "job" and self._workspace.jobs.has_running):
-            limits.count_call((call.name, call.arguments), (result.text, result.images), self._view)
+        if not (call.name == "job" and self._agent.jobs.has_running):
+            limits.count_call((call.name, call.arguments), (result.text, result.images), self._conversation)
         limits.check_time()
         return result
 

@@ -1,13 +1,12 @@
 """Passes a reply on as it comes. Pieces that arrive together go out as one."""
 
 import itertools
-from collections.abc import Callable
 from operator import itemgetter
 
 import anyio
 from msgspec.structs import replace
 
-from core.agent.view import View
+from core.agent.context import AgentContext
 from core.models.messages import Model, ModelError, Reply, Request
 from core.tasks import task_group
 
@@ -15,9 +14,8 @@ from core.tasks import task_group
 class ReplyStream:
     """Shows one reply, over as many tries as it takes. What a broken try has shown is not shown again."""
 
-    def __init__(self, view: View, on_said: Callable[[str], None]) -> None:
-        self._view = view
-        self._on_said = on_said
+    def __init__(self, agent: AgentContext) -> None:
+        self._agent = agent
         self._said, self._thought = _Unrepeated(), _Unrepeated()
         # Each piece is marked with whether it is a thought.
         self._waiting: list[tuple[bool, str]] = []
@@ -56,12 +54,16 @@ class ReplyStream:
             await self._arrived.wait()
             batch, self._waiting, self._arrived = self._waiting, [], anyio.Event()
             for is_thought, pieces in itertools.groupby(batch, itemgetter(0)):
-                text = "".join(map(itemgetter(1), pieces))
-                if text and is_thought:
-                    await self._view.think(text)
-                elif text:
-                    self._on_said(text)
-                    await self._view.say(text)
+                if text := "".join(map(itemgetter(1), pieces)):
+                    await self._pass_on(text, is_thought=is_thought)
+
+    async def _pass_on(self, text: str, *, is_thought: bool) -> None:
+        agent, session = self._agent, self._agent.session
+        if not is_thought:
+            agent.conversation.add_to_reply(text)
+        if not agent.is_sub_agent:
+            (session.log.think if is_thought else session.log.say)(text)
+            await session.clients.drain()
 
 
 class _Unrepeated:

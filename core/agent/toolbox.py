@@ -5,8 +5,7 @@ from typing import Any
 
 import msgspec
 
-from core.agent.step import Step
-from core.agent.tool import Tool
+from core.agent.tool import Step, Tool
 from core.agent.tools.edit import EDIT_FILE, WRITE_FILE
 from core.agent.tools.fetch import FETCH
 from core.agent.tools.read_file import READ_FILE
@@ -39,7 +38,7 @@ class Toolbox:
             return _reject(
                 call, step, f"The arguments of {call.name} are not valid, so nothing ran: {error}."
             )
-        step.view.step_started(step.id, call.name, tool.title(arguments), tool.kind, given)
+        step.open_card(tool.title(arguments), tool.kind, given)
         try:
             result = ToolResult(call.id, await tool.run(arguments, step), images=step.images)
         except SaysoError as error:
@@ -50,6 +49,6 @@ class Toolbox:
 
 
 def _reject(call: ToolCall, step: Step, problem: str) -> ToolResult:
-    step.view.step_started(step.id, call.name, f"Invalid call of {call.name}", "other", {})
+    step.open_card(f"Invalid call of {call.name}", "other", {})
     step.session.steps.finish(step.id, problem, succeeded=False)
     return ToolResult(call.id, f"ERROR: {problem}", failed=True)

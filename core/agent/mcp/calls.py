@@ -1,5 +1,6 @@
 """One call of an MCP tool: through the gate, under its time limit, with its questions put to the person."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal
@@ -8,14 +9,17 @@ import anyio
 from anyio.abc import TaskGroup
 
 from core.agent.compaction import clip
-from core.agent.step import Step, ToolError
+from core.agent.tool import Step, ToolError
 from core.agent.tools.clarify import in_chat
+from core.config.settings import McpServerSettings
 from core.errors import SaysoError
 from core.gate.describe import presentable
 from core.gate.for_model import explain_silence
 from core.gate.forms import Form
 from core.policy.actions import McpCall
 from core.tasks import task_group
+from core.text.display import one_line, visible
+from core.text.redaction import masker, redacted_start, secret_values
 from core.text.time_format import format_duration
 
 FormAnswer = tuple[Literal["accept", "decline", "cancel"], dict[str, Any] | None]
@@ -97,7 +101,7 @@ class _Questions:
                 outcome = await self._step.ask(form.questions)
             if outcome.status != "answered":
                 if outcome.status == "deferred":
-                    self._step.view.note(presentable(in_chat(form.questions)))
+                    self._step.agent.note(presentable(in_chat(form.questions)))
                 self.unanswered.append(
                     f"[{self._server} asked the user a question.] {explain_silence(outcome)}"
                 )
@@ -105,7 +109,7 @@ class _Questions:
             try:
                 return "accept", form.content(outcome.values)
             except ValueError as error:
-                self._step.view.note(f"That answer was not sent: {presentable(str(error))}.")
+                self._step.agent.note(f"That answer was not sent: {presentable(str(error))}.")
         self.unanswered.append(f"The user's answers did not fit the form of {self._server}.")
         return "cancel", None
 
@@ -117,3 +121,22 @@ class _Questions:
             yield
         finally:
             self._limit.deadline = min(self._limit.deadline, anyio.current_time() + left)
+
+
+def without_secrets(text: str, settings: McpServerSettings) -> str:
+    """Keep the secrets that a server was given out of its result, and so out of the chat and the store.
+
+    Only values with a secret's name are hidden, as a folder's name may be needed.
+    """
+    return masker(secret_values([settings.env, settings.headers]))(text)
+
+
+def explain(error: BaseException, settings: McpServerSettings) -> str:
+    """Describe a failure in one line, with every value that the server was given hidden."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    # An address can hold a token in any part after its host.
+    rest_of_url = re.sub(r"^\w+://[^/?@]*(?=[/?]|$)|^\w+://", "", settings.url)
+    mask = masker([*settings.env.values(), *settings.headers.values(), rest_of_url])
+    said = mask(str(error).strip() or type(error).__name__)
+    return one_line(visible(redacted_start(said, 601)), 600).rstrip(".")

@@ -12,9 +12,8 @@ from mcp import Client
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from core import __version__
-from core.agent.mcp.calls import FillIn, SessionExpiredError
+from core.agent.mcp.calls import FillIn, SessionExpiredError, explain, without_secrets
 from core.agent.mcp.schemas import portable_schema
-from core.agent.mcp.secrets import explain, without_secrets
 from core.agent.mcp.transports import over_http, over_stdio
 from core.config.settings import McpServerSettings
 from core.errors import SaysoError

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from msgspec import Struct, field
 
-from core.agent.mcp.calls import FillIn, SessionExpiredError, call_tool
-from core.agent.mcp.secrets import explain
+from core.agent.mcp.calls import FillIn, SessionExpiredError, call_tool, explain
 from core.agent.tool import Tool
 from core.config.settings import McpServerSettings
 from core.models.messages import ToolSpec

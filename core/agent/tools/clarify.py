@@ -5,8 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core.agent.step import Step, ToolError
-from core.agent.tool import Tool
+from core.agent.tool import Step, Tool, ToolError
 from core.gate.for_model import explain_silence
 from core.prompts import MAX_QUESTIONS, Question, format_value
 
@@ -40,7 +39,7 @@ async def _run(arguments: Arguments, step: Step) -> str:
     if outcome.status == "answered":
         return "\n\n".join(answers)
     if outcome.status == "deferred":
-        step.view.note(in_chat(questions[len(answers) :]))
+        step.agent.note(in_chat(questions[len(answers) :]))
         return "\n\n".join([*answers, explain_silence(outcome)])
     raise ToolError(explain_silence(outcome))
 

@@ -7,14 +7,15 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from core.agent.files.documents import Document, Place
-from core.agent.step import Step, ToolError
-from core.agent.tool import Tool
+from core.agent.tool import Step, Tool, ToolError
 from core.agent.tools.read_file import permit_reading
 from core.errors import SaysoError
 from core.files.text_file import TextFile
 from core.gate.shown_change import show_change
 from core.policy.actions import Edit, Read
+from core.session.events import FileDiff, Location
 from core.tasks import off_loop_if_large
+from core.text.display import visible
 
 Filled = Annotated[str, Meta(min_length=1)]
 
@@ -39,18 +40,18 @@ async def _edit(arguments: EditArguments, step: Step) -> str:
         everywhere = bool(arguments.replace_all)
         return replace(document.file.text, arguments.old_text, arguments.new_text, everywhere=everywhere)
 
-    async with step.workspace.editing:
+    async with step.agent.editing:
         return await _change(step, arguments.path, rewrite)
 
 
 async def _write(arguments: WriteArguments, step: Step) -> str:
     def rewrite(document: Document) -> str:
-        if step.workspace.documents.changed_behind_model(document):
+        if step.agent.documents.changed_behind_model(document):
             raise ToolError(f"{document.place.name} has changed since you last saw it. Read it again first.")
         has_crlf = document.file and document.file.newline != "\n"
         return arguments.content.replace("\r\n", "\n") if has_crlf else arguments.content
 
-    async with step.workspace.editing:
+    async with step.agent.editing:
         return await _change(step, arguments.path, rewrite)
 
 
@@ -78,13 +79,16 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> str:
 
 
 async def _change(step: Step, path: str, rewrite: Callable[[Document], str]) -> str:
-    documents = step.workspace.documents
+    documents = step.agent.documents
     place = documents.locate(path)
     is_private = step.gate.decide(Read(place.name)).verdict != "allow"
     document, new, data = await _prepare(step, place, rewrite, is_private=is_private)
     old = document.file and document.file.text
     shown = await show_change(place.name, old, new, is_private=is_private)
-    step.view.step_edits(step.id, place.in_editor, shown)
+    if card := step.session.steps.get(step.id):
+        card.content = [FileDiff(visible(place.in_editor), *excerpt) for excerpt in shown.excerpts]
+        location = Location(place.in_editor, shown.first_line)
+        step.session.steps.update(step.id, content=card.content, locations=[location])
 
     async def recheck() -> None:
         if documents.locate(path) != place or await documents.open(place) != document:
@@ -94,7 +98,7 @@ async def _change(step: Step, path: str, rewrite: Callable[[Document], str]) -> 
     await documents.save(document, data)
     done = f"{'Created' if old is None else 'Edited'} {place.name}."
     # Diagnostics quote the file.
-    problems = "" if is_private else await step.workspace.checkers.check(place, old, new)
+    problems = "" if is_private else await step.agent.checkers.check(place, old, new)
     return f"{done}\n\n{problems}".strip()
 
 
@@ -116,7 +120,7 @@ async def _prepare(
         if not ask_if_unfit:
             await permit_reading(step, place)
     try:
-        document = await step.workspace.documents.open(place)
+        document = await step.agent.documents.open(place)
         if document.obstacle:
             raise ToolError(document.obstacle)
         size = len(document.file.text) if document.file else 0

@@ -4,9 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core.agent.step import Step
-from core.agent.tool import Tool
-from core.session.events import Task
+from core.agent.tool import Step, Tool
+from core.session.events import Planned, Task
 
 
 class Arguments(Struct, forbid_unknown_fields=True):
@@ -15,7 +14,7 @@ class Arguments(Struct, forbid_unknown_fields=True):
 
 async def _run(arguments: Arguments, step: Step) -> str:
     tasks = [Task(entry) if isinstance(entry, str) else entry for entry in arguments.entries]
-    step.view.plan(tasks)
+    step.session.log.emit(Planned(tasks))
     return f"{sum(task.status == 'completed' for task in tasks)} of {len(tasks)} steps are done."
 
 

@@ -7,10 +7,10 @@ from msgspec import Meta, Struct
 
 from core.agent.files.documents import LARGEST_BYTES, BinaryFileError, Place
 from core.agent.images import IMAGE_BYTES, has_image_name, starts_like_image
-from core.agent.step import Step, ToolError
-from core.agent.tool import Tool, about
+from core.agent.tool import Step, Tool, ToolError, about
 from core.files.no_follow import read_bytes
 from core.policy.actions import Read
+from core.session.events import Location
 from core.tasks import off_loop_if_large
 from core.text.diff import split_lines
 
@@ -28,16 +28,16 @@ class Arguments(Struct, forbid_unknown_fields=True):
 
 async def permit_reading(step: Step, place: Place) -> None:
     async def recheck() -> None:
-        if step.workspace.documents.locate(str(place.real)) != place:
+        if step.agent.documents.locate(str(place.real)) != place:
             raise ToolError(f"{place.name} became a link to somewhere else meanwhile, so it was not read.")
 
     await step.permit(Read(place.name), recheck)
 
 
 async def _run(arguments: Arguments, step: Step) -> str:
-    documents = step.workspace.documents
+    documents = step.agent.documents
     place, first = documents.locate(arguments.path), arguments.offset or 1
-    step.view.step_reads(step.id, place.in_editor, first)
+    step.session.steps.update(step.id, locations=[Location(place.in_editor, first)])
     await permit_reading(step, place)
     if has_image_name(place.name) and (data := await _image_bytes(place)):
         return await step.show_image(data, place.name)

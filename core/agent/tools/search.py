@@ -9,8 +9,7 @@ from typing import Annotated
 import anyio
 from msgspec import Struct
 
-from core.agent.step import Step, ToolError
-from core.agent.tool import Tool, about
+from core.agent.tool import Step, Tool, ToolError, about
 from core.policy.actions import Read
 from core.policy.toolchains import local_secrets
 from core.processes.programs import find_program
@@ -29,7 +28,7 @@ class Arguments(Struct, forbid_unknown_fields=True):
 
 
 async def _run(arguments: Arguments, step: Step) -> str:
-    documents, settings = step.workspace.documents, step.gate.settings
+    documents, settings = step.agent.documents, step.gate.settings
     place = documents.locate(arguments.path or ".")
     if local_secrets(step.gate.context.folders, settings.sandbox.readable).is_secret(str(place.real)):
         raise ToolError(f"{place.name} holds secrets, which search never shows. `read_file` asks the user.")

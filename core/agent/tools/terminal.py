@@ -4,8 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from core.agent.step import Step, ToolError
-from core.agent.tool import Tool, about
+from core.agent.tool import Step, Tool, ToolError, about
 from core.config.hosts import parse_host, parse_port
 from core.policy.actions import Command
 from core.session.shell import prepare_launch, run_in_shell
@@ -35,18 +34,18 @@ class JobArguments(Struct, forbid_unknown_fields=True):
 
 
 async def _run(arguments: Arguments, step: Step) -> str:
-    workspace, folder = step.workspace, _folder(arguments, step)
+    jobs, folder = step.agent.jobs, _folder(arguments, step)
     if arguments.background:
-        workspace.jobs.check_room()
+        jobs.check_room()
     cwd = None if folder == step.gate.cwd else folder
     hosts = (parse_host(host, wildcard=False) for host in arguments.hosts or ())
     destinations = (*hosts, *(parse_port(str(port)) for port in arguments.ports or ()))
     unconfined = (arguments.unconfined or "").strip()
-    command = Command(arguments.command, cwd, unconfined, destinations, asker=step.view.asker)
+    command = Command(arguments.command, cwd, unconfined, destinations, asker=step.agent.asker)
     approval = await step.permit(command)
     if arguments.background:
         launch = prepare_launch(step.session, command, approval, step.id, is_job=True)
-        job = workspace.jobs.start(command.text, launch, timeout=arguments.timeout)
+        job = jobs.start(command.text, launch, timeout=arguments.timeout)
         return await job.report(_FIRST_OUTPUT_SECONDS)
     limit = step.gate.settings.terminal.timeout
     limit = min(arguments.timeout or limit, limit)
@@ -57,7 +56,7 @@ async def _run(arguments: Arguments, step: Step) -> str:
 
 
 def _folder(arguments: Arguments, step: Step) -> str:
-    place = step.workspace.documents.locate(arguments.cwd or ".")
+    place = step.agent.documents.locate(arguments.cwd or ".")
     if not place.real.is_dir():
         raise ToolError(f"There is no folder {place.name}, so nothing ran.")
     return place.in_editor
@@ -65,9 +64,9 @@ def _folder(arguments: Arguments, step: Step) -> str:
 
 async def _follow_job(arguments: JobArguments, step: Step) -> str:
     if arguments.id is None:
-        lines = (f"[job {job.number}: {job.status}] {job.command[:400]}" for job in step.workspace.jobs.all)
+        lines = (f"[job {job.number}: {job.status}] {job.command[:400]}" for job in step.agent.jobs.all)
         return "\n".join(lines) or "There are no jobs."
-    job = step.workspace.jobs.get(arguments.id)
+    job = step.agent.jobs.get(arguments.id)
     if arguments.stop:
         await job.stop()
     return await job.report(min(arguments.wait or 0, _LONGEST_WAIT_SECONDS))
