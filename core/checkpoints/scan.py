@@ -12,6 +12,7 @@ from core.checkpoints.rebuildable import Evidence, confirmed, evidence_for, last
 from core.checkpoints.refs import Repository
 from core.config.home import Home
 from core.errors import SaysoError
+from core.files.placeholders import PLACEHOLDERS, is_placeholder
 from core.files.work_trees import is_work_tree, work_tree_of
 from core.policy.rules.places import USUAL_OWN_FOLDERS
 from core.policy.toolchains import local_secrets
@@ -108,6 +109,9 @@ class Scanner:
                 listing.secret_folders.append(folder)
                 continue
             listing.files[folder] = mode
+            for name in entries.keys() & PLACEHOLDERS:
+                if is_placeholder(entries[name].path):
+                    del entries[name]
             if entries.pop(".git", None):
                 listing.repositories.append(folder)
                 top = Path(folder) if is_work_tree(folder) else top

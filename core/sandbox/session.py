@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 import anyio
@@ -13,6 +14,7 @@ from core import platform
 from core.config.settings import SandboxSettings
 from core.errors import SaysoError
 from core.files.atomic import make_private_dir, remove_folder
+from core.files.placeholders import is_placeholder
 from core.policy.confinement import Confinement
 from core.processes.programs import find_program
 from core.processes.spec import CommandSpec
@@ -152,7 +154,7 @@ class Sandbox:
         def look() -> Watched:
             watched: Watched = {}
             for found in self._layouts.scan([os.path.realpath(folder) for folder in workspace]):
-                for path in (*found.auto_run, *found.git):
+                for path in (*found.auto_run, *filterfalse(is_placeholder, found.git)):
                     with suppress(OSError):
                         status = Path(path).lstat()
                         watched[path] = status.st_ino, 0 if path in found.git else status.st_ctime_ns

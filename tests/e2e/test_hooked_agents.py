@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from core.files.placeholders import PLACEHOLDERS
 from tests.support.editor import PROMPT_METHODS
 from tests.support.observe import descendants, eventually, is_running, records
 from tests.support.peers import ToolCall
@@ -155,6 +156,22 @@ def test_codex_leaves_no_empty_folders_when_the_editor_closes_during_a_command(w
     assert (project / ".git").is_dir()
     agent.editor.close()
     assert sorted(path.name for path in project.iterdir()) == [".agents", "guarded", "started"]
+
+
+def test_codexs_empty_folders_are_no_part_of_a_turn(wrap_real, project):
+    agent = wrap_real("codex2", "auto")
+    lasting = ToolCall("exec_command", {"cmd": "sleep 300", "yield_time_ms": 250})
+    turn = agent.begin(lasting, agent.launch.call("unconfined", command="touch new", reason="To wait"))
+    asked = agent.editor.asked()
+    eventually(lambda: {path.name for path in project.iterdir()} == PLACEHOLDERS)
+    agent.editor.pick(asked, "allow_once")
+    agent.editor.finish(turn)
+    assert "**Warning" not in agent.editor.said()
+    changes = agent.editor.turn("/changes")
+    assert ("added `new`" in changes, [name for name in PLACEHOLDERS if name in changes]) == (True, [])
+    agent.editor.turn("/undo", "allow_once")
+    # Without its folder, a mount would no longer keep the command from writing there.
+    assert {path.name for path in project.iterdir()} == PLACEHOLDERS
 
 
 @both

@@ -14,6 +14,7 @@ from core import platform
 from core.config.home import Home, folder_in
 from core.config.settings import SandboxSettings, SessionMode
 from core.errors import SaysoError
+from core.files.placeholders import PLACEHOLDERS, is_placeholder
 from core.gate.describe import presentable
 from core.policy.confinement import Confinement
 from core.policy.secrets import has_secret_name, is_git_config
@@ -25,9 +26,7 @@ from core.text.display import code_span
 _HIDDEN_NAMES = (".env", ".env.local")
 # Codex makes these in its own folder after it has started. A snapshot holds the shell's variables.
 _TRANSCRIPTS = ("sessions", "shell_snapshots")
-# On Linux, Codex mounts an empty folder on each of these wherever a command may write, and a kill leaves
-# them. Other programs would take a `/tmp/.git` for a repository, so `/tmp` is never writable there.
-_PLACEHOLDERS = (".git", ".agents", ".codex", ".aws")
+# A kill leaves Codex's placeholders behind, and other programs would take a `/tmp/.git` for a repository.
 _NO_SHARED_TMP = {(":slash_tmp", "."): "read"}
 _UNMOUNT_SECONDS = 2
 
@@ -69,7 +68,7 @@ class CodexSandbox:
                     f"Codex was started with npm settings that are not those of {cwd}, and Sayso can give it "
                     "these only as it starts. Restart the agent in that folder."
                 )
-        paths = (Path(folder, name).resolve() for folder in workspace for name in _PLACEHOLDERS)
+        paths = (Path(folder, name).resolve() for folder in workspace for name in PLACEHOLDERS)
         self._placeholders.update(path for path in paths if not os.path.lexists(path))
 
     def cannot_confine(self, workspace: Sequence[str], settings: SandboxSettings) -> str:
@@ -90,7 +89,7 @@ class CodexSandbox:
         """Remove the empty folders that Codex has left, unless another Codex's command relies on them."""
         shutil.rmtree(self.temporary, ignore_errors=True)
         deadline = time.monotonic() + _UNMOUNT_SECONDS
-        for path in filter(_is_placeholder, filter(os.path.isdir, self._placeholders)):
+        for path in filter(is_placeholder, filter(os.path.isdir, self._placeholders)):
             while (is_mounted := _is_mounted(path)) and time.monotonic() < deadline:
                 time.sleep(0.02)
             if not is_mounted:
@@ -139,15 +138,13 @@ def _not_covered(needed: Layout, profile: Layout, workspace: Sequence[str]) -> l
         *(path for path in secrets if not is_within(path, hidden)),
         *(path for path in needed.read_only if not is_within(path, read_only)),
     ]
-    return [path for path in missed if not _is_placeholder(Path(path))]
+    return [path for path in missed if not (_is_empty_folder(path) or is_placeholder(path))]
 
 
-def _is_placeholder(path: Path) -> bool:
-    """Whether it is an empty folder, or one of Codex's that has gone again with its command."""
-    try:
-        return not any(path.iterdir())
-    except OSError as error:
-        return isinstance(error, FileNotFoundError) and path.name in _PLACEHOLDERS and not path.is_symlink()
+def _is_empty_folder(path: str) -> bool:
+    with suppress(OSError):
+        return not any(Path(path).iterdir())
+    return False
 
 
 def _is_mounted(path: Path) -> bool:
