@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from core.errors import SaysoError
-from core.policy.secrets import read_small_file
+from core.files.reading import read_small_file
+from core.files.work_trees import git_folders
 from core.processes.programs import find_program
 from core.text.display import one_line, visible
 
 STASH = "refs/stash"
-# While one of these is in a git folder, a merge, a rebase or the like has stopped half way.
-UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 NO_PROGRAMS = {"core.hooksPath": os.devnull, "core.fsmonitor": "", "log.showSignature": "false"}
 # A partial clone would fetch what it lacks, and a replacement would make one commit pass for another.
 _VARIABLES = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}
@@ -35,6 +34,12 @@ class Checkout(NamedTuple):
     top: str
     folder: str
     common: str
+
+    @classmethod
+    def of(cls, entry: str) -> "Checkout":
+        """The checkout that a `.git` belongs to."""
+        folders = git_folders(entry)
+        return cls(entry.rpartition("/")[0], folders[0], folders[-1])
 
 
 class Git(NamedTuple):

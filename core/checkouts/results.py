@@ -14,12 +14,11 @@ from core.checkouts.checkout import Checkout, git_in
 from core.checkouts.ignored import list_ignored
 from core.config.home import Home
 from core.errors import SaysoError
-from core.git import UNFINISHED, GitError, nul_ended
+from core.files.work_trees import UNFINISHED
+from core.git import GitError, nul_ended
 from core.policy.toolchains import local_secrets
 
 _SAFE_FILTERS = ("lfs", "git-crypt")
-# While one of these is in `.git`, the job is in the middle of something that a commit would upset.
-_UNFINISHED = (*UNFINISHED, "BISECT_LOG")
 _MESSAGE = "Sayso: save what the job left uncommitted"
 _STAGED_MESSAGE = "Sayso: save what the job had staged"
 _RECENT_COMMITS = 100
@@ -88,7 +87,7 @@ class _Leftovers:
         if staying := self._only_staged & self.left_out:
             entries = [entry for entry in entries if entry.partition("\t")[2] in staying]
             git.fields("update-index", "--index-info", paths=entries)
-        if not any((self._folder / name).exists() for name in _UNFINISHED):
+        if not any((self._folder / name).exists() for name in UNFINISHED):  # a commit would upset it
             self._index.replace(self._folder / "index")  # first, so that a kill leaves the work staged
             if commit != head:
                 git.text("update-ref", "-m", _MESSAGE, "HEAD", commit, head)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from core.checkpoints.refs import Repository
-from core.policy.secrets import read_small_file
+from core.files.reading import read_small_file
 
 # `installed` is a tool's own folder. `built` has a usual name for output, and counts only if git ignores it.
 Evidence = Literal["installed", "built"]

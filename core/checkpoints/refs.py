@@ -9,8 +9,9 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from core.git import STASH, UNFINISHED, Git, GitError, nul_ended
-from core.policy.secrets import read_small_file
+from core.files.reading import read_small_file
+from core.files.work_trees import UNFINISHED, git_folders
+from core.git import STASH, Git, GitError, nul_ended
 
 # The value of a branch that another work tree has checked out, and that is therefore not ours to move.
 ELSEWHERE = "elsewhere"
@@ -59,7 +60,7 @@ class Repository:
         return self._git.run_for_bytes("ls-files", "--stage", "-z")
 
     def changed_at(self, name: str) -> int:
-        shared = self.folder / read_small_file(str(self.folder / "commondir")).strip()
+        shared = Path(git_folders(str(self.folder))[-1])
         files = (self.folder / name, shared / name, shared / "packed-refs", shared / "reftable", shared)
         return next(file.stat().st_ctime_ns for file in files if file.exists())
 
@@ -88,7 +89,7 @@ class Repository:
     def obstacle(self, moves: Mapping[str, tuple[str, str]]) -> str:
         """Why refs cannot go from their first values to their second, as a clause. Empty if they can."""
         if any((self.folder / name).exists() for name in UNFINISHED):
-            return "a merge or a rebase is unfinished"
+            return "a merge, a rebase or the like is unfinished"
         pushed = "".join(f"^{commit}\n" for commit in self._pushed())
         for name, (current, wanted) in moves.items():
             if name.startswith("refs/heads/") and current:

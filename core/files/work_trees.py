@@ -2,11 +2,18 @@
 
 import os
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from pathlib import Path
 
-from core.files.listing import names_of
+from core.files.reading import names_of, read_small_file
 
+# The policy passes functions of these types, for its own view of the disk.
+Names = Callable[[str], Collection[str]]
+Read = Callable[[str], str]
+Locate = Callable[[str, str], str]
+
+# While one of these is in a git folder, a merge, a rebase or the like has stopped half way.
+_STATE_FILES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_START")
+UNFINISHED = frozenset([*_STATE_FILES, "rebase-merge", "rebase-apply", "sequencer"])
 _POINTER = "gitdir:"
 
 
@@ -22,23 +29,26 @@ def folders_from_top(folder: Path) -> list[Path]:
     return upwards[upwards.index(work_tree_of(folder) or folder) :: -1]
 
 
-def _start_of(file: str) -> str:
-    with suppress(OSError):
-        if os.path.isfile(file):  # noqa: PTH113 (a pipe would wait for ever)
-            with Path(file).open(encoding="latin-1") as opened:
-                return opened.read(len(_POINTER))
-    return ""
-
-
-def is_work_tree(
-    folder: str, names: Callable[[str], Collection[str]] = names_of, read: Callable[[str], str] = _start_of
-) -> bool:
+def is_work_tree(folder: str, names: Names = names_of, read: Read = read_small_file) -> bool:
     """Whether a folder's `.git` is a repository, or the file that points to one.
 
     Any other `.git`, such as an empty folder that a tool has left behind, counts for nothing, as with git.
-    The policy passes its own view of the disk as `names` and `read`.
     """
     entry = f"{folder.rstrip('/')}/.git"
     if "HEAD" in (found := {*names(entry)}):
         return "commondir" in found or {"objects", "refs"} <= found
     return read(entry).startswith(_POINTER)
+
+
+def locate_on_disk(text: str, start: str) -> str:
+    """Resolve a path as git's files spell it, from a folder."""
+    return os.path.realpath(Path(start, os.path.expanduser(text.replace("\0", ""))))  # noqa: PTH111
+
+
+def git_folders(entry: str, read: Read = read_small_file, locate: Locate = locate_on_disk) -> list[str]:
+    """The git folder that a `.git` is or points to and, for a linked work tree, the folder that it shares."""
+    folder = locate(entry, "/")
+    if (pointer := read(folder)).startswith(_POINTER):
+        folder = locate(pointer.removeprefix(_POINTER).strip(), entry.rpartition("/")[0] or "/")
+    shared = read(f"{folder}/commondir").strip()
+    return [folder, locate(shared, folder)] if shared else [folder]

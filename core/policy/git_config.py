@@ -1,11 +1,10 @@
 """Reads git's config files without running git, on the real disk or in the policy's view of it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-Read = Callable[[str], str]
-# Resolves a path as git's files spell it, from a folder.
-Locate = Callable[[str, str], str]
+from core.files.reading import read_small_file
+from core.files.work_trees import Locate, Read, git_folders, locate_on_disk
 
 GLOBAL_CONFIGS = ("~/.config/git/config", "~/.gitconfig")
 LOCAL_CONFIGS = ("config", "config.worktree")
@@ -29,18 +28,11 @@ def settings_in(config: str) -> Iterator[tuple[str, str, str]]:
             yield section, found["key"].lower(), re.sub(r'"|\\\n|\\(.)', r"\1", value)
 
 
-def repository_folders(top: str, read: Read, locate: Locate) -> list[str]:
-    """A work tree's own git folder and, for a linked one, the folder that it shares."""
-    folder = locate(".git", top)
-    if (pointer := read(folder)).startswith("gitdir:"):
-        folder = locate(pointer.removeprefix("gitdir:").strip(), top)
-    shared = read(f"{folder}/commondir").strip()
-    return [folder, locate(shared, folder)] if shared else [folder]
-
-
-def included_configs(tops: Iterable[str], read: Read, locate: Locate) -> frozenset[str]:
+def included_configs(
+    tops: Iterable[str], read: Read = read_small_file, locate: Locate = locate_on_disk
+) -> frozenset[str]:
     """The files that the person's config, or that of these work trees, includes on any condition."""
-    folders = {folder for top in tops for folder in repository_folders(top, read, locate)}
+    folders = {folder for top in tops for folder in git_folders(f"{top}/.git", read, locate)}
     files = [(name, "/") for name in GLOBAL_CONFIGS]
     files += ((name, folder) for folder in folders for name in LOCAL_CONFIGS)
     first = len(files)

@@ -2,19 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from core.policy.git_config import (
-    GLOBAL_CONFIGS,
-    LOCAL_CONFIGS,
-    MAX_INCLUDES,
-    repository_folders,
-    settings_in,
-)
-from core.policy.rules.programs import GIT_FLAGS, names
+from core.files.work_trees import UNFINISHED, Names, Read, git_folders
+from core.policy.git_config import GLOBAL_CONFIGS, LOCAL_CONFIGS, MAX_INCLUDES, settings_in
+from core.policy.rules.programs import GIT_FLAGS
 from core.policy.shell.calls import Arg, Call
 from core.policy.shell.disk import Disk
 from core.policy.shell.files import is_within, normalise
@@ -37,9 +32,6 @@ _USUAL_PROGRAM = (
     r"|ssh(?: -i [\w~./-]+| -o ?IdentitiesOnly=yes| -F /dev/null)*|"
 )
 _LOCAL_ADDRESS = re.compile(r"file://|(?![^/]*:)")
-_STOPPED = names("MERGE_HEAD CHERRY_PICK_HEAD REVERT_HEAD BISECT_START rebase-merge rebase-apply sequencer")
-# What git keeps in its folder while a merge, a rebase or the like has stopped half way.
-IN_PROGRESS = (*_STOPPED, "MERGE_MSG", "MERGE_MODE", "SQUASH_MSG")
 _INDEX_HOOKS = ("post-index-change",)
 _REF_HOOKS = ("reference-transaction", "pre-auto-gc")
 # The hooks that a subcommand may run. One that is not here may run any.
@@ -93,7 +85,7 @@ class Repository:
         self._disk = disk
         self._folder = disk.resolve(folder)
         self.top = disk.repository(self._folder)
-        self._git_folders = repository_folders(self.top, disk.read, disk.locate) if self.top else []
+        self._git_folders = git_folders(f"{self.top}/.git", disk.read, disk.locate) if self.top else []
         self._includes_left = MAX_INCLUDES
 
     def what_else_runs(self, subcommand: str, *, only_reads: bool) -> str:
@@ -254,12 +246,10 @@ class Repository:
         return any(self._disk.in_workspace(self._disk.locate(path, self._folder)) for path in paths)
 
 
-def obstacle_to_private_git(
-    top: str, folder: str, common: str, list_folder: Callable[[str], list[str]], read: Callable[[str], str]
-) -> str:
+def obstacle_to_private_git(top: str, folder: str, common: str, list_folder: Names, read: Read) -> str:
     """Why a checkout cannot get a private git folder, as a clause. The policy and the sandbox share this."""
     config = read(f"{common}/config") + read(f"{folder}/config.worktree")
-    if _STOPPED.intersection(list_folder(folder)):
+    if UNFINISHED.intersection(list_folder(folder)):
         return "a merge, a rebase or the like was begun outside the sandbox"
     if "filter=lfs" in read(f"{top}/.gitattributes") or list_folder(f"{common}/lfs/objects"):
         return "the repository uses Git LFS"

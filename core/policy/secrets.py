@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cache
-from pathlib import Path
 
+from core.files.reading import read_small_file
 from core.policy.credentials import has_git_credentials, is_public_pem, without_credentials
 from core.policy.rules.home import AGENTS_NOTES, HIDDEN, READABLE, SETTINGS
 
@@ -63,15 +62,6 @@ _ABOVE_READABLE = {
     "",
     *(entry[: slash.end()] for entry in READABLE | SETTINGS for slash in re.finditer("/", entry)),
 }
-_LARGEST_FILE = 1 << 20
-
-
-def read_small_file(path: str) -> str:
-    """The text of a file. Empty if it is large, cannot be read, or is a pipe, which would wait for ever."""
-    with suppress(OSError, ValueError):
-        if (file := Path(path)).is_file() and file.stat().st_size < _LARGEST_FILE:
-            return file.read_bytes().decode(errors="surrogateescape")
-    return ""
 
 
 class Secrets:
@@ -91,13 +81,13 @@ class Secrets:
         homes: Iterable[str],
         readable: Iterable[str] = (),
         read: Callable[[str], str] = read_small_file,
-        git_includes: frozenset[str] = frozenset(),
+        is_git_include: Callable[[str], bool] = lambda _: False,
     ) -> None:
         """`homes` spell the home folder. Nothing in `readable`, such as the workspace, is private.
 
-        `git_includes` are the files that git's config pulls in, which count as part of it.
+        `is_git_include` tells the files that git's config pulls in, which count as part of it.
         """
-        self._git_includes = git_includes
+        self._is_git_include = is_git_include
         self._homes = tuple(map(_as_prefix, homes))
         prefixes = map(_as_prefix, readable)
         self._readable = tuple(each for each in prefixes if not any(h.startswith(each) for h in self._homes))
@@ -107,7 +97,7 @@ class Secrets:
         if self.is_settings(path):
             text = self._read(path)
             return without_credentials(text) != text if text else has_secret_name(path)
-        if (is_git_config(path) or path in self._git_includes) and has_git_credentials(self._read(path)):
+        if (is_git_config(path) or self._is_git_include(path)) and has_git_credentials(self._read(path)):
             return True
         if has_secret_name(path):
             return not (path.lower().endswith(".pem") and is_public_pem(self._read(path)))

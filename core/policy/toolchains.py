@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from core.files.reading import read_small_file
 from core.files.work_trees import work_tree_of
 from core.policy.credentials import is_public_pem
 from core.policy.git_config import included_configs
 from core.policy.rules.home import MOVED_BY, READABLE, TOOLCHAIN_PARTS, TOOLCHAIN_VARIABLES
-from core.policy.secrets import Secrets, read_small_file
+from core.policy.secrets import Secrets
 
 _Paths = tuple[str, ...]
 
@@ -22,8 +23,8 @@ _secrets = lru_cache(maxsize=16)(Secrets)
 
 def local_secrets(workspace: Sequence[str], excepted: Sequence[str] = ()) -> Secrets:
     """What is secret on this machine for a session in `workspace`. `excepted` paths count as not private."""
-    includes = git_includes(map(str, filter(None, map(work_tree_of, workspace))))
-    return _secrets(*_homes_and_readable(workspace, excepted), git_includes=includes)
+    includes = included_configs(map(str, filter(None, map(work_tree_of, workspace))))
+    return Secrets(*_homes_and_readable(workspace, excepted), is_git_include=includes.__contains__)
 
 
 def private_paths(workspace: Sequence[str], excepted: Sequence[str]) -> Secrets:
@@ -47,15 +48,6 @@ def _outside_of(workspace: tuple[str, ...], excepted: tuple[str, ...], home: Pat
         for path in paths
         if Path(workspace[0]) == home or not any(map(path.is_relative_to, workspace))
     ]
-
-
-def git_includes(tops: Iterable[str]) -> frozenset[str]:
-    """The files on this machine that git's config pulls in for these work trees."""
-
-    def locate(text: str, start: str) -> str:
-        return os.path.realpath(Path(start, os.path.expanduser(text.replace("\0", ""))))  # noqa: PTH111
-
-    return included_configs(tops, read_small_file, locate)
 
 
 def find_toolchains(workspace: Sequence[str]) -> tuple[str, ...]:

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from core.config.settings import SessionMode, Settings, Surface
+from core.files.reading import read_small_file
 from core.policy.confinement import Confinement
 from core.policy.platforms import LINUX, PathRules
 
@@ -24,14 +24,6 @@ class Grant(Struct, frozen=True, order=True):
     label: str
     # The project that it is limited to. Empty means everywhere.
     folder: str = ""
-
-
-def _read_small_file(path: str) -> str:
-    # Opening a named pipe would wait for ever.
-    if not Path(path).is_file():
-        return ""
-    with Path(path).open(encoding="utf-8", errors="replace") as file:
-        return file.read(1 << 20)
 
 
 def _without_git(folder: str) -> list[str]:
@@ -51,7 +43,7 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     # The names in a folder, for seeing what a glob matches. It may raise OSError.
     list_folder: Callable[[str], list[str]] = os.listdir
     # For git's config, and for finding nested repositories, when a rule would let git out of the sandbox.
-    read_file: Callable[[str], str] = _read_small_file
+    read_file: Callable[[str], str] = read_small_file
     walk: Callable[[str], Iterable[tuple[str, list[str], list[str]]]] = os.walk
     # For finding the secrets that a search would show. The paths that git tracks are relative to the folder.
     is_link: Callable[[str], bool] = os.path.islink

@@ -19,7 +19,7 @@ from anyio.abc import Process
 from msgspec.structs import replace
 
 from core.errors import SaysoError
-from core.files.listing import names_of
+from core.files.reading import names_of
 from core.processes.programs import find_program
 from core.processes.runner import run_command
 from core.processes.spec import CommandSpec

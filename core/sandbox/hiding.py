@@ -9,8 +9,9 @@ from typing import Literal
 
 from core.errors import SaysoError
 from core.files.no_follow import read_bytes
+from core.files.reading import read_small_file
 from core.policy.credentials import has_git_credentials, without_credentials
-from core.policy.secrets import Secrets, has_secret_name, is_git_config, read_small_file
+from core.policy.secrets import Secrets, has_secret_name, is_git_config
 from core.sandbox.paths import folders_above, is_within
 
 # Everybody can read these, so a link into one of them leads to nothing private.

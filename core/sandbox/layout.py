@@ -18,11 +18,12 @@ from core.errors import SaysoError
 from core.files.work_trees import is_work_tree
 from core.policy.confinement import Confinement
 from core.policy.credentials import is_secret_variable
+from core.policy.git_config import included_configs
 from core.policy.rules.places import USUAL_OWN_FOLDERS
 from core.policy.secrets import SECRET_FILES, SECRET_FOLDERS, has_secret_name
-from core.policy.toolchains import git_includes, private_paths
+from core.policy.toolchains import private_paths
 from core.sandbox.change_times import ChangeTimes
-from core.sandbox.git.folders import configs_with_credentials, git_folders, indexes_without, worktree_folders
+from core.sandbox.git.folders import configs_with_credentials, git_paths, indexes_without, worktree_folders
 from core.sandbox.hiding import SYSTEM_FOLDERS, Hiding, around
 from core.sandbox.limits import thread_limit
 from core.sandbox.paths import existing, exists, folders_above, is_within, outermost
@@ -177,7 +178,7 @@ class Layouts:
         hidden = list(around(for_all, allowed))
         excepted = {*for_all}.difference(hidden) | {path for path in stand_ins if is_within(path, allowed)}
 
-        git = [path for entry in repositories for path in git_folders(entry)]
+        git = [path for entry in repositories for path in git_paths(entry)]
         protected = [*git, *installation(), *(path for path in hiding.settings if path not in excepted)]
         protected += (unsaved := existing(confinement.read_only))
         uncovered = (*readable, *(path for path in hiding.paths if is_within(path, readable)))
@@ -258,7 +259,7 @@ class Layouts:
         }:
             hiding.add_named(path)
         hiding.paths += _runtime_folder()
-        for path in git_includes(entry.rpartition("/")[0] for each in found for entry in each.git):
+        for path in included_configs(entry.rpartition("/")[0] for each in found for entry in each.git):
             if not is_within(path, existing(self._own_paths)):
                 hiding.add_included(path)
         return hiding

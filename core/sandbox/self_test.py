@@ -13,7 +13,7 @@ import anyio
 
 from core.config.settings import SandboxSettings
 from core.errors import SaysoError
-from core.policy.secrets import read_small_file
+from core.files.reading import read_small_file
 from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
 from core.sandbox.backend import Backend

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from core.files.atomic import PRIVATE, make_private_dir
-from core.files.listing import names_of
+from core.files.reading import names_of
 from core.platform import IS_WINDOWS, try_lock
 from core.store.database import StoreError
 

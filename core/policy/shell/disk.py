@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from core.policy.credentials import has_git_credentials
 from core.policy.git_config import included_configs
 from core.policy.rules import places
 from core.policy.secrets import Secrets, aims_at_secret
@@ -38,7 +37,7 @@ class Disk(Files):
         readable = [self.cwd, *self.workspace, *excepted, *map(self.canonical, context.toolchains)]
         self._temporary = [context.temporary] if context.temporary else []
         readable += self._temporary
-        self._secrets = Secrets(self._homes, readable, self.read)
+        self._secrets = Secrets(self._homes, readable, self.read, self._is_git_include)
 
     def locate(self, text: str, start: str) -> str:
         """Resolve a path as git's files spell it, from a folder."""
@@ -61,14 +60,12 @@ class Disk(Files):
         """Whether `path` is a secret, a raw device, or one of Sayso's own files, which hold tokens."""
         if path not in self._private:
             is_device = places.is_disk(path) or path == "/dev/mem" or self._is_foreign_share(path)
-            is_secret = self._secrets.is_secret(path) or self._is_included_secret(path)
-            self._private[path] = is_device or is_secret or self.is_own(path)
+            self._private[path] = is_device or self._secrets.is_secret(path) or self.is_own(path)
         return self._private[path]
 
-    def _is_included_secret(self, path: str) -> bool:
-        """Whether git's config includes this file, with credentials. Most decisions need not read that."""
-        is_included = path not in self.workspace and self.exists(path) and path in self._git_includes
-        return is_included and has_git_credentials(self.read(path))
+    def _is_git_include(self, path: str) -> bool:
+        """Whether git's config includes this file. Most decisions need not read that."""
+        return path not in self.workspace and self.exists(path) and path in self._git_includes
 
     @cached_property
     def _git_includes(self) -> frozenset[str]:

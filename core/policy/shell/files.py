@@ -138,10 +138,7 @@ class Files:
 
     def read(self, path: str) -> str:
         """The text of a small file, such as git's config. Empty if there is none."""
-        try:
-            return self.context.read_file(self.rules.native(path)) if self.exists(path) else ""
-        except (OSError, ValueError):
-            return ""
+        return self.context.read_file(self.rules.native(path)) if self.exists(path) else ""
 
     def walk(self, folder: str) -> Iterable[tuple[str, list[str], list[str]]]:
         found = self.context.walk(self.rules.native(folder)) if self.names(folder) else ()

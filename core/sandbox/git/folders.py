@@ -6,29 +6,24 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from core.files.listing import names_of
-from core.files.work_trees import work_tree_of
+from core.files.reading import names_of, read_small_file
+from core.files.work_trees import git_folders, work_tree_of
 from core.git import Checkout, Git, GitError
 from core.policy.credentials import has_git_credentials
 from core.policy.git_config import LOCAL_CONFIGS
-from core.policy.secrets import has_secret_name, read_small_file
+from core.policy.secrets import has_secret_name
 from core.processes.programs import find_program
 from core.sandbox.paths import existing, exists, is_within
 
 
-def git_folders(entry: str) -> list[str]:
+def git_paths(entry: str) -> list[str]:
     """A `.git` and, if it is the file of a worktree or a submodule, the folders that it points to."""
-    folders: list[str | Path] = [entry]
-    if pointer := read_small_file(entry).removeprefix("gitdir:").strip():
-        folders.append(own := Path(entry).parent / pointer)
-        if shared := read_small_file(f"{own}/commondir").strip():
-            folders.append(own / shared)
-    return existing(folders)
+    return existing([entry, *git_folders(entry)])
 
 
 def worktree_folders(entry: str) -> list[str]:
-    """Like `git_folders`, but only those that point back. A command may have written the pointer."""
-    match git_folders(entry):
+    """Like `git_paths`, but only those that point back. A command may have written the pointer."""
+    match git_paths(entry):
         case [_, own, shared] if is_within(own, [shared]):
             back = Path(own, read_small_file(f"{own}/gitdir").strip())
             return [entry, shared] if os.path.realpath(back) == entry else [entry]
@@ -38,9 +33,7 @@ def worktree_folders(entry: str) -> list[str]:
 
 def configs_with_credentials(entries: Iterable[str]) -> list[str]:
     """The config files of these `.git` entries that hold credentials."""
-    folders = {
-        each for entry in entries for each in (git_folders(entry) if Path(entry).is_file() else [entry])
-    }
+    folders = {each for entry in entries for each in git_folders(entry)}
     files = (f"{folder}/{name}" for folder in folders for name in LOCAL_CONFIGS)
     return [file for file in files if has_git_credentials(read_small_file(file))]
 
@@ -75,10 +68,9 @@ def own_checkouts(workspace: Sequence[str]) -> list[Checkout]:
 
 def differing_files(workspace: Sequence[str], top: str, revisions: Sequence[str]) -> Iterator[str]:
     """The files in which HEAD differs from each revision that exists, or from `--cached` or `--modified`."""
-    folders, program = git_folders(f"{top}/.git"), find_program("git", workspace)
-    if not (folders and program):
+    if not (program := find_program("git", workspace)):
         return
-    git, checkout = Git([program]), Checkout(top, folders[:2][-1], folders[-1])
+    git, checkout = Git([program]), Checkout.of(f"{top}/.git")
     for revision in revisions:
         with suppress(GitError, OSError):
             if revision == "--cached":
@@ -126,9 +118,8 @@ def indexes_without(
     """For each `.git` that tracks a secret, the path of its index and a copy that keeps it out of sight."""
     for entry in repositories:
         names = names_in(top := entry.rpartition("/")[0], hidden)
-        is_relevant = names or is_within(os.path.realpath(workspace[0]), [top])
-        if is_relevant and (folders := git_folders(entry)):
-            checkout = Checkout(top, folders[:2][-1], folders[-1])
+        if names or is_within(os.path.realpath(workspace[0]), [top]):
+            checkout = Checkout.of(entry)
             index = f"{checkout.folder}/index"
             # Git is left to report an index that it cannot read.
             with suppress(OSError, GitError):

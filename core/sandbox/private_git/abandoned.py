@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from core.files.atomic import make_private_dir, remove_folder
+from core.files.reading import read_small_file
 from core.git import Git, GitError
-from core.policy.secrets import read_small_file
 from core.sandbox.private_git.folder import copy_entry
 
 _TIPS = ("*/HEAD", "common/packed-refs", "common/refs/**/*")

@@ -15,12 +15,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from core.errors import SaysoError
-from core.files.listing import names_of
 from core.files.no_follow import read_bytes
+from core.files.reading import names_of, read_small_file
+from core.files.work_trees import UNFINISHED
 from core.git import Checkout, Git, GitError
 from core.policy.credentials import has_git_credentials, without_credentials
-from core.policy.repositories import IN_PROGRESS
-from core.policy.secrets import read_small_file
 from core.sandbox.git.folders import hide_in_index, names_in
 from core.sandbox.layout import Mount
 from core.sandbox.paths import is_within
@@ -32,6 +31,7 @@ _COPIED = (
     *("HEAD", "index", "config", "config.worktree", "info", "commondir", "gitdir"),
     *("shallow", "FETCH_HEAD", "ORIG_HEAD", "git-crypt"),
 )
+_IN_PROGRESS = (*UNFINISHED, "MERGE_MSG", "MERGE_MODE", "SQUASH_MSG")
 # The files whose change counts as that of a folder. Git and editors write them in place.
 _WATCHED = {"logs": ("logs/refs/stash",), "info": ("info/exclude", "info/attributes")}
 # Where the real folder's entries are mounted read-only. No command can replace a mount point with a link.
@@ -92,7 +92,7 @@ class PrivateGit:
     def is_in_progress(self) -> bool:
         """Whether a merge, a rebase or the like has stopped half way."""
         return any(
-            os.path.lexists(self.copy_of(real) / name) for real in self._folders() for name in IN_PROGRESS
+            os.path.lexists(self.copy_of(real) / name) for real in self._folders() for name in _IN_PROGRESS
         )
 
     def imported(self, state: State, versions: Versions, *, was_behind: bool) -> None:
@@ -105,7 +105,7 @@ class PrivateGit:
         """Have the next refresh replace whatever commands have done."""
         self._real, self._private = {}, {}
         for real in self._folders():
-            self._replace(real, [*IN_PROGRESS, "lfs", *(["objects"] if with_objects else [])], None)
+            self._replace(real, [*_IN_PROGRESS, "lfs", *(["objects"] if with_objects else [])], None)
 
     def refresh(self, checkouts: Sequence[Checkout], hidden: Collection[str]) -> None:
         """Copy what has changed in the real folder, unless that would lose something. Raises SaysoError."""
@@ -136,7 +136,7 @@ class PrivateGit:
                     return
             for checkout in filter(self.base.heads.__contains__, checkouts):
                 if self._was_reset(checkout, state):
-                    self._replace(checkout.folder, IN_PROGRESS, None)
+                    self._replace(checkout.folder, _IN_PROGRESS, None)
             self.base = state._replace(indexes=indexes)
             self._real, before = versions, (checkouts, hidden, self._config)
 

@@ -14,8 +14,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from core.errors import SaysoError
+from core.files.reading import read_small_file
 from core.git import STASH, Checkout, Git, GitError
-from core.policy.secrets import read_small_file
 from core.sandbox.git.folders import checkouts_of, names_in
 from core.sandbox.paths import is_within
 from core.sandbox.private_git.folder import PrivateGit

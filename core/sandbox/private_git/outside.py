@@ -24,11 +24,11 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from core.errors import SaysoError
+from core.files.reading import read_small_file
 from core.git import NO_PROGRAMS, Checkout, as_variables
 from core.policy.actions import Command
 from core.policy.confinement import OutsideCall
 from core.policy.credentials import without_logins
-from core.policy.secrets import read_small_file
 from core.policy.verdicts import Decision
 from core.processes.programs import find_program, path_without
 from core.processes.spec import CommandSpec

@@ -13,12 +13,11 @@ from anyio.to_thread import run_sync
 from msgspec.structs import replace
 
 from core.errors import SaysoError
-from core.files.listing import names_of
+from core.files.reading import names_of, read_small_file
 from core.git import Checkout, Git
 from core.policy.actions import Action
 from core.policy.repositories import obstacle_to_private_git
 from core.policy.rules.places import is_auto_run
-from core.policy.secrets import read_small_file
 from core.policy.verdicts import Decision
 from core.processes.spec import CommandSpec
 from core.sandbox.command import ConfinedCommand
