@@ -16,6 +16,7 @@ from acp_server.wire import session_updates as wire
 from acp_server.wire.acp import ConfigOption, Json, StopReason, TextBlock, timestamp
 from acp_server.wire.agent_methods import PromptResult
 from core.gate.describe import presentable
+from core.jsonrpc.peer import WithFollowUp
 from core.session import events
 from core.session.clients import Attachment
 from core.session.remote import origin
@@ -92,6 +93,12 @@ class EditorSession:
             self._own_turns.remove(turn)
         return turn
 
+    async def answer(self, message: UserInput) -> PromptResult:
+        """The reply to `session/prompt`. Raises what ended the turn, if an error did."""
+        if (turn := await self.prompt(message)).error:
+            raise turn.error
+        return prompt_result(turn)
+
     def withdraw(self, message: UserInput) -> None:
         """Stop the turn of a message that this editor sent."""
         for turn in [each for each in self._own_turns if each.message is message]:
@@ -120,6 +127,11 @@ class EditorSession:
         for event in self.session.transcript.held:
             if isinstance(event, events.Note):
                 self._updates.note(event.text, event.message_id)
+
+    def opened(self, result: Json) -> WithFollowUp:
+        """The reply that opens the session, with the mode and the options as they are now."""
+        self.knows_options()
+        return WithFollowUp(self._pickers.with_modes(result), self.announce_commands)
 
     def knows_options(self) -> None:
         """Take note that a reply is about to give the editor the mode and the options."""

@@ -7,7 +7,6 @@ import sys
 from contextlib import suppress
 
 import anyio
-import msgspec
 from anyio.abc import ByteSendStream, SocketStream, TaskStatus
 from msgspec import Raw
 
@@ -29,6 +28,7 @@ from core.errors import SaysoError
 from core.jsonrpc.frames import INVALID_REQUEST, Notification, Request, RpcError, parse
 from core.jsonrpc.peer import Peer, WithFollowUp
 from core.processes.marks import started_by_agent
+from core.session.session import Session
 from core.session.turn import UserInput
 
 # A client that takes no piece of this size in this time has stopped reading.
@@ -93,7 +93,7 @@ class _Guest:
         if not (editor := self._editor) or method in (*OPENING, "session/fork"):
             raise RpcError(INVALID_REQUEST, "Send `initialize`, and then open this one session once.")
         if method == "session/prompt":
-            return await self._prompt(editor, request.params)
+            return await editor.answer(_message(editor.session, request.params))
         if method == START:
             host.is_job = True
             return await begin_job(editor.session, parse(request.params, Task))
@@ -138,19 +138,17 @@ class _Guest:
             await editor.replay()
         else:
             editor.join()
-        editor.knows_options()
-        result = {key: value for key, value in host.choices().items() if key != "sessionId" or not session_id}
-        return WithFollowUp(msgspec.to_builtins(result), editor.announce_commands)
+        return editor.opened(
+            {key: value for key, value in host.opened.items() if key != "sessionId" or not session_id}
+        )
 
-    async def _prompt(self, editor: EditorSession, params: Raw) -> PromptResult:
-        if editor.session.journal.header.agent:
-            request = parse(params, RelayedPrompt)
-            message = UserInput(request.opening, content=request.prompt)
-        else:
-            message = user_input(parse(params, PromptRequest).prompt)
-        if (turn := await editor.prompt(message)).error:
-            raise turn.error
-        return prompt_result(turn)
+
+def _message(session: Session, params: Raw) -> UserInput:
+    """The message in a `session/prompt`. For a wrapped agent, its blocks stay as they came."""
+    if not session.journal.header.agent:
+        return user_input(parse(params, PromptRequest).prompt)
+    request = parse(params, RelayedPrompt)
+    return UserInput(request.opening, content=request.prompt)
 
 
 class _Impatient(ByteSendStream):

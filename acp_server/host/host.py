@@ -50,13 +50,14 @@ class Host:
         self.guests: set[Peer] = set()
         # What a wrapped agent replayed of a session in which Sayso has seen no turn.
         self.history: list[Json] = []
+        # The server's reply that opened the session.
+        self.opened: Json = {}
         self.last_turn: Turn | None = None
         # Whether `sayso run` has given it a task.
         self.is_job = False
         self._checkout = checkout
         self._agent_flags = agent_flags
         self._initialized: Json | None = None
-        self._opened: Json = {}
         self._address: Address | None = None
         self._listener: socket.socket | None = None
         self._is_ending = False
@@ -109,7 +110,7 @@ class Host:
             method = "session/resume" if can_resume and not needs_history else "session/load"
         if self._checkout:
             params = params | {"cwd": self._checkout.cwd}
-        self._opened = parse(await self.server.request(method, params), Json)
+        self.opened = parse(await self.server.request(method, params), Json)
         if not (session := self.session):
             raise SaysoError("The agent opened no session.")
         if saved and saved.title:
@@ -126,10 +127,6 @@ class Host:
         session.log.subscribe(self._follow)
         if self._checkout:
             session.after_turn.append(partial(keep_results, session, self._checkout))
-
-    def choices(self) -> Json:
-        """The result for a client that opens the session, with the mode and the options as they are now."""
-        return self.pickers.with_modes(self._opened)
 
     def wake(self) -> None:
         self._news.set()
@@ -201,5 +198,5 @@ class Host:
         self.wake()
 
     async def _keep_history(self, update: Json) -> None:
-        if not self._opened and self._address:
+        if not self.opened and self._address:
             self.history.append(update)

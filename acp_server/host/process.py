@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from acp_server.host.guest import serve_guest
 from acp_server.host.host import Host
-from acp_server.host.origin import OriginsConfig, OriginsGrants
+from acp_server.host.job import OriginsConfig, OriginsGrants
 from acp_server.runtime import on_stop_signal, open_runtime
 from core.checkouts.checkout import Checkout
 from core.config.home import Home

@@ -1,6 +1,6 @@
 """The built-in agent's pickers: the mode, the model and its effort, and the approval timeout."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from acp_server.editor.modes import MODES
 from acp_server.wire.acp import Choice, ConfigOption, Json
@@ -8,8 +8,10 @@ from acp_server.wire.agent_methods import Modes
 from core.config.settings import Settings
 from core.jsonrpc.frames import INVALID_PARAMS, RpcError
 from core.session.options import EFFORTS
-from core.session.session import Session
 from core.text.time_format import format_duration
+
+if TYPE_CHECKING:  # `initialize` does not wait for it to load
+    from core.session.session import Session
 
 _TIMEOUTS = (30, 60, 300, 900, 3600, 8 * 3600)
 
@@ -25,15 +27,12 @@ class _Option(NamedTuple):
 class Options:
     """Shows a session's options as the editor's `Pickers`, and checks what is picked there."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: "Session") -> None:
         self._session = session
 
     @property
     def mode_id(self) -> str:
         return self._session.gate.context.mode
-
-    def modes(self) -> Modes:
-        return Modes(self.mode_id, list(MODES.values()))
 
     def options(self) -> list[ConfigOption]:
         return [
@@ -42,7 +41,7 @@ class Options:
         ]
 
     def with_modes(self, opened: Json) -> Json:
-        return opened | {"modes": self.modes(), "configOptions": self.options()}
+        return opened | {"modes": Modes(self.mode_id, list(MODES.values())), "configOptions": self.options()}
 
     async def pick(self, option_id: str, value: str) -> None:
         options = self._offered()

@@ -1,6 +1,7 @@
 """The ACP methods of the built-in agent."""
 
 import os
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,14 @@ from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from acp_server.editor.client import EDITOR_CLOSED, Client
-from acp_server.serve.auth import auth_methods, authenticate
+from acp_server.serve.content import user_input
 from acp_server.serve.folders import usable_path
 from acp_server.serve.listing import list_sessions
+from acp_server.serve.options import Options
 from acp_server.wire.acp import PROTOCOL_VERSION, Implementation, Initialize, InSession, Json, NoSessionError
 from acp_server.wire.agent_methods import (
     Authenticate,
+    AuthMethod,
     InitializeResult,
     ListSessions,
     LoadSession,
@@ -38,7 +41,7 @@ from core.tasks import BackgroundTasks, task_group
 from core.text.display import code_span
 
 if TYPE_CHECKING:
-    from acp_server.serve.session import ServedSession
+    from acp_server.editor.session import EditorSession
 
 _SESSION_CAPABILITIES = ("list", "resume", "close", "delete", "additionalDirectories", "systemPrompt")
 _CAPABILITIES = {
@@ -47,6 +50,7 @@ _CAPABILITIES = {
     "mcpCapabilities": {"http": True},
     "sessionCapabilities": {name: {} for name in _SESSION_CAPABILITIES},
 }
+_SETUP = AuthMethod("setup", "Set up Sayso", "Choose a model, or an agent to wrap")
 
 
 async def serve(runtime: Runtime, editor: Peer, router: Tap | None = None) -> None:
@@ -65,7 +69,7 @@ async def serve(runtime: Runtime, editor: Peer, router: Tap | None = None) -> No
 def _methods(server: "Server") -> Dispatcher:
     methods = Dispatcher(first="initialize")
     methods.on_request("initialize", Initialize, server.initialize)
-    methods.on_request("authenticate", Authenticate, authenticate)
+    methods.on_request("authenticate", Authenticate, _authenticate)
     methods.on_request("session/new", NewSession, server.new)
     methods.on_request("session/load", LoadSession, server.load)
     methods.on_request("session/resume", LoadSession, server.resume)
@@ -88,21 +92,20 @@ class Server:
         self._background = background
         self._store = Sessions(runtime.state)
         self._client: Client | None = None
-        self._sessions: dict[str, ServedSession] = {}
+        self._sessions: dict[str, EditorSession] = {}
         # Loading, closing and deleting take turns, so that no session is ever open twice.
         self._rearranging = anyio.Lock(fast_acquire=True)
 
     async def initialize(self, hello: Initialize) -> InitializeResult:
         self._client = Client(self._editor, hello)
         info = Implementation("sayso", "Sayso", __version__)
-        return InitializeResult(PROTOCOL_VERSION, _CAPABILITIES, info, auth_methods(self._client))
+        return InitializeResult(PROTOCOL_VERSION, _CAPABILITIES, info, _auth_methods(self._client))
 
     async def new(self, params: NewSession) -> WithFollowUp:
         await self._check(params)
         header = Header.new(self._folder(params.cwd))
         header.options["mode"] = self._runtime.services.settings(header.cwd).agent.default_mode
-        served = await self._open(header, params)
-        return WithFollowUp(replace(served.choices(), session_id=header.id), served.editor.announce_commands)
+        return (await self._open(header, params)).opened({"sessionId": header.id})
 
     async def load(self, params: LoadSession) -> WithFollowUp:
         return await self._reopen(params, replay=True)
@@ -127,17 +130,17 @@ class Server:
         return {}
 
     async def set_mode(self, params: SetMode) -> Json:
-        await self._session(params.session_id).options.pick("mode", params.mode_id)
+        await self.set_option(SetOption(params.session_id, "mode", params.mode_id))
         return {}
 
     async def set_option(self, params: SetOption) -> OptionSet:
-        served = self._session(params.session_id)
-        await served.options.pick(params.config_id, params.value)
-        return OptionSet(served.choices().config_options)
+        options = Options(self._session(params.session_id).session)
+        await options.pick(params.config_id, params.value)
+        return OptionSet(options.options())
 
     async def prompt(self, params: PromptRequest) -> PromptResult:
         try:
-            return await self._session(params.session_id).prompt(params.prompt)
+            return await self._session(params.session_id).answer(user_input(params.prompt))
         except SessionDeletedError as error:
             raise NoSessionError(params.session_id, str(error)) from error
 
@@ -145,14 +148,14 @@ class Server:
         self._session(params.session_id).session.stop(keep_remote=True)
 
     def shut_down(self) -> None:
-        for served in self._sessions.values():
-            served.session.shut_down(EDITOR_CLOSED)
+        for attached in self._sessions.values():
+            attached.session.shut_down(EDITOR_CLOSED)
 
     async def close_all(self) -> None:
         """Close the sessions side by side, so that they share their waits."""
         async with task_group() as closing:
-            for served in self._sessions.values():
-                closing.start_soon(served.session.close)
+            for attached in self._sessions.values():
+                closing.start_soon(attached.session.close)
 
     async def _check(self, params: NewSession) -> None:
         for path in params.additional_directories or ():
@@ -162,17 +165,17 @@ class Server:
         with suppress(StoreError):  # whatever needs the store reports it
             await self._runtime.state.database.connect()
 
-    async def _open(self, header: Header, params: NewSession) -> "ServedSession":
+    async def _open(self, header: Header, params: NewSession) -> "EditorSession":
         # The agent is imported here, so that `initialize` does not wait for it.
-        from acp_server.serve.session import ServedSession
+        from acp_server.serve.session import open_for
 
         assert self._client
         header.additional_dirs = [self._folder(path) for path in params.additional_directories or ()]
-        served = ServedSession(self._runtime, self._client, header, params, BackgroundTasks(self._background))
-        self._sessions[header.id] = served
-        served.session.journal.save_header()
-        await served.session.journal.try_to_save(BUSY_TIMEOUT)  # `session/list` reads the store
-        return served
+        attached = open_for(self._client, self._runtime, header, params, BackgroundTasks(self._background))
+        self._sessions[header.id] = attached
+        attached.session.journal.save_header()
+        await attached.session.journal.try_to_save(BUSY_TIMEOUT)  # `session/list` reads the store
+        return attached
 
     async def _reopen(self, params: LoadSession, *, replay: bool) -> WithFollowUp:
         await self._check(params)
@@ -184,29 +187,31 @@ class Server:
             header = self._saved(session_id)
             if not await anyio.Path(header.cwd).is_dir():  # the project has been moved or renamed
                 header.cwd = self._folder(params.cwd)
-            served = await self._open(header, params)
+            attached = await self._open(header, params)
             if replay:
-                await served.editor.replay()
+                await attached.replay()
         if header.is_damaged:
-            served.session.warn(f"The saved options of {session_id} were damaged. Check its mode and model.")
+            attached.session.warn(
+                f"The saved options of {session_id} were damaged. Check its mode and model."
+            )
         if self._spelled(params.cwd) != header.cwd:
-            served.session.log.note(f"This session works in {code_span(header.cwd, 400)}, where it began.")
-        return WithFollowUp(served.choices(), served.editor.announce_commands)
+            attached.session.log.note(f"This session works in {code_span(header.cwd, 400)}, where it began.")
+        return attached.opened({})
 
     async def _close(self, session_id: str, *, save: bool) -> None:
         """Raises StoreError if the session cannot be saved. It then stays open, so that nothing is lost."""
-        if not (served := self._sessions.pop(session_id, None)):
+        if not (attached := self._sessions.pop(session_id, None)):
             return
         try:
-            await served.session.halt()
+            await attached.session.halt()
             if save:
-                await served.session.journal.save()
+                await attached.session.journal.save()
         except BaseException:
-            self._sessions[session_id] = served
+            self._sessions[session_id] = attached
             raise
-        await served.session.close()
+        await attached.session.close()
 
-    def _session(self, session_id: str) -> "ServedSession":
+    def _session(self, session_id: str) -> "EditorSession":
         if session_id not in self._sessions:
             raise NoSessionError(
                 session_id, f"There is no open session {session_id!r}. Load it, or start a new one."
@@ -225,3 +230,24 @@ class Server:
 
     def _spelled(self, path: str) -> str:
         return usable_path(path, self._runtime.state.home)
+
+
+def _auth_methods(client: Client) -> list[AuthMethod]:
+    """Offer `sayso setup` as terminal authentication. Nothing requires it."""
+    if client.offers("auth", "terminal"):
+        # The client adds these arguments to the command that it started Sayso with.
+        return [replace(_SETUP, type="terminal", args=["--setup"])]
+    if client.offers("_meta", "terminal-auth"):  # Zed's form from before the protocol had one
+        command = {
+            "command": sys.executable,
+            "args": ["-P", "-m", "acp_server", "setup"],
+            "label": _SETUP.name,
+        }
+        return [replace(_SETUP, meta={"terminal-auth": command})]
+    return []
+
+
+async def _authenticate(params: Authenticate) -> Json:
+    if params.method_id != _SETUP.id:
+        raise RpcError(INVALID_PARAMS, f"There is no authentication method {params.method_id!r}.")
+    return {}

@@ -77,13 +77,6 @@ class Modes(Message, frozen=True):
     available_modes: Sequence[Mode]
 
 
-class SessionOpened(Message, frozen=True):
-    modes: Modes
-    config_options: Sequence[ConfigOption]
-    # Only `session/new` has it.
-    session_id: str | None = None
-
-
 class ListSessions(Message, frozen=True):
     cwd: str | None = None
     cursor: str | None = None

@@ -10,7 +10,7 @@ from core.errors import SaysoError
 from core.gate.describe import presentable_title
 from core.processes.output import CappedOutput
 from core.processes.runner import run_command
-from core.session.network_commands import served_ports
+from core.session.commands import served_ports
 from core.session.session import Session
 from core.session.shell import Launch
 from core.session.turn import Ending

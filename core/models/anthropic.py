@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import Struct
 
-from core.models.addresses import base_url
 from core.models.api import CallIds, ModelApi, arguments_of, in_order
 from core.models.failures import failure_in_stream
 from core.models.messages import (
@@ -68,10 +67,8 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 class AnthropicMessages(ModelApi):
     """Builds requests for the Messages API."""
 
+    path = "messages"
     optional_parts: ClassVar = dict.fromkeys(_OUTPUT_LIMITS, r"max_tokens: \d+ >")
-
-    def url(self) -> str:
-        return f"{base_url(self.settings)}/messages"
 
     def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]:
         settings = self.settings

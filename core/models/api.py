@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from core.config.settings import ModelSettings
+from core.models.addresses import base_url
 from core.models.client import ModelClient
 from core.models.messages import Listener, RejectedError, Reply, Request, ToolCall
 from core.models.stream import Draft
@@ -19,6 +20,8 @@ Part = dict[str, Any]
 class ModelApi(ABC):
     """One API that model servers speak: how to word a request, and how to read the reply."""
 
+    # What follows the server's address.
+    path: ClassVar[str]
     # Parts of a request that some servers refuse, each with the words that they refuse it in. A part that
     # was refused is left out from then on.
     optional_parts: ClassVar[Mapping[str, str]] = {}
@@ -28,7 +31,7 @@ class ModelApi(ABC):
         self.settings = settings
 
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
-        url, settings = self.url(), self.settings
+        url, settings = f"{base_url(self.settings)}/{self.path}", self.settings
         refused = self._client.refused_parts[url, settings.name]
         while True:
             body, draft = self.body(request, refused), self.draft(request)
@@ -39,9 +42,6 @@ class ModelApi(ABC):
                 if not (part := next((part for part in named if part not in refused), None)):
                     raise
                 refused.add(part)
-
-    @abstractmethod
-    def url(self) -> str: ...
 
     @abstractmethod
     def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]: ...

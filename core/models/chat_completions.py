@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import Struct, field
 
-from core.models.addresses import base_url, is_providers_own
+from core.models.addresses import is_providers_own
 from core.models.api import ModelApi, arguments_of
 from core.models.failures import failure_in_stream
 from core.models.messages import (
@@ -77,14 +77,12 @@ _REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 class ChatCompletions(ModelApi):
     """Builds requests for the Chat Completions API."""
 
+    path = "chat/completions"
     optional_parts: ClassVar = {
         "usage": "stream_options",
         "max_tokens": "max_completion_tokens",
         "reasoning": r"""[.'"`]reasoning\b""",
     }
-
-    def url(self) -> str:
-        return f"{base_url(self.settings)}/chat/completions"
 
     def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]:
         settings = self.settings

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec import Struct
 
-from core.models.addresses import base_url
 from core.models.api import CallIds, ModelApi, arguments_of, in_order
 from core.models.failures import failure_in_stream
 from core.models.messages import (
@@ -80,13 +79,11 @@ _decode_event = msgspec.json.Decoder(_Event).decode
 class Responses(ModelApi):
     """Builds requests for the Responses API."""
 
+    path = "responses"
     optional_parts: ClassVar = {
         "summary": r"(?i)reasoning.summar|parameter: .reasoning'",
         "encrypted_reasoning": r"(?i)encrypted content is not supported|parameter: .include",
     }
-
-    def url(self) -> str:
-        return f"{base_url(self.settings)}/responses"
 
     def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]:
         settings, ids = self.settings, CallIds()
