@@ -94,7 +94,7 @@ class Recorder:
     def make_room(self, keep: str = "") -> None:
         """Until all fits `max_size`, drop the oldest turns but `keep`, and then the largest copies.
 
-        A file cannot be made read-only to a command that is already running. So while one is, its turn is
+        A running command may have a file open, or change it before it is read-only. So its turn is
         kept, and so is the copy of each file that is as it found it.
         """
         store, max_size, is_held = self._store, self.workspace.max_size, self._presence.is_held

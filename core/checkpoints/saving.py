@@ -103,7 +103,8 @@ class Saver:
             versions = {key: _file_version("unsaved", status) for key, status in before.items()}
         for (name, signature), status in before.items():
             version = versions[name, signature]
-            signature = status.st_mode if version.kind == "folder" else signature * is_settled(status, began)
+            is_at_rest = now.keys() == before.keys() and is_settled(status, began)
+            signature = status.st_mode if version.kind == "folder" else signature * is_at_rest
             self._note(name, version, signature, status.st_ctime_ns, always=len(before) > 1)
         if path not in (names := [name for name, _ in before]):
             self._note(path, None)

@@ -66,7 +66,9 @@ class Checkpoints:
         self.running: dict[str, Step] = {}
         # The resolved paths that an unasked step must not change, since they could not be saved.
         self.unsaved: tuple[str, ...] = ()
-        # Nor these, since they have hard links outside the workspace.
+        # Those of them that a thorough scan of the whole workspace found, and that were not being written.
+        self.unsaveable: tuple[str, ...] = ()
+        # It must not change these either, since they have hard links outside the workspace.
         self.linked: tuple[str, ...] = ()
         # How far a scan has got, if it has much to do. Empty otherwise.
         self.progress = ""
@@ -205,7 +207,10 @@ class Checkpoints:
         if is_thorough:
             unsaved = store.versions("unsaved")
             own = _own_output(store.record(turn.id), unsaved) if unsaved else ()
-            self.unsaved = _at_most([p for p in unsaved.keys() - own if is_below(p, folders)], folders)
+            exposed = [path for path in unsaved.keys() - own if is_below(path, folders)]
+            self.unsaved = _at_most(exposed, folders)
+            if folders[0] in paths:
+                self.unsaveable = _at_most([p for p in exposed if store.signatures(p)[p]], folders)
 
     async def _in_store(self, work: Callable[[Store, Recorder], T]) -> T:
         workspace = self._workspace()

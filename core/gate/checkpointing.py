@@ -73,6 +73,11 @@ class Checkpointing:
         return self.checkpoints.unsaved + self.checkpoints.linked if self._is_used else ()
 
     @property
+    def unsaveable(self) -> tuple[str, ...]:
+        """Those of `unsaved` that another scan would not save, and that running commands must leave too."""
+        return self.checkpoints.unsaveable + self.checkpoints.linked if self._is_used else ()
+
+    @property
     def steps(self) -> list[str]:
         """The calls that have begun and not ended."""
         return list(self.checkpoints.running) if self._is_used else []
@@ -99,10 +104,6 @@ class Checkpointing:
         if checkpoints.linked:
             self._owner.warn_once(
                 f"Hard links lead out of the workspace from {name_paths(checkpoints.linked)}. {result}"
-            )
-        if self.jobs and self.unsaved:
-            self._owner.warn_once(
-                "A background job that began before a file became read-only can still change it."
             )
 
     def save_soon(self, *, for_prompt: bool = False) -> None:

@@ -1,7 +1,7 @@
 """A confined command, from its beginning to its end."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct, field
 
@@ -31,6 +31,8 @@ class ConfinedCommand(Struct):
     inherited: Mapping[str, str] = field(default_factory=lambda: os.environ)
     # It runs in the background.
     is_job: bool = False
+    # Looks up the paths that no checkpoint can hold by now, which must become read-only to it as it runs.
+    unsaveable: Callable[[], Collection[str]] = tuple
     # The end of what it printed, once it has ended.
     output: str = ""
     # None while it runs, and if it was stopped.

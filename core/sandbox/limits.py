@@ -18,10 +18,12 @@ from msgspec.structs import replace
 from core.config.settings import SandboxSettings
 from core.config.sizes import parse_size
 from core.sandbox.command import ConfinedCommand
+from core.sandbox.late_protection import protect
 from core.tasks import task_group
 
 _MARK = "SAYSO_CONFINED"
 _THREADS_EACH = 4
+_NAMED = 5
 _POLL_SECONDS, _MEASURE_SECONDS = 0.2, 5
 # What is left free on a disk: this much, or half of what was free when the command began.
 _DISK_RESERVE = 2 << 30
@@ -40,6 +42,7 @@ async def limited(
         while not excess:
             await anyio.sleep(_POLL_SECONDS)
             excess = await anyio.to_thread.run_sync(watch.measure) if watch.is_due() else ""
+            excess = excess or await _protect_unsaved(command, watch)
         command.notes.append(f"Sayso stopped this command, because {excess}.")
         watch.stop()
 
@@ -47,6 +50,20 @@ async def limited(
         tasks.start_soon(poll)
         yield
         tasks.cancel_scope.cancel()
+
+
+async def _protect_unsaved(command: ConfinedCommand, watch: "Watch") -> str:
+    """Make read-only what has become unsaveable since the command began. Returns why it must stop, if so."""
+    terms = command.confinement
+    new = sorted({*command.unsaveable()}.difference(terms.read_only, terms.overwrites))
+    if not (new and (processes := await anyio.to_thread.run_sync(watch.confined_processes))):
+        return ""
+    names = ", ".join(new[:_NAMED])
+    if not await anyio.to_thread.run_sync(protect, processes, new):
+        return f"it could have changed what undo cannot restore: {names}. It can be started again"
+    command.confinement = replace(command.confinement, read_only=(*terms.read_only, *new))
+    command.notes.append(f"While this ran, what undo cannot restore was made read-only: {names}.")
+    return ""
 
 
 def thread_limit(settings: SandboxSettings) -> int:
@@ -107,6 +124,14 @@ class Watch:
             cause = " while the machine was running out" if is_short else " (`sandbox.max_memory`)"
             return f"it used over {most >> 20:,} MiB of memory{cause}"
         return ""
+
+    def confined_processes(self) -> list[psutil.Process]:
+        """Those of its processes that are in the sandbox, unlike the ones that start it. It blocks."""
+        self._find_processes()
+        is_linux = sys.platform == "linux"
+        return [
+            each for each in self._processes if not (is_linux and _namespace_of(each.pid) in self._outside)
+        ]
 
     def stop(self) -> None:
         """The roots go first. On Linux one of them takes all the others with it."""

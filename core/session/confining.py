@@ -22,6 +22,7 @@ async def confining(session: Session, command: ConfinedCommand) -> AsyncIterator
     for_git = _GitConsent(session, command) if gate.mode == "auto" else None
     unsaved = set(session.checkpointing.unsaved).difference(command.confinement.overwrites)
     command.confinement = replace(command.confinement, read_only=tuple(unsaved))
+    command.unsaveable = lambda: session.checkpointing.unsaveable
     async with (
         session.network.serving(command),
         session.safeguards.sandbox.confining(command, gate.context.folders, gate.settings.sandbox, for_git),

@@ -82,3 +82,55 @@ def test_what_a_job_does_between_turns_is_warned_of_and_can_be_taken_back(editor
     assert "`/undo force`" in editor.turn("/undo")
     editor.turn("/undo force", "allow_once")
     assert (project / "notes").read_text() == "mine"
+
+
+def start_job(editor, model, project, script):
+    (project / "job.sh").write_text(script)
+    model.script(calls(("terminal", {"command": "sh job.sh", "background": True})), says("Started."))
+    editor.turn("Start it")
+
+
+def take_steps_until(editor, file):
+    """One may not do, since a scan passes over a file that has only just been written."""
+
+    def is_there_after_a_step():
+        editor.turn("/run touch step")
+        return file.exists()
+
+    eventually(is_there_after_a_step)
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_a_running_job_cannot_change_what_has_become_unsaveable(editor, model, project, tmp_path, is_linked):
+    (project / "data").mkdir()
+    wait = "until [ -e theirs -a ! -w theirs ]; do sleep 0.05; done"
+    start_job(editor, model, project, f"cd data; {wait}; true > theirs; rm theirs; touch tried; sleep 100")
+    (tmp_path / "theirs").write_bytes(content := b"1" if is_linked else LARGE)
+    (os.link if is_linked else os.rename)(tmp_path / "theirs", project / "data/theirs")
+    take_steps_until(editor, project / "data/tried")
+    assert (project / "data/theirs").read_bytes() == content
+    prompt_for(editor, "echo 2 > data/theirs", "allow_once")
+    assert (project / "data/theirs").read_text() == "2\n"
+
+
+def test_a_job_keeps_the_large_file_that_it_is_writing(editor, model, project):
+    wait = "until [ -e theirs -a ! -w theirs ]; do sleep 0.05; done"
+    write = "exec 3> part; head -c 2M /dev/zero >&3; touch written"
+    start_job(editor, model, project, f"{write}; {wait}; mv part whole; touch tried; sleep 100")
+    eventually((project / "written").exists)
+    (project / "theirs").write_bytes(LARGE)
+    take_steps_until(editor, project / "tried")
+    assert (project / "whole").exists()
+
+
+def test_a_job_that_cannot_be_kept_from_an_unsaveable_folder_is_stopped(editor, model, project):
+    (project / "data").mkdir()
+    start_job(editor, model, project, "cd data; touch ../begun; sleep 100")
+    eventually((project / "begun").exists)
+    (project.parent / "theirs").touch()
+    for number in range(201):  # too many for a mount each
+        os.link(project.parent / "theirs", project / f"data/{number}")
+    editor.turn("/run touch step")
+    model.script(calls(("job", {"id": 1, "wait": 20})), says("Gone."))
+    editor.turn("How is it?")
+    assert "because it could have changed what undo cannot restore" in "".join(model.tool_results())
