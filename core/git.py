@@ -66,6 +66,10 @@ class Git(NamedTuple):
     def with_variables(self, **variables: str) -> "Git":
         return self._replace(env={**self.env, **variables})
 
+    def environment(self) -> dict[str, str]:
+        """All the variables that it runs with."""
+        return {**_VARIABLES, **as_variables(NO_PROGRAMS), **self.env}
+
     def at(self, checkout: Checkout) -> "Git":
         place = f"--git-dir={checkout.folder}", f"--work-tree={checkout.top}", "-C", checkout.top
         return self._replace(argv=(*self.argv, *place))
@@ -100,7 +104,7 @@ class Git(NamedTuple):
                 stdin=None if isinstance(given, str) else given,
                 stdout=output or subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={**_VARIABLES, **as_variables(NO_PROGRAMS), **self.env},
+                env=self.environment(),
                 cwd="/",
                 timeout=self.seconds,
                 check=False,

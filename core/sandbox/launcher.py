@@ -16,7 +16,7 @@ _SCRIPT = str(Path(__file__).resolve().with_suffix(".pl"))
 # Perl then reads no locale's files, and so does not complain of one that is missing.
 LAUNCHERS_VARIABLES = {"PERL_SKIP_LOCALE_INIT": "1"}
 # A command could replace a program that lives in the home folder.
-_SYSTEM_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
+SYSTEM_PATH = "/usr/bin:/bin:/run/current-system/sw/bin"
 
 _NEWER_CALLS = {"landlock_create_ruleset": 444, "landlock_add_rule": 445, "landlock_restrict_self": 446}
 _IO_URING_SETUP = 425
@@ -31,7 +31,7 @@ _find_once = cache(find_program)
 
 def system_program(name: str) -> str:
     """Raises SaysoError."""
-    if not (found := _find_once(name, path=_SYSTEM_PATH)):
+    if not (found := _find_once(name, path=SYSTEM_PATH)):
         raise SaysoError(f"`{name}` is not installed")
     return found
 

@@ -6,20 +6,19 @@ ones, and each ref moves only from the value that the commands saw. Every check 
 
 import hashlib
 import os
+import shlex
 import shutil
-import subprocess
-import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from core.errors import SaysoError
 from core.files.reading import read_small_file
-from core.git import STASH, Checkout, Git, GitError
+from core.git import STASH, Checkout, Git, GitError, nul_ended
 from core.sandbox.git.folders import checkouts_of, names_in
 from core.sandbox.paths import is_within
 from core.sandbox.private_git.folder import PrivateGit
 from core.sandbox.private_git.state import State, commits_in, head_in, path_of
+from core.sandbox.private_git.transaction import Transaction, wait_for
 from core.sandbox.stand_ins import IN_PLACE_OF_A_SECRET
 from core.text.display import code_span
 
@@ -27,14 +26,7 @@ _IMPORTED = ("refs/heads/", "refs/tags/")
 _GITS_OWN = (STASH, "refs/bisect/", "refs/rewritten/")
 _SUBMODULE = "160000"
 _NEEDS_THE_OUTSIDE = ", which cannot be done confined. The agent must ask to run it unconfined"
-_LOCK_SECONDS = 1
 _REASON = "sayso: changed in the sandbox"
-# Once it has read a line, it removes its arguments at the end of its input, which comes when Sayso is killed.
-_UNLOCKER = ("/bin/sh", "-c", 'read _ && { read _; command -p rm -f -- "$@"; }', "sh")
-
-
-class LockedError(SaysoError):
-    """Another git holds a lock, so a later attempt may succeed."""
 
 
 class DropsHistoryError(SaysoError):
@@ -93,8 +85,8 @@ class Import:
         was_behind = private.is_behind()
         if self._refs or self._heads or any(self._paths.values()) or [*ours.stashes] != [*base.stashes]:
             checked = self._receive()
-            with ExitStack() as locks:
-                indexes = {each: locks.enter_context(_locked_index(each)) for each in self._checkouts}
+            with Transaction(private.git) as transaction:
+                drafts = {each: transaction.lock_index(each) for each in self._checkouts}
                 was_behind = private.is_behind()
                 real = State.read(private.git, {each: Path(each.folder) for each in self._checkouts})
                 new = checked.run("rev-list", "--stdin", "--not", "--all", given=_lines(self.tips.values()))
@@ -105,7 +97,10 @@ class Import:
                 dropped, rewritten = self._dropped(checked, real, own, may_drop)
                 if "*" not in may_drop and dropped.keys() - may_drop:
                     raise DropsHistoryError(dropped)
-                self._apply(real, indexes)
+                drafts = {each: draft for each, draft in drafts.items() if self._paths[each]}
+                for checkout, draft in drafts.items():
+                    self._draft_index(checkout, checked, real, draft)
+                transaction.commit(self._writes(real, drafts))
             own.difference_update(rewritten)
             own.update({*new.split()} - rewritten - real.stashes.keys())
         private.imported(ours, self._versions, was_behind=was_behind)
@@ -144,7 +139,7 @@ class Import:
             self._confined.at(self._checkouts[0]).run(*words, given=_lines([*wanted, *known]), output=pack)
         (apart := self._pack.with_name("objects") / "info").mkdir(parents=True, exist_ok=True)
         (apart / "alternates").write_bytes(os.fsencode(f"{self._private.common}/objects\n"))
-        checked = Git(self._git.argv, {**self._git.env, "GIT_OBJECT_DIRECTORY": str(apart.parent)})
+        checked = self._git.with_variables(GIT_OBJECT_DIRECTORY=str(apart.parent))
         with self._pack.open("rb") as pack:
             checked.run("index-pack", "--stdin", "--strict", given=pack)
         commits = (
@@ -189,7 +184,7 @@ class Import:
         written = [f"{common}/{name}" for name in (*self._refs, STASH, "packed-refs")]
         written += [f"{each.folder}/HEAD" for each in self._checkouts]
         for path in written:
-            _wait_for(Path(f"{path}.lock"), take=False)
+            wait_for(Path(f"{path}.lock"))
         # A command may have made this repository, with links that would have git write elsewhere.
         logs = (path.replace(common, f"{common}/logs", 1) for path in written)
         for path in (*written, *logs, *map(str, Path(common).glob("objects/*"))):
@@ -243,80 +238,46 @@ class Import:
         stashes = (real.stashes.keys() & self._base.stashes.keys()).difference(self._ours.stashes, own)
         return dropped | {each: real.stashes[each] for each in stashes if STASH not in allowed}, rewritten
 
-    def _apply(self, real: State, index_locks: Mapping[Checkout, Path]) -> None:
-        git = self._git
-        changed = [each for each in self._checkouts if self._paths[each]]
-        with self._pack.open("rb") as pack:
-            git.run("unpack-objects", "-q", given=pack)
-        for checkout in changed:
-            self._write_index(checkout, real, index_locks[checkout])
-        # One transaction, which fails as a whole if a ref has moved since it was read.
-        updates = (
+    def _writes(self, real: State, drafts: Mapping[Checkout, Path]) -> Iterator[str]:
+        """The shell commands that change the real repository."""
+
+        def git(*words: str, at: Checkout = self._checkouts[0]) -> str:
+            return shlex.join([*self._private.git.at(at).argv, *words])
+
+        yield f"{git('unpack-objects', '-q')} < {shlex.quote(str(self._pack))}"
+        # Git moves none of these refs if one has moved since it was read.
+        updates = _lines(
             f"update {name} {tip} {real.refs.get(name, '')}"
             for name, tip in self._refs.items()
             if tip != real.refs.get(name, "")
         )
-        git.run(
-            "update-ref", "--no-deref", "--create-reflog", "-m", _REASON, "--stdin", given=_lines(updates)
-        )
+        update = git("update-ref", "--no-deref", "--create-reflog", "-m", _REASON, "--stdin")
+        yield f"printf %s {shlex.quote(updates)} | {update}"
         for checkout, head in self._heads.items():
             # `git switch -` reads this message.
             old, new = (each.removeprefix("refs/heads/") for each in (real.heads[checkout], head))
             verb = ["symbolic-ref"] if head.startswith("refs/") else ["update-ref", "--no-deref"]
-            self._private.git.at(checkout).run(
-                *verb, "-m", f"checkout: moving from {old} to {new}", "HEAD", head
-            )
-        for checkout in changed:
-            index_locks[checkout].with_suffix(".sayso").replace(Path(checkout.folder, "index"))
+            yield git(*verb, "-m", f"checkout: moving from {old} to {new}", "HEAD", head, at=checkout)
+        for checkout, draft in drafts.items():
+            yield shlex.join(["mv", "-fT", str(draft), f"{checkout.folder}/index"])
         for number, commit in reversed([*enumerate(real.stashes)]):
             if commit in self._base.stashes and commit not in self._ours.stashes:
-                git.run("stash", "drop", "-q", f"stash@{{{number}}}")
+                yield git("stash", "drop", "-q", f"stash@{{{number}}}")
         for commit in reversed([each for each in self._stashes if each not in real.stashes]):
-            git.run("update-ref", "--create-reflog", "-m", self._ours.stashes[commit], STASH, commit)
+            yield git("update-ref", "--create-reflog", "-m", self._ours.stashes[commit], STASH, commit)
 
-    def _write_index(self, checkout: Checkout, real: State, lock: Path) -> None:
-        """Write, beside its lock, the real index with the changed entries. Nothing else of ours is taken."""
+    def _draft_index(self, checkout: Checkout, checked: Git, real: State, draft: Path) -> None:
+        """Write to `draft` the real index with the changed entries. Nothing else of ours is taken."""
         paths = self._paths[checkout]
         removed = (
             f"0 {e.split(' ')[1]} 0\t{path_of(e)}" for e in real.indexes[checkout] if path_of(e) in paths
         )
         added = sorted(entry for entry in self._ours.indexes[checkout] if path_of(entry) in paths)
         with self._private.git.editing_index(checkout) as (editor, index):
-            editor.run("update-index", "-z", "--index-info", given=_lines([*removed, *added], "\0"))
+            editor = editor.with_variables(GIT_OBJECT_DIRECTORY=checked.env["GIT_OBJECT_DIRECTORY"])
+            editor.run("update-index", "-z", "--index-info", given=nul_ended([*removed, *added]))
             editor.run("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
-            shutil.copy2(index, lock.with_suffix(".sayso"))
-
-
-@contextmanager
-def _locked_index(checkout: Checkout) -> Iterator[Path]:
-    """Hold the index's lock, as git does for the whole of a commit. A kill does not leave it behind."""
-    lock, draft = (Path(checkout.folder, name) for name in ("index.lock", "index.sayso"))
-    argv = (*_UNLOCKER, draft, lock)
-    with subprocess.Popen(argv, bufsize=0, stdin=subprocess.PIPE, env={}, start_new_session=True) as unlocker:
-        assert unlocker.stdin
-        _wait_for(lock, take=True)
-        try:
-            unlocker.stdin.write(b"\n")
-            draft.unlink(missing_ok=True)
-            yield lock
-        finally:
-            draft.unlink(missing_ok=True)
-            unlocker.kill()
-            lock.unlink()
-
-
-def _wait_for(lock: Path, *, take: bool) -> None:
-    give_up = time.monotonic() + _LOCK_SECONDS
-    while time.monotonic() < give_up:
-        try:
-            if take:
-                lock.touch(exist_ok=False)
-            if take or not lock.exists():
-                return
-        except FileExistsError:
-            pass
-        time.sleep(0.02)
-    raise LockedError(f"another git holds {code_span(str(lock), 500)}, or has left it behind")
+            shutil.copy2(index, draft)
 
 
 def _blob_ids(text: str) -> set[str]:
@@ -324,5 +285,5 @@ def _blob_ids(text: str) -> set[str]:
     return {hashlib.new(name, blob).hexdigest() for name in ("sha1", "sha256")}
 
 
-def _lines(lines: Iterable[str], ending: str = "\n") -> str:
-    return "".join(f"{line}{ending}" for line in lines)
+def _lines(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)

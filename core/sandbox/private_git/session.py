@@ -26,7 +26,8 @@ from core.sandbox.layout import Layout, Mount
 from core.sandbox.paths import is_within
 from core.sandbox.private_git.abandoned import rescue
 from core.sandbox.private_git.folder import PrivateGit
-from core.sandbox.private_git.importing import DropsHistoryError, Import, LockedError
+from core.sandbox.private_git.importing import DropsHistoryError, Import
+from core.sandbox.private_git.transaction import LockedError
 from core.text.display import code_span
 
 _IDENTITY = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL")

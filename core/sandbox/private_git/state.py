@@ -9,7 +9,7 @@ from typing import NamedTuple
 from core.files.no_follow import read_bytes
 from core.git import STASH, Checkout, Git, GitError
 
-_HEAD = r"(?:ref: (?=refs/heads/)|(?=[0-9a-f]{40,64}$))(\S+)"
+_HEAD = r"(?:ref: (?=refs/heads/)|(?=[0-9a-f]{40,64}$))([^\s\0]+)"
 
 
 class State(NamedTuple):
@@ -78,12 +78,12 @@ def head_in(folder: Path) -> str:
 
 
 def entries_of(git: Git) -> frozenset[str]:
-    return frozenset(_lines(git.run("ls-files", "-sz"), "\0"))
+    return frozenset(git.fields("ls-files", "-s"))
 
 
 def path_of(entry: str) -> str:
     return entry.partition("\t")[2]
 
 
-def _lines(text: str, ending: str = "\n") -> Sequence[str]:
-    return text.split(ending)[:-1]
+def _lines(text: str) -> Sequence[str]:
+    return text.split("\n")[:-1]

@@ -177,7 +177,7 @@ def test_it_reaches_nothing_of_the_host(editor, model, project):
 )
 def test_without_landlock_a_seccomp_filter_blocks_sockets(home, project, monkeypatch, refused):
     require_program("bwrap")
-    monkeypatch.setattr(launcher, "_SYSTEM_PATH", str(project))
+    monkeypatch.setattr(launcher, "SYSTEM_PATH", str(project))
     allowed = "socketpair(); socketpair(type=SOCK_SEQPACKET); socket(); socket(type=SOCK_DGRAM)"
     attempt = f"from socket import *; {allowed}; print('ok'); {refused}"
     said = confined_output(home, project, sys.executable, "-uc", attempt)

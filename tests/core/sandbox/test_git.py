@@ -3,14 +3,16 @@
 import os
 import signal
 from pathlib import Path
+from shlex import quote
 
 import pytest
 
 from core.errors import SaysoError
-from core.git import Git
+from core.git import Checkout, Git
 from core.sandbox import self_test
 from core.sandbox.private_git.folder import private_mounts
 from core.sandbox.private_git.state import commits_in
+from core.sandbox.private_git.transaction import LockedError, Transaction
 from tests.acp_server.serve.test_editor_terminal import Terminals
 from tests.core.sandbox.test_confinement import confined_output
 from tests.support.editor import PROMPT_METHODS
@@ -21,13 +23,13 @@ from tests.support.programs import sayso
 
 pytestmark = pytest.mark.platforms("linux", reason="bubblewrap")
 
-# As `sitecustomize`, this kills the real process in the middle of an import, if the index is locked.
+# As `sitecustomize`, this kills the real process at its first call or return at which a file exists.
 KILLER = """
-import os, sys
-def die(event, arguments):
-    if event == "subprocess.Popen" and "unpack-objects" in arguments[1] and os.path.exists({lock!r}):
+import os, threading
+def die(*_):
+    if os.access({file!r}, os.F_OK):
         os.kill(os.getpid(), 9)
-sys.addaudithook(die)
+threading.setprofile(die)
 """
 
 
@@ -132,13 +134,55 @@ def test_a_commit_that_the_person_makes_meanwhile_is_kept_and_so_is_the_agents(
     assert git(repository, "log", "--format=%s", "rescued") == "Agent\nFirst"
 
 
-def test_a_kill_during_an_import_leaves_no_lock(repository, start_editor, model, tmp_path):
-    lock = repository / ".git/index.lock"
-    (tmp_path / "sitecustomize.py").write_text(KILLER.format(lock=str(lock)))
-    model.script(runs("echo b > b && git add b && git commit -m B"))
+@pytest.mark.parametrize("file", ["index.lock", "index.sayso", "a new object", "refs/heads/topic"])
+def test_a_kill_during_an_import_leaves_all_of_it_or_none_and_no_lock(
+    repository, start_editor, model, tmp_path, file
+):
+    (repository / "b").write_text("b\n")
+    blob, before = git(repository, "hash-object", "b"), refs_and_index(repository)
+    path = repository / ".git" / (f"objects/{blob[:2]}/{blob[2:]}" if file == "a new object" else file)
+    (tmp_path / "sitecustomize.py").write_text(KILLER.format(file=str(path)))
+    model.script(runs("git switch -c topic && git add b && git commit -m B && echo c > b && git stash"))
     (editor := start_editor(env={"PYTHONPATH": str(tmp_path)})).prompt("go")
     assert editor.process.wait(60) == -signal.SIGKILL
-    eventually(lambda: not lock.exists())
+    eventually(lambda: not list(repository.glob(".git/index.*")))
+    if file.startswith("index"):
+        assert refs_and_index(repository) == before
+        assert "Sayso was killed" in run(start_editor(), model, "true")[0]
+    else:
+        assert git(repository, "status", "--short", "--branch") == "## topic"
+        assert git(repository, "log", "--format=%s") == "B\nFirst"
+        assert git(repository, "stash", "show", "-p").endswith("+c")
+
+
+def test_names_and_messages_reach_the_repository_as_text(repository, start_editor, model):
+    name = "Á'$(touch${IFS}$HOME/ran)\"`;#)"
+    script = hidden_script(
+        repository, f"git switch -c {quote(name)}", "echo b > a", f"git stash -m {quote(name)}"
+    )
+    run(start_editor(), model, script)
+    assert git(repository, "branch", "--show-current") == name
+    assert git(repository, "stash", "list", "--format=%gs") == f"On {name}: {name}"
+    assert not (Path.home() / "ran").exists()
+
+
+def test_a_write_that_fails_or_hangs_is_named_and_only_its_own_lock_is_removed(repository):
+    checkout = Checkout(str(repository), *[str(repository / ".git")] * 2)
+    lock = repository / ".git/index.lock"
+    for command, seconds, cause in (
+        ("printf 'no\\nroom' >&2 && false", 60, "no room"),
+        ("sleep 100", 0.01, "git was stopped"),
+    ):
+        with Transaction(Git(["git"])) as transaction:
+            transaction.lock_index(checkout)
+            transaction._seconds = seconds
+            with pytest.raises(SaysoError, match=cause):
+                transaction.commit([command, f"touch {repository}/later"])
+        assert (lock.exists(), (repository / "later").exists()) == (False, False)
+    lock.touch()
+    with Transaction(Git(["git"])) as transaction, pytest.raises(LockedError):
+        transaction.lock_index(checkout)
+    assert lock.exists()
 
 
 def test_a_lock_delays_the_import_until_the_next_command(repository, start_editor, model):
@@ -163,6 +207,7 @@ def test_no_script_changes_the_config_or_hooks_or_gets_something_unsafe_in(repos
         "as a submodule": f"git update-index --add --cacheinfo 160000,$({commit}),sub",
         "`git index-pack` failed": "git branch bad $(git commit-tree -m Bad $(printf "
         "'040000 tree %s\\t.git\\n' $(git write-tree) | git mktree))",
+        "HEAD names neither": r"printf 'ref: refs/heads/a\0b' > .git/HEAD",
         "did not reach": "rm -rf .git/*",
     }
     commands = [hidden_script(repository, line) for line in attempts.values()]
