@@ -1,7 +1,8 @@
 """Puts a wrapped agent's steps and questions to the gate, on the cards of their tool calls."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 
 import anyio
 from msgspec import Struct
@@ -27,6 +28,7 @@ from core.session.session import Session
 from core.session.steps import Card
 
 _KINDS = ("read", "edit", "delete", "move", "search", "execute", "think", "fetch", "switch_mode")
+_GIVEN_UP = "The agent stopped waiting for your answer. Send `/retry` to be asked again."
 
 
 class Questions(Struct, frozen=True, tag=True):
@@ -59,21 +61,77 @@ class Step(Struct, frozen=True):
         return title_of(self.subject)
 
 
+@dataclass(eq=False)
+class _Wait:
+    call: AgentCall
+    from_sub_agent: bool
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    ended: anyio.Event = field(default_factory=anyio.Event)
+
+
 class ApprovalBroker:
-    """The relay's way to the session's gate. It keeps no approvals of its own."""
+    """Holds the agent's requests at the session's gate, and withdraws them whatever the agent does.
+
+    Each request has a task of its own, so cancelling a turn does not end it. The gate keeps the approvals.
+    """
 
     def __init__(self, session: Session) -> None:
-        self._log = session.log
+        self._session = session
         self._steps = session.steps
         self._gate = session.gate
+        self._waits: list[_Wait] = []
+        # The turn is over, but the agent has not said so.
+        self.is_abandoned = False
         # The card of each step that `/retry` got a yes for, with its approval.
         self._retried: dict[str, tuple[str, Subject]] = {}
 
-    def as_run_by_agent(self, action: Action) -> Action:
-        """A command that did not come through a hook will not be confined, whatever the mode."""
-        if isinstance(action, Command):
-            return replace(action, unconfined="The agent runs it outside the sandbox.")
-        return action
+    @property
+    def is_waiting(self) -> bool:
+        return bool(self._waits)
+
+    @property
+    def is_stopping(self) -> bool:
+        """Whether the agent has been told to stop, and so is allowed nothing."""
+        return self.is_abandoned or bool(self._session.turn and self._session.turn.stop_cause)
+
+    @contextmanager
+    def waiting(self, call: AgentCall, *, from_sub_agent: bool) -> Iterator[None]:
+        """Hold a request of the agent's at the gate. Withdrawing it skips the rest of the block.
+
+        The call counts as refused unless the block allows it.
+        """
+        call.advance("ask")
+        wait = _Wait(call, from_sub_agent)
+        self._waits.append(wait)
+        if self.is_stopping:
+            wait.scope.cancel()
+        try:
+            with self._session.log.urgent(), wait.scope:
+                yield
+        finally:
+            call.advance("refuse")
+            self._waits.remove(wait)
+            wait.ended.set()
+
+    def pause_if_tripped(self) -> None:
+        """Stop the turn if the breaker says that the person must be heard first."""
+        if self._gate.tripped:
+            self._session.interrupt("needs_person")
+
+    def withdraw(self, calls: list[AgentCall] | None = None) -> None:
+        """Withdraw the requests about these calls, or else all of them."""
+        for wait in self._waits:
+            if calls is None or wait.call in calls:
+                wait.scope.cancel()
+
+    async def withdraw_leftovers(self) -> None:
+        """Withdraw the prompts of a turn that the agent has ended. A sub-agent's stay open."""
+        left = [wait for wait in self._waits if wait.scope.cancel_called or not wait.from_sub_agent]
+        for wait in left:
+            wait.call.is_given_up |= not wait.scope.cancel_called
+            wait.scope.cancel()
+        for wait in left:
+            await wait.ended.wait()
 
     def keep(self, step: Step, call: AgentCall, outcome: Outcome) -> None:
         """Keep a yes from `/retry` for the agent's next request. Its card waits until the turn ends."""
@@ -103,7 +161,7 @@ class ApprovalBroker:
         except anyio.get_cancelled_exc_class():
             if call.is_given_up:
                 self._gate.expired.add(ExpiredStep.of(step, step.title, _shown(subject)))
-                self._log.note("The agent stopped waiting for your answer. Send `/retry` to be asked again.")
+                self._session.log.note(_GIVEN_UP)
             raise
 
     def reuse(self, approval: object, subject: Subject) -> Outcome | None:
@@ -138,6 +196,13 @@ class ApprovalBroker:
         return self._steps.borrow(
             call.id, card, draw=draw, restore=lambda: [*map(Verbatim, list_at(call.fields, "content"))]
         )
+
+
+def as_run_by_agent(action: Action) -> Action:
+    """A command that did not come through a hook will not be confined, whatever the mode."""
+    if isinstance(action, Command):
+        return replace(action, unconfined="The agent runs it outside the sandbox.")
+    return action
 
 
 def _shown(subject: Subject) -> object:

@@ -37,7 +37,7 @@ class RelayedRequest:
         self._scope = anyio.CancelScope()
         self._sent_as: int | None = None
         self._replied = anyio.Event()
-        self._reply: tuple[Response, Fields] | RpcError | None = None
+        self._reply: Reply | RpcError | None = None
 
     @cached_property
     def params(self) -> Json:
@@ -63,10 +63,10 @@ class RelayedRequest:
         if isinstance(self._reply, RpcError):
             raise self._reply
         assert self._reply
-        self.reply = Reply(*self._reply)
+        self.reply = self._reply
         return self.reply
 
-    def settle(self, reply: tuple[Response, Fields] | RpcError) -> None:
+    def settle(self, reply: "Reply | RpcError") -> None:
         self._reply = self._reply or reply
         self._replied.set()
 
@@ -157,7 +157,7 @@ class RelayDirection:
     async def handle_response(self, response: Response, line: bytes | bytearray) -> bool:
         """Give a response to the request that it answers. Returns False if that did not come this way."""
         if relayed := self.awaited.get(response.id):
-            relayed.settle((response, frames.split_fields(line)))
+            relayed.settle(Reply(response, frames.split_fields(line)))
             await relayed.released.wait()
         return relayed is not None
 

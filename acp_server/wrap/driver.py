@@ -7,18 +7,15 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from acp_server.wire.acp import Json, text_block
-from acp_server.wrap import coverage
 from acp_server.wrap.broker import ApprovalBroker, Questions, Step
 from acp_server.wrap.calls import AgentCall, AgentCalls
 from acp_server.wrap.direction import RelayDirection, RelayedRequest, Reply
-from acp_server.wrap.edits import Edits
 from acp_server.wrap.hooks.session import SessionHook
 from acp_server.wrap.json_access import list_at, text_at
 from acp_server.wrap.modes import Modes
 from acp_server.wrap.tool_actions import is_same_step
 from acp_server.wrap.unasked import UnaskedCallAuditor
 from acp_server.wrap.usage import UsageReports
-from acp_server.wrap.waits import Waits
 from core.config.settings import SessionMode
 from core.errors import SaysoError
 from core.gate.context import new_call_id
@@ -59,15 +56,13 @@ class AcpDriver:
         self.commands: Mapping[str, SlashCommand] = {}
         self.calls = AgentCalls()
         self.broker = ApprovalBroker(session)
-        self.edits = Edits(session)
-        self.waits = Waits(session)
         self.usage = UsageReports(session)
         self.modes = Modes(session, to_agent.target)
-        self.hook = SessionHook(session, self.broker, self.calls, self.edits, self.waits)
+        self.hook = SessionHook(session, self.broker, self.calls)
         # Until the next message, the agent's updates are history that it replays.
         self.is_replaying = False
         self._to_agent = to_agent
-        self._auditor = UnaskedCallAuditor(session, self.waits, self.calls)
+        self._auditor = UnaskedCallAuditor(session, self.broker, self.calls)
         # The wait for the agent's reply, which outlasts the cancellation of its turn.
         self._reply_scope = anyio.CancelScope()
         # For the model, which the protocol tells only of a plain no: why each step was refused.
@@ -87,7 +82,7 @@ class AcpDriver:
     @property
     def is_in_step(self) -> bool:
         running = (call for call in self.calls.all() if not (call.has_ended or call.is_left_over))
-        return self.waits.is_waiting or any(
+        return self.broker.is_waiting or any(
             call.kind != "think" and call.approval_state != "refused" for call in running
         )
 
@@ -106,7 +101,7 @@ class AcpDriver:
             self.session.limits.begin_step()
             await self._save_for_unasked_steps()
             await anyio.lowlevel.checkpoint_if_cancelled()  # a prompt must not follow its own cancel
-            self.waits.is_abandoned = self._has_ended_call = False
+            self.broker.is_abandoned = self._has_ended_call = False
             self.hook.agent_mode = self.modes.agent_mode
             relayed, params = self._request_for(turn, message)
             with anyio.CancelScope(shield=True):
@@ -127,7 +122,7 @@ class AcpDriver:
         """The agent's request is closed, so a yes becomes news for it, and a one-use approval."""
         asked = msgspec.convert(step.request, Step)
         subject, call = asked.subject, AgentCall(fields=asked.fields)
-        self.waits.is_abandoned = False
+        self.broker.is_abandoned = False
         self._refusals.clear()
         outcome = await self.broker.ask(subject, call, asked.diffs)
         if is_settled := outcome.status in ("approved", "answered"):
@@ -143,7 +138,7 @@ class AcpDriver:
 
     def interrupt(self) -> None:
         self._to_agent.target.notify("session/cancel", {"sessionId": self.id})
-        self.waits.withdraw()
+        self.broker.withdraw()
         is_closing = self.session.turn and self.session.turn.stop_cause == "closed"
         deadline = anyio.current_time() + (0 if is_closing else _GRACE_SECONDS)
         self._reply_scope.deadline = min(self._reply_scope.deadline, deadline)
@@ -154,7 +149,9 @@ class AcpDriver:
     def end_turn(self) -> None:
         self.broker.end_turn()
         self.hook.end_turn()
-        coverage.turn_ended(self.session.checkpointing, self.calls)
+        # A step that outlasts its turn, as a sub-agent's may, is covered like a background job.
+        running = {call.id for call in self.calls.all() if call.status == "in_progress"}
+        self.session.checkpointing.jobs.update(running.intersection(self.session.checkpointing.steps))
         self.calls.forget_past()
 
     async def call_updated(self, session_id: str, update: Json, tasks: TaskGroup) -> None:
@@ -175,8 +172,8 @@ class AcpDriver:
             self.session.steps.hand_over(call.id)
         if call.has_ended and call.approval_state == "asking":  # the agent has given up waiting
             call.advance("refuse")
-            call.is_given_up = not self.waits.is_stopping
-            self.waits.withdraw([call])
+            call.is_given_up = not self.broker.is_stopping
+            self.broker.withdraw([call])
         if call.status == "completed":
             self.hook.saw_step(call)
         if call.has_ended and call.is_confined is not None and session_id == self.id:
@@ -184,7 +181,7 @@ class AcpDriver:
             content: list[Content] = [*map(Verbatim, result), confinement_line(call.is_confined)]
             self.session.steps.show_confinement(call.id, is_confined=call.is_confined, content=content)
         if call.has_ended:
-            await coverage.call_ended(self.session.checkpointing, self.calls, call)
+            await self._end_step(call)
         await self._auditor.call_updated(call, tasks)
 
     def call_asked_about(self, session_id: str, fields: Json) -> AgentCall:
@@ -219,7 +216,7 @@ class AcpDriver:
         if outcome.status == "deferred":
             self.session.interrupt("needs_person")
         else:
-            self.waits.pause_if_tripped()
+            self.broker.pause_if_tripped()
 
     def _ending(self, turn: Turn, reply: Reply) -> Ending:
         if reply.error:
@@ -236,6 +233,18 @@ class AcpDriver:
             self.session.limits.count_call((call.title, call.input), output or call.fields.get("content"))
         if not self.is_in_step:
             self.session.limits.begin_step()
+
+    async def _end_step(self, call: AgentCall) -> None:
+        """Tell the checkpoints. With no call left all steps end, since one may be reported under a new id."""
+        checkpointing, calls = self.session.checkpointing, self.calls.all()
+        if not (call.approval_state == "allowed" and call.is_job):
+            checkpointing.jobs.discard(call.id)
+        elif not call.is_followed:
+            checkpointing.jobs.add(call.id)
+        is_last = all(each.has_ended or each.approval_state not in ("asking", "allowed") for each in calls)
+        for call_id in checkpointing.steps:
+            if call_id == call.id or (is_last and call_id not in checkpointing.jobs):
+                await checkpointing.end_step(call_id)
 
     async def _save_for_unasked_steps(self) -> None:
         """Without a hook, Sayso may hear of a step only after it has run."""
@@ -281,10 +290,10 @@ class AcpDriver:
                 reply = await relayed.forward(params)
         except RpcError:
             self.interrupt()
-            self.waits.is_abandoned = True
+            self.broker.is_abandoned = True
             raise
         finally:
-            await self.waits.withdraw_leftovers()
+            await self.broker.withdraw_leftovers()
             await self._auditor.turn_ended(finished=bool(reply and reply.result and not turn.stop_cause))
         self.usage.replied(reply.result if reply else None)
         if reply is None:
@@ -295,7 +304,7 @@ class AcpDriver:
         return reply
 
     def _abandon(self, turn: Turn) -> None:
-        self.waits.is_abandoned = True
+        self.broker.is_abandoned = True
         ignored = f"The agent did not stop within {_GRACE_SECONDS} seconds"
         if turn.stop_cause == "forbidden":
             self._to_agent.target.close()

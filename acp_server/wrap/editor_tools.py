@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from acp_server.wire.acp import Diff, NameValue
 from acp_server.wire.client_methods import CreateTerminal, ReadTextFile, WriteTextFile
-from acp_server.wrap import tool_actions
+from acp_server.wrap import edits, tool_actions
+from acp_server.wrap.broker import as_run_by_agent
 from acp_server.wrap.calls import AgentCall
 from acp_server.wrap.direction import RelayedRequest, Reply
 from acp_server.wrap.driver import AcpDriver
@@ -57,7 +58,7 @@ async def create_terminal(driver: AcpDriver, relayed: RelayedRequest) -> Reply:
             if _reuse(driver, approval, action) and not any(map(_changes_what_runs, params.env or ())):
                 return await relayed.forward()
             break
-    return await _through_gate(driver, relayed, driver.broker.as_run_by_agent(action), call)
+    return await _through_gate(driver, relayed, as_run_by_agent(action), call)
 
 
 async def read_file(driver: AcpDriver, relayed: RelayedRequest) -> Reply:
@@ -75,9 +76,8 @@ async def write_file(driver: AcpDriver, relayed: RelayedRequest) -> Reply:
     params = parse(relayed.request.params, WriteTextFile)
     path = os.path.join(driver.cwd, params.path)  # noqa: PTH118
     call = _new_call("edit", locations=[{"path": path}])
-    if (approval := await driver.edits.approval_of(path, params.content)) and _reuse(
-        driver, approval, Edit((path,))
-    ):
+    approval = await edits.approval_of(driver.session, path, params.content)
+    if approval and _reuse(driver, approval, Edit((path,))):
         return await relayed.forward()
     if _accepted_in_advance(driver, Edit((path,))):
         if not driver.announced_as(call):  # which would be put on record when it ends
@@ -85,12 +85,12 @@ async def write_file(driver: AcpDriver, relayed: RelayedRequest) -> Reply:
         reply = await relayed.forward()
         await driver.session.checkpointing.record_step((path,))
         return reply
-    shown = await driver.edits.show((path,), [Diff(path, None, params.content)])
+    shown = await edits.show(driver.session, (path,), [Diff(path, None, params.content)])
     return await _through_gate(driver, relayed, shown.action, call, shown.diffs)
 
 
 def _reuse(driver: AcpDriver, approval: object, action: Action) -> bool:
-    return bool(driver.broker.reuse(approval, action)) and not driver.waits.is_stopping
+    return bool(driver.broker.reuse(approval, action)) and not driver.broker.is_stopping
 
 
 async def _through_gate(
@@ -105,7 +105,7 @@ async def _through_gate(
     refusal = RpcError(REQUEST_CANCELLED, "CANCELLED: the turn was stopped, so this did not run.")
     is_allowed = False
     try:
-        with driver.waits.waiting(call, from_sub_agent=text_at(relayed.params, "sessionId") != driver.id):
+        with driver.broker.waiting(call, from_sub_agent=text_at(relayed.params, "sessionId") != driver.id):
             outcome = await driver.broker.ask(action, call, diffs)
             if outcome.approved:
                 await driver.broker.mark_ran(outcome)
@@ -147,6 +147,6 @@ def _is_same_command(shown: str, text: str, argv: list[str]) -> bool:
 
 def _accepted_in_advance(driver: AcpDriver, edit: Edit) -> bool:
     """The person put the agent in a mode that accepts edits, and Sayso's `accept_edits` covers this one."""
-    if driver.waits.is_stopping or not driver.modes.person_accepts_edits:
+    if driver.broker.is_stopping or not driver.modes.person_accepts_edits:
         return False
     return driver.gate.decide(edit, "accept_edits").verdict == "allow"

@@ -41,80 +41,77 @@ class ShownEdit(NamedTuple):
     rewrites: Sequence[Rewrite]
 
 
-class Edits:
-    """Reads one session's files, to put its agent's diffs in their context."""
+async def show(
+    session: Session, paths: tuple[str, ...], diffs: Sequence[Diff], *, everywhere: bool = False
+) -> ShownEdit:
+    """Put diffs in the context of their files. With `everywhere`, a fragment stands for each occurrence."""
+    unified, rewrites = [], []
+    on_card: list[FileDiff] = []
+    for path in dict.fromkeys(diff.path for diff in diffs):
+        fragments = [diff for diff in diffs if diff.path == path]
+        rewrite = await _rewrite(session, path, fragments, everywhere)
+        rewrites += [rewrite] if rewrite else []
+        for old, new in [rewrite[1:]] if rewrite else [(each.old_text, each.new_text) for each in fragments]:
+            shown = await _show_change(session, path, old, new)
+            unified.append(shown.unified)
+            on_card += (FileDiff(visible(path), *excerpt) for excerpt in shown.excerpts)
+    is_whole = {diff.path for diff in diffs} >= set(paths)
+    return ShownEdit(Edit(paths, "\n".join(unified)), on_card if is_whole else (), rewrites)
 
-    def __init__(self, session: Session) -> None:
-        self._gate = session.gate
-        self._clients = session.clients
 
-    async def show(
-        self, paths: tuple[str, ...], diffs: Sequence[Diff], *, everywhere: bool = False
-    ) -> ShownEdit:
-        """With `everywhere`, a fragment stands for each of its occurrences."""
-        unified, rewrites = [], []
-        on_card: list[FileDiff] = []
-        for path in dict.fromkeys(diff.path for diff in diffs):
-            fragments = [diff for diff in diffs if diff.path == path]
-            rewrite = await self._rewrite(path, fragments, everywhere)
-            rewrites += [rewrite] if rewrite else []
-            for old, new in (
-                [rewrite[1:]] if rewrite else [(each.old_text, each.new_text) for each in fragments]
-            ):
-                shown = await self._show_change(path, old, new)
-                unified.append(shown.unified)
-                on_card += (FileDiff(visible(path), *excerpt) for excerpt in shown.excerpts)
-        is_whole = {diff.path for diff in diffs} >= set(paths)
-        return ShownEdit(Edit(paths, "\n".join(unified)), on_card if is_whole else (), rewrites)
+async def show_call(session: Session, paths: tuple[str, ...], call: AgentCall) -> ShownEdit:
+    everywhere = any(call.input.get(key) is True for key in ("replace_all", "replaceAll"))
+    return await show(session, paths, call.diffs, everywhere=everywhere)
 
-    async def show_call(self, paths: tuple[str, ...], call: AgentCall) -> ShownEdit:
-        everywhere = any(call.input.get(key) is True for key in ("replace_all", "replaceAll"))
-        return await self.show(paths, call.diffs, everywhere=everywhere)
 
-    async def as_reported(self, diffs: Sequence[Diff]) -> str:
-        """The diff of an edit that has been made already, so that the file no longer has its old text."""
-        return "\n".join([(await self._show_change(d.path, d.old_text, d.new_text)).unified for d in diffs])
+async def as_reported(session: Session, diffs: Sequence[Diff]) -> str:
+    """The diff of an edit that has been made already, so that the file no longer has its old text."""
+    return "\n".join([(await _show_change(session, d.path, d.old_text, d.new_text)).unified for d in diffs])
 
-    async def approval_of(self, path: str, content: str) -> Rewrite | None:
-        """The one-use approval whose diff has exactly this result, on the file as it is now."""
-        saved, real = await self._on_disk(path), self._real(path)
-        text = _with_lf(content) if saved and saved.newline != "\n" else content
-        for kept in self._gate.one_use.subjects(Rewrite):
-            if (kept.path, kept.new) == (real, text) and (
-                kept.old == (saved and saved.text) or (kept.old and kept.old == await self._in_buffer(path))
-            ):
-                return kept
-        return None
 
-    async def _show_change(self, path: str, old: str | None, new: str) -> ShownChange:
-        return await show_change(path, old, new, is_private=self._gate.decide(Read(path)).verdict != "allow")
+async def approval_of(session: Session, path: str, content: str) -> Rewrite | None:
+    """The one-use approval whose diff has exactly this result, on the file as it is now."""
+    saved, real = await _on_disk(session, path), _real(session, path)
+    text = _with_lf(content) if saved and saved.newline != "\n" else content
+    for kept in session.gate.one_use.subjects(Rewrite):
+        if (kept.path, kept.new) == (real, text) and (
+            kept.old == (saved and saved.text) or (kept.old and kept.old == await _in_buffer(session, path))
+        ):
+            return kept
+    return None
 
-    async def _rewrite(self, path: str, fragments: list[Diff], everywhere: bool) -> Rewrite | None:
-        """None if the fragments fit neither the file on the disk nor the editor's buffer."""
-        saved = await self._on_disk(path)
-        if saved and saved.newline != "\n":
-            fragments = [
-                Diff(path, _with_lf(each.old_text or ""), _with_lf(each.new_text)) for each in fragments
-            ]
-        old = saved and saved.text
-        if (new := _applied(old, fragments, everywhere)) is None:
-            old = await self._in_buffer(path)
-            new = _applied(old, fragments, everywhere)
-        return None if new is None else Rewrite(self._real(path), old, new)
 
-    async def _on_disk(self, path: str) -> TextFile | None:
-        return await anyio.to_thread.run_sync(_read, self._real(path), abandon_on_cancel=True)
+async def _show_change(session: Session, path: str, old: str | None, new: str) -> ShownChange:
+    return await show_change(path, old, new, is_private=session.gate.decide(Read(path)).verdict != "allow")
 
-    async def _in_buffer(self, path: str) -> str | None:
-        with suppress(SaysoError):
-            if buffers := self._clients.buffers:
-                return await buffers.read(str(Path(self._gate.cwd, path)))
-        return None
 
-    def _real(self, path: str) -> str:
-        with suppress(ValueError):
-            return os.path.realpath(Path(self._gate.cwd, path))
-        return path
+async def _rewrite(session: Session, path: str, fragments: list[Diff], everywhere: bool) -> Rewrite | None:
+    """None if the fragments fit neither the file on the disk nor the editor's buffer."""
+    saved = await _on_disk(session, path)
+    if saved and saved.newline != "\n":
+        fragments = [Diff(path, _with_lf(each.old_text or ""), _with_lf(each.new_text)) for each in fragments]
+    old = saved and saved.text
+    if (new := _applied(old, fragments, everywhere)) is None:
+        old = await _in_buffer(session, path)
+        new = _applied(old, fragments, everywhere)
+    return None if new is None else Rewrite(_real(session, path), old, new)
+
+
+async def _on_disk(session: Session, path: str) -> TextFile | None:
+    return await anyio.to_thread.run_sync(_read, _real(session, path), abandon_on_cancel=True)
+
+
+async def _in_buffer(session: Session, path: str) -> str | None:
+    with suppress(SaysoError):
+        if buffers := session.clients.buffers:
+            return await buffers.read(str(Path(session.gate.cwd, path)))
+    return None
+
+
+def _real(session: Session, path: str) -> str:
+    with suppress(ValueError):
+        return os.path.realpath(Path(session.gate.cwd, path))
+    return path
 
 
 def _read(path: str) -> TextFile | None:

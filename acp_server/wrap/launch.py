@@ -1,21 +1,87 @@
-"""How to start an agent: as the person typed it, or from its preset, with its settings turned to ask."""
+"""How to start an agent: as the person typed it, or from its preset, which makes it ask.
+
+A preset writes to none of the agent's files.
+"""
 
 import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from acp_server.wire.acp import Implementation
 from acp_server.wrap.agent_settings.base import AgentSettings
-from acp_server.wrap.presets import PRESETS, Preset
 from core.config.settings import Settings
 from core.errors import SaysoError
 from core.text.display import one_line, visible
 
 BUILT_IN = "built-in"
+# For a login, the editor runs Sayso's command with more arguments. This one says that they are the agent's.
+_LOGIN = "--sayso-login"
 # Programs that run a script or a package, which a later word names.
 _RUNNERS = ("node", "npx", "npm", "pnpm", "pnpx", "bun", "bunx", "deno", "uv", "uvx", "pipx", "mise", "env")
 _VERSION_OR_EXTENSION = re.compile(r"(@[^@]*|\[.*|==.*|\.(exe|cmd|bat|[cm]?js))$", re.IGNORECASE)
+
+
+class Preset(NamedTuple):
+    """What `--agent NAME` stands for. The defaults change nothing, for an agent that has no preset."""
+
+    name: str = ""
+    command: tuple[str, ...] = ()
+    install: str = ""
+    # What its programs and packages are called, in a command line or in its reply to `initialize`.
+    known_as: tuple[str, ...] = ()
+    env: Mapping[str, str] = {}
+    # The mode to put a session in where it has no hook, if the agent may start it in one that stops asking.
+    asking_mode: str = ""
+
+    def refusal(self, agent: Implementation) -> str:
+        """Why the preset does not run this version of the agent, as a predicate. Empty if it does."""
+        if (self.name, agent.name) == ("codex", "codex-acp") and str(agent.version).startswith("0."):
+            return (
+                "is the old adapter from `@zed-industries`, which runs commands that Sayso cannot check "
+                "first. Remove it with `npm uninstall -g @zed-industries/codex-acp`"
+            )
+        return ""
+
+
+_KNOWN = (
+    Preset(
+        "claude",
+        command=("claude-agent-acp",),
+        install="npm install -g @agentclientprotocol/claude-agent-acp",
+        known_as=("claude-agent-acp",),
+        asking_mode="default",
+    ),
+    Preset(
+        "codex",
+        command=("codex-acp",),
+        install="npm install -g @agentclientprotocol/codex-acp",
+        known_as=("codex-acp",),
+        env={"INITIAL_AGENT_MODE": "read-only"},  # a session leaves it once its hook is known to work
+    ),
+    Preset(
+        "gemini",
+        command=("gemini", "--acp", "--approval-mode", "default"),
+        install="npm install -g @google/gemini-cli",
+        known_as=("gemini", "gemini-cli"),
+    ),
+    Preset(
+        "opencode",
+        command=("opencode", "acp"),
+        install="npm install -g opencode-ai",
+        known_as=("opencode", "opencode-ai"),
+    ),
+    Preset(
+        "hermes",
+        command=("hermes-acp",),
+        install="uv tool install 'hermes-agent[acp]'",
+        known_as=("hermes-acp", "hermes-agent"),
+        env={"HERMES_YOLO_MODE": "0"},  # no setting makes it ask about the commands that it finds harmless
+    ),
+)
+PRESETS = {preset.name: preset for preset in _KNOWN}
 
 
 @dataclass(frozen=True)
@@ -45,25 +111,21 @@ class Launch:
         )
 
 
-def presets() -> Mapping[str, Preset]:
-    return {preset.name: preset for preset in PRESETS}
-
-
 def preset_for(words: Sequence[str]) -> str | None:
     """The name of the preset for the agent that this command starts, if there is one."""
-    return next((preset.name for preset in PRESETS if _words_naming(preset, words)), None)
+    return next((name for name, preset in PRESETS.items() if _words_naming(preset, words)), None)
 
 
 def launch_for(preset: str | None, words: Sequence[str], path: str = "") -> Launch:
     """Without a preset, `words` are the whole command. With one, see `split_program`."""
     if preset is None:
         return Launch(tuple(words), Preset(), path)
-    if preset not in presets():
+    if preset not in PRESETS:
         raise SaysoError(
-            f"There is no preset {preset!r}. Choose one of {', '.join(presets())}, "
+            f"There is no preset {preset!r}. Choose one of {', '.join(PRESETS)}, "
             "or give the agent's command after `--`."
         )
-    agent = presets()[preset]
+    agent = PRESETS[preset]
     program, extra = split_program(preset, words)
     default_program, *arguments = agent.command
     if program and extra[:1] == arguments[:1] and arguments[:1] in (["acp"], ["--acp"]):
@@ -75,7 +137,7 @@ def split_program(preset: str, words: Sequence[str]) -> tuple[list[str], list[st
     """Split what follows a preset's `--` into the words that start its program, if any, and its arguments."""
     if not words or words[0].startswith("-"):
         return [], list(words)
-    count = _words_naming(presets()[preset], words)
+    count = _words_naming(PRESETS[preset], words)
     if not count and _program_name(words[0]) in _RUNNERS:
         count = len(words)
     elif not count and os.path.dirname(words[0]):  # noqa: PTH120 (a Path drops the `./`)
@@ -94,6 +156,19 @@ def chosen_agent_flags(preset: str | None, words: Sequence[str], settings: Setti
     if preset == BUILT_IN and not words:
         return []
     return agent_flags(preset, words) or agent_flags(settings.chat.agent, settings.chat.command)
+
+
+def login_arguments(agents: Sequence[str]) -> list[str]:
+    """What the editor must add to Sayso's command, for a login that the agent starts with these arguments."""
+    return ["--", _LOGIN, *agents]
+
+
+def login_words(words: Sequence[str]) -> list[str] | None:
+    """If the editor started Sayso for a login, what follows `--` without Sayso's additions."""
+    if _LOGIN not in words:
+        return None
+    place = words.index(_LOGIN)
+    return [*words[: max(place - 1, 0)], *words[place + 1 :]]
 
 
 def _words_naming(agent: Preset, words: Sequence[str]) -> int:

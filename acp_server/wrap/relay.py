@@ -1,6 +1,7 @@
 """Sorts the frames between an editor and a running agent: most pass, and a few go to the gate."""
 
 from contextlib import suppress
+from typing import NoReturn
 
 import msgspec
 from anyio.abc import TaskGroup
@@ -8,12 +9,12 @@ from anyio.abc import TaskGroup
 from acp_server.editor.client import Client
 from acp_server.wire.acp import PROTOCOL_VERSION, Implementation, InSession, Json, Message
 from acp_server.wire.relayed import ReportedUpdate, read_leniently
-from acp_server.wrap import editor_tools, handshake
+from acp_server.wrap import editor_tools
 from acp_server.wrap.direction import Handler, RelayDirection, RelayedRequest, Reply, as_frame
 from acp_server.wrap.driver import AcpDriver
 from acp_server.wrap.hooks.base import AnyHook
-from acp_server.wrap.json_access import list_at, text_at
-from acp_server.wrap.launch import Launch
+from acp_server.wrap.json_access import list_at, merged, text_at
+from acp_server.wrap.launch import Launch, login_arguments
 from acp_server.wrap.meaning import meaning_of, meaning_of_chunk
 from acp_server.wrap.process import AgentProcess
 from acp_server.wrap.requests import ElicitationRequest, PermissionRequest
@@ -29,6 +30,8 @@ OPENS_SESSION = ("session/new", "session/load", "session/resume", "session/fork"
 CHANGES_MODE = ("session/set_mode", "session/set_config_option")
 ENDS_SESSION = ("session/close", "session/delete")
 _CHUNKS = ("agent_message_chunk", "agent_thought_chunk")
+# Forms are always offered to the agent, since Sayso can show them as cards.
+_INITIALIZE = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {"elicitation": {"form": {}}}}
 
 
 class _Kind(Message, frozen=True):
@@ -163,23 +166,27 @@ class Relay:
         driver = self.sessions.by_id.get(session_id)
         if driver is None or driver.is_replaying:
             self.to_editor.pass_on(line)
-        elif not (driver.waits.is_abandoned and isinstance(meaning, Said | Thought)):  # its turn has a reply
+        elif not (driver.broker.is_abandoned and isinstance(meaning, Said | Thought)):  # its turn has a reply
             driver.session.log.emit(Relayed(as_frame(line), meaning if driver.id == session_id else None))
 
     async def _initialize(self, relayed: RelayedRequest) -> Reply:
-        reply = await relayed.forward(handshake.initialize_params(relayed.params))
-        if reply.result is None:
+        reply = await relayed.forward(merged(relayed.params, _INITIALIZE))
+        if (result := reply.result) is None:
             return reply
-        if (version := reply.result.get("protocolVersion")) != PROTOCOL_VERSION:
+        if (version := result.get("protocolVersion")) != PROTOCOL_VERSION:
             advice = f"Sayso can guard only version {PROTOCOL_VERSION}, so use a release that speaks it."
-            self.to_agent.fail(error := self._agent.error(f"speaks ACP version {version}", advice))
-            raise error
-        self.sessions.agent_info = read_leniently(reply.result.get("agentInfo"), Implementation)
+            self._refuse_agent(f"speaks ACP version {version}", advice)
+        self.sessions.agent_info = read_leniently(result.get("agentInfo"), Implementation)
         if refusal := self._preset.refusal(self.sessions.agent_info):
-            advice = f"Install the current one with `{self._preset.install}`."
-            self.to_agent.fail(error := self._agent.error(refusal, advice))
-            raise error
-        return reply.with_result(handshake.initialize_result(reply.result))
+            self._refuse_agent(refusal, f"Install the current one with `{self._preset.install}`.")
+        for method in list_at(result, "authMethods"):
+            if text_at(method, "type") == "terminal":  # the editor starts it through Sayso's command
+                method["args"] = login_arguments(list_at(method, "args"))
+        return reply.with_result(result)
+
+    def _refuse_agent(self, why: str, advice: str) -> NoReturn:
+        self.to_agent.fail(error := self._agent.error(why, advice))
+        raise error
 
     async def _elicit(self, relayed: RelayedRequest) -> Json:
         params = relayed.params

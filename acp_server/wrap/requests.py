@@ -9,8 +9,8 @@ import anyio
 
 from acp_server.editor.form import Elicitation
 from acp_server.wire.acp import Json
-from acp_server.wrap import dialects, editor_tools, tool_actions
-from acp_server.wrap.broker import Questions
+from acp_server.wrap import dialects, editor_tools, edits, tool_actions
+from acp_server.wrap.broker import Questions, as_run_by_agent
 from acp_server.wrap.calls import AgentCall
 from acp_server.wrap.direction import RelayedRequest
 from acp_server.wrap.driver import AcpDriver
@@ -50,7 +50,7 @@ class _Request:
         driver, call = self._driver, self._call
         self._relayed.on_withdrawal = self._given_up
         try:
-            with driver.waits.waiting(call, from_sub_agent=self._asker != driver.id):
+            with driver.broker.waiting(call, from_sub_agent=self._asker != driver.id):
                 try:
                     yield
                 except SaysoError as error:
@@ -71,7 +71,7 @@ class _Request:
         return await self._driver.broker.ask(questions, self._call)
 
     def _given_up(self) -> None:
-        self._call.is_given_up = not self._driver.waits.is_stopping
+        self._call.is_given_up = not self._driver.broker.is_stopping
 
 
 class PermissionRequest(_Request):
@@ -98,7 +98,7 @@ class PermissionRequest(_Request):
             if once and not self._call.is_question:
                 return await self._approve(once)
             return await self._choose()
-        return CANCELLED if self._driver.waits.is_stopping else self._options.refusal
+        return CANCELLED if self._driver.broker.is_stopping else self._options.refusal
 
     async def _await_details(self) -> None:
         call = self._call
@@ -121,7 +121,7 @@ class PermissionRequest(_Request):
 
     def _action(self) -> Action:
         if not (wanted := dialects.extra_permissions(self._params)):
-            action = self._driver.broker.as_run_by_agent(tool_actions.action_of(self._call, self._driver.cwd))
+            action = as_run_by_agent(tool_actions.action_of(self._call, self._driver.cwd))
         else:
             step = tool_actions.unknown(self._call, self._driver.cwd)
             detail = f"{step.detail}\nIt also asks for: {tool_actions.as_json(wanted)}"
@@ -142,12 +142,11 @@ class PermissionRequest(_Request):
             return once.selected
         while True:
             action, shown, effects = self._action(), call.snapshot(), self._effects()
-            edit = await driver.edits.show_call(action.paths, shown) if isinstance(action, Edit) else None
-            outcome = await (
-                driver.broker.ask(driver.hook.with_own_rules(call, edit.action), call, edit.diffs)
-                if edit
-                else driver.broker.ask(action, call)
-            )
+            edit = None
+            if isinstance(action, Edit):
+                edit = await edits.show_call(driver.session, action.paths, shown)
+                action = driver.hook.with_own_rules(call, edit.action)
+            outcome = await driver.broker.ask(action, call, edit.diffs if edit else ())
             if not outcome.approved:
                 return self._refuse(self._options.refusal, outcome)
             if await self._allow_if_unchanged(shown, effects, outcome):

@@ -36,9 +36,8 @@ async def serve_wrapped(
     """
 
     async def from_editor(frame: Frame, line: Line, tasks: TaskGroup) -> bool:
-        return bool(router and await router(frame, line, tasks)) or await server.from_editor(
-            frame, line, tasks
-        )
+        is_routed = router is not None and await router(frame, line, tasks)
+        return is_routed or await server.from_editor(frame, line, tasks)
 
     # The agent and its sessions outlive the connection, so that their turns can end in order.
     async with task_group() as background:

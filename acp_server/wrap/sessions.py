@@ -252,7 +252,7 @@ class Sessions:
         if not (driver := self.by_id.get(session_id)):
             return False
         if driver.id != session_id:
-            driver.waits.withdraw(driver.calls.of(session_id))
+            driver.broker.withdraw(driver.calls.of(session_id))
             return False
         if not driver.session.turn:  # its sub-agents may be at work
             driver.interrupt()

@@ -3,10 +3,10 @@
 import anyio
 from anyio.abc import TaskGroup
 
+from acp_server.wrap import edits
+from acp_server.wrap.broker import ApprovalBroker
 from acp_server.wrap.calls import AgentCall, AgentCalls
-from acp_server.wrap.edits import Edits
 from acp_server.wrap.tool_actions import action_of, command_of, is_within_consent
-from acp_server.wrap.waits import Waits
 from core.gate.describe import presentable, title_of
 from core.jsonrpc.peer import guarded
 from core.policy.actions import Action, Edit, Unknown
@@ -23,9 +23,9 @@ _NO_EFFECT = ("think", "switch_mode")
 class UnaskedCallAuditor:
     """Compares what the agent reports with what it was allowed."""
 
-    def __init__(self, session: Session, waits: Waits, calls: AgentCalls) -> None:
+    def __init__(self, session: Session, broker: ApprovalBroker, calls: AgentCalls) -> None:
         self._session = session
-        self._waits = waits
+        self._broker = broker
         self._calls = calls
         self._suspected: set[AgentCall] = set()
 
@@ -74,9 +74,9 @@ class UnaskedCallAuditor:
 
     async def _record_unless_asked(self, call: AgentCall) -> None:
         while True:
-            was_waiting = self._waits.is_waiting
+            was_waiting = self._broker.is_waiting
             await anyio.sleep(_TIME_TO_ASK_SECONDS)
-            if not (was_waiting or self._waits.is_waiting):  # it may ask about one call at a time
+            if not (was_waiting or self._broker.is_waiting):  # it may ask about one call at a time
                 break
         self._suspected.remove(call)
         if self._lacks_consent(call):
@@ -99,7 +99,7 @@ class UnaskedCallAuditor:
                 self._session.warn(f"The agent reports {shown} as done, although it was not allowed.")
             try:
                 if isinstance(action, Edit):
-                    action = Edit(action.paths, await Edits(self._session).as_reported(call.diffs))
+                    action = Edit(action.paths, await edits.as_reported(self._session, call.diffs))
                 await self._session.gate.record_unasked(action, call.id)
             except StoreError as error:
                 self._session.warn(f"The agent ran {shown} without asking, and it is not on record. {error}")

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from acp_server.wrap.launch import presets
+from acp_server.wrap.launch import PRESETS
 from tests.support.peers import MockModel, Text, loopback_only, require_peer
 from tests.support.programs import missing
 
@@ -52,11 +52,11 @@ def wrap_real(start_editor, configure, tmp_path, monkeypatch):
                 missing(str(error))
             model = stack.enter_context(MockModel())
             configure(approvals=SETTINGS, agent={"default_mode": mode})
-            launch = peer.lay_out(tmp_path / "agent", model.url, asking=peer.preset not in presets())
+            launch = peer.lay_out(tmp_path / "agent", model.url, asking=peer.preset not in PRESETS)
             for file, text in (settings or {}).items():  # in front, where TOML's top-level keys belong
                 (path := tmp_path / "agent" / file).parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text + (path.read_text() if path.exists() else ""))
-            words = ["--agent", peer.preset] if peer.preset in presets() else ["--", *launch.argv]
+            words = ["--agent", peer.preset] if peer.preset in PRESETS else ["--", *launch.argv]
             return Wrapped(start_editor(*words, env=launch.env | (env or {}), **options), model, launch)
 
         yield start

@@ -48,8 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(state: State, arguments: argparse.Namespace) -> int:
     launch, silence = None, None
     if arguments.agent is not None or arguments.agent_command:
-        from acp_server.wrap.handshake import login_words
-        from acp_server.wrap.launch import launch_for
+        from acp_server.wrap.launch import launch_for, login_words
         from acp_server.wrap.process import run_login
 
         if (words := login_words(arguments.agent_command)) is not None:

@@ -19,7 +19,7 @@ from acp_server.detached.address import Address
 from acp_server.detached.connection import require_user
 from acp_server.detached.methods import Task
 from acp_server.detached.starting import Job, resume_job, start_job
-from acp_server.wrap.launch import BUILT_IN, agent_flags, chosen_agent_flags, launch_for, presets
+from acp_server.wrap.launch import BUILT_IN, PRESETS, agent_flags, chosen_agent_flags, launch_for
 from core.config.file import ConfigFile
 from core.config.hosts import parse_destination
 from core.config.settings import Settings
@@ -95,7 +95,7 @@ async def _resume(state: State, settings: Settings, task: Task, arguments: argpa
     if is_wrapping:
         flags = agent_flags(arguments.agent, _command(arguments))
     elif header.agent and not flags:
-        if header.agent not in presets():
+        if header.agent not in PRESETS:
             raise SaysoError(f"That is a session of {header.agent}. Add the agent's command, after `--`.")
         flags = agent_flags(header.agent, [])
     return await resume_job(state, header, task, ["--surface", arguments.surface, *flags])

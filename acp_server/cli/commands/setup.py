@@ -15,7 +15,7 @@ from acp_server.cli.first_run.trials import try_from_desktop
 from acp_server.cli.output import warn
 from acp_server.install.editors import EDITORS
 from acp_server.install.entry import Entry
-from acp_server.wrap.launch import preset_for, presets
+from acp_server.wrap.launch import PRESETS, preset_for
 from core.config.editing import set_values, unset
 from core.errors import SaysoError
 from core.platform import split_command_line
@@ -60,7 +60,7 @@ def _set_up_model(server: Server) -> AgentChoice:
 
 
 def _set_up_agent() -> AgentChoice:
-    known = {name: name for name in presets()}
+    known = {name: name for name in PRESETS}
     while True:
         preset = choose("Which agent?", {**known, "Another": None})
         try:

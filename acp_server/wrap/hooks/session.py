@@ -7,17 +7,15 @@ import anyio
 from msgspec.structs import replace
 
 from acp_server.wire.acp import Implementation, Json
-from acp_server.wrap import tool_actions
+from acp_server.wrap import edits, tool_actions
 from acp_server.wrap.agent_settings.base import AgentSettings
 from acp_server.wrap.broker import ApprovalBroker
 from acp_server.wrap.calls import AgentCall, AgentCalls
 from acp_server.wrap.dialects import is_memory_recall
-from acp_server.wrap.edits import Edits
 from acp_server.wrap.hooks.base import AnyHook, HookedStep, is_only_network, pre_tool_output
 from acp_server.wrap.hooks.server import Run
 from acp_server.wrap.hooks.shell_prefix import AllowedCommand, ShellPrefix
 from acp_server.wrap.json_access import merged, object_at, text_at
-from acp_server.wrap.waits import Waits
 from core.errors import SaysoError
 from core.gate.approval import confinement_of
 from core.gate.context import new_call_id
@@ -49,15 +47,11 @@ class _Allowed(NamedTuple):
 class SessionHook:
     """Puts each step to the gate. After a yes the agent's own rules still apply, and it may still ask."""
 
-    def __init__(
-        self, session: Session, broker: ApprovalBroker, calls: AgentCalls, edits: Edits, waits: Waits
-    ) -> None:
+    def __init__(self, session: Session, broker: ApprovalBroker, calls: AgentCalls) -> None:
         self._session = session
         self._gate = session.gate
         self._broker = broker
         self._calls = calls
-        self._edits = edits
-        self._waits = waits
         # None if the agent has no hook, or is known not to call it.
         self.in_use: AnyHook | None = None
         # Why the agent must not work on in this session, as it was opened.
@@ -186,19 +180,19 @@ class SessionHook:
                 return ""
         call = self._calls.announce(self._gate.id, shown)
         try:
-            with self._waits.waiting(call, from_sub_agent=True):
+            with self._broker.waiting(call, from_sub_agent=True):
                 if shown.kind == "execute":
                     await self._check_confinement(hook, request)
                 outcome = await self._ask(step, shown, call)
                 if not outcome.approved:
-                    self._waits.pause_if_tripped()
+                    self._broker.pause_if_tripped()
                 return "" if outcome.approved else explain_refusal(outcome)
             return "CANCELLED: the turn was stopped, so this did not run."
         except SaysoError as error:
             self._session.warn(f"The agent was told no. {error}")
             raise
         except anyio.get_cancelled_exc_class():
-            if self._session.turn and not self._waits.is_stopping:
+            if self._session.turn and not self._broker.is_stopping:
                 self._session.warn("The agent's hook ended before it had an answer, so the turn is stopped.")
                 self._session.interrupt("needs_person")
             raise
@@ -217,7 +211,7 @@ class SessionHook:
         elif isinstance(action, Edit) and step.patch and not shown.diffs:
             action = Edit(action.paths, step.patch)
         elif isinstance(action, Edit):
-            edit = await self._edits.show_call(action.paths, shown)
+            edit = await edits.show_call(self._session, action.paths, shown)
             action, diffs, kept = edit.action, [*edit.diffs], [*kept, *edit.rewrites]
         command = tool_actions.command_of(shown)
         ask_reason = ask_reason or (self._own.command_ask_reason(command) if command else "")

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from acp_server.wrap.launch import presets
+from acp_server.wrap.launch import PRESETS
 from core.jsonrpc.frames import MAX_FRAME_BYTES
 from tests.support.observe import eventually, is_running, outcomes
 from tests.support.programs import sayso
@@ -37,7 +37,7 @@ def test_an_agent_that_does_not_start_is_explained(start_editor, words, causes):
 def test_an_unknown_preset_lists_the_known_ones_as_the_help_does():
     refused, helped = sayso("acp", "--agent", "clod"), sayso("acp", "--help")
     assert refused.returncode == 1
-    assert all(name in refused.stderr and name in helped.stdout for name in presets())
+    assert all(name in refused.stderr and name in helped.stdout for name in PRESETS)
 
 
 def test_with_a_broken_config_the_agent_is_not_started(start_editor, configure, project):

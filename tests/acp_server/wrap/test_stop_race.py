@@ -19,7 +19,7 @@ pytestmark = pytest.mark.anyio
 @pytest.mark.parametrize("is_stopped", [True, False])
 async def test_a_call_that_fails_during_its_prompt_is_kept_unless_a_stop_failed_it(new_session, is_stopped):
     async def ask():
-        with driver.waits.waiting(call, from_sub_agent=False):
+        with driver.broker.waiting(call, from_sub_agent=False):
             await driver.broker.ask(Command("touch x"), call)
 
     async with new_session() as session:
