@@ -1,18 +1,36 @@
 """Gives each of a session's decisions its outcome: from a person, under a deadline, or at once."""
 
+import os
 from functools import partial
 
-from core.config.settings import PromptKind, Settings
+from msgspec import Struct
+
+from core.config.settings import PromptKind
 from core.gate.approval import Approval
 from core.gate.clock import Deadline
-from core.gate.describe import presentable
+from core.gate.describe import Description, presentable
 from core.gate.race import Race
 from core.gate.services import GateOwner, GateState
-from core.gate.subject import Subject
 from core.gate.transport import EDITOR, Route, Transport
+from core.policy.confinement import how_confined
 from core.policy.verdicts import Decision
-from core.prompts import Outcome, Status
+from core.prompts import Choice, Outcome, Prompt, Question, Status
 from core.store.ledger import Entry
+
+
+class Subject(Struct, frozen=True):
+    """An action, which has a decision of the policy, or questions, which have none."""
+
+    call_id: str
+    shown: Description
+    cwd: str
+    questions: tuple[Question, ...] = ()
+    # A running command wants it, and may do without. A refusal counts only if that command fails.
+    is_incidental: bool = False
+
+    @property
+    def kind(self) -> PromptKind:
+        return "clarify" if self.questions else "approval"
 
 
 class Prompter:
@@ -38,8 +56,10 @@ class Prompter:
         gate.prepare()
         deadline = Deadline(gate.clock, timeout)
         entry = self._entry(subject, decision)
-        prompt = subject.prompt(entry, decision, timeout, deadline.expires_at, self._owner.task)
-        routes = [*self._editor_route(settings), *self._services.routes(settings)]
+        prompt = self._prompt(subject, entry, decision, timeout, deadline)
+        editor = settings.transport(EDITOR)
+        routes = [Route(EDITOR, self._editor, editor.after)] if editor.enabled else []
+        routes += self._services.routes(settings)
         race = Race(prompt, deadline, routes, gate.clock, self._owner.warn)
         self._set_waiting(True)
         try:
@@ -92,10 +112,55 @@ class Prompter:
         self.is_waiting = is_waiting
         self._owner.gate_changed()
 
-    def _editor_route(self, settings: Settings) -> list[Route]:
-        chosen = settings.transport(EDITOR)
-        return [Route(EDITOR, self._editor, chosen.after)] if chosen.enabled else []
-
     def _entry(self, subject: Subject, decision: Decision | None) -> Entry:
-        services = self._services
-        return subject.entry(decision, self._gate.context, services.surface, services.gate.clock.wall())
+        session = self._gate.context
+        return Entry(
+            id=os.urandom(16).hex(),
+            created_at=self._services.gate.clock.wall(),
+            session_id=session.id,
+            project=presentable(session.cwd),
+            agent=session.agent,
+            cwd=presentable(subject.cwd),
+            surface=self._services.surface,
+            action=subject.shown.action,
+            title=subject.shown.title,
+            detail=subject.shown.detail,
+            risk=decision.risk if decision else "",
+            rule=decision.rule if decision else "",
+            confined=decision is not None and how_confined(decision.confinement) is True,
+            call_id=subject.call_id,
+            is_secret_free=bool(decision and _is_secret_free(decision)),
+        )
+
+    def _prompt(
+        self, subject: Subject, entry: Entry, decision: Decision | None, timeout: float, deadline: Deadline
+    ) -> Prompt:
+        grants = decision.grants if decision else ()
+        choices: tuple[Choice, ...] = ("deny", "once", "session", "always") if grants else ("deny", "once")
+        asker = f"{subject.shown.asker} asks. " if subject.shown.asker else ""
+        return Prompt(
+            id=entry.id,
+            kind=subject.kind,
+            title=entry.title,
+            detail=entry.detail,
+            syntax=subject.shown.syntax,
+            reason=presentable(asker + decision.reason) if decision else "",
+            risk=entry.risk,
+            choices=choices if decision else (),
+            scope=presentable(", ".join(dict.fromkeys(grant.label for grant in grants))),
+            offers_all_edits=bool(decision and decision.all_edits),
+            questions=subject.questions,
+            timeout_seconds=timeout,
+            expires_at=deadline.expires_at,
+            session_id=entry.session_id,
+            call_id=subject.call_id,
+            cwd=entry.cwd,
+            agent=entry.agent,
+            task=self._owner.task,
+        )
+
+
+def _is_secret_free(decision: Decision) -> bool:
+    """Whether a step cannot show a secret that Sayso knows of. Unconfined, any program could read one."""
+    is_contained = decision.confinement is not None or decision.risk == "read-only"
+    return is_contained and not any(part.rule.startswith("secret") for part in decision.parts)

@@ -35,7 +35,8 @@ class Safeguards:
         self._background = background
         self._warn_once = warn_once
         self._can_confine = False
-        self._lacks_sandbox = False
+        # True until the sandbox is known to fail. It starts only once a step depends on it.
+        self.may_confine = True
         self._watched: Watched | None = None
 
     @cached_property
@@ -43,11 +44,6 @@ class Safeguards:
         from core.sandbox.session import Sandbox
 
         return Sandbox(self._state, self._supervisor, self._background, self.temporary)
-
-    @property
-    def may_confine(self) -> bool:
-        """True until the sandbox is known to fail. It starts only once a step depends on it."""
-        return not self._lacks_sandbox
 
     @property
     def has_proxy(self) -> bool:
@@ -89,7 +85,7 @@ class Safeguards:
                 self._watched = watched if watches else self._watched
             except SaysoError as error:
                 problem = str(error)
-        self._lacks_sandbox = bool(problem)
+        self.may_confine = not problem
         return problem
 
     async def prepare_for_review(self, workspace: Sequence[str], settings: SandboxSettings) -> bool:

@@ -16,10 +16,9 @@ from core.gate.describe import describe, describe_questions, presentable_questio
 from core.gate.expired import ExpiredSteps
 from core.gate.one_use import OneUseApprovals
 from core.gate.policy_context import decide_off_loop, policy_context, without_scans
-from core.gate.prompter import Prompter
+from core.gate.prompter import Prompter, Subject
 from core.gate.safeguards import Safeguards
 from core.gate.services import GateOwner, GateServices
-from core.gate.subject import Subject
 from core.gate.transport import Transport
 from core.policy.actions import Action, Command, Connect, Edit, McpCall, Unknown
 from core.policy.decide import decide
@@ -144,9 +143,8 @@ class SessionGate:
         If the prompt expires, `request` (or else the action) is kept in `expired`. Raises StoreError,
         which means no, if the store cannot be used. `amend` may change how a verdict to ask is carried out.
         """
-        subject = Subject(
-            call_id, await describe(action), (isinstance(action, Command) and action.cwd) or self.cwd
-        )
+        cwd = (isinstance(action, Command) and action.cwd) or self.cwd
+        subject = Subject(call_id, await describe(action), cwd)
         await self.end_step(call_id)  # a wrapped agent may ask about one call twice
         outcome = await self.settle(action, subject, amend)
         if not outcome.approved:

@@ -6,14 +6,16 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from core.errors import SaysoError
-from core.gate.connections import approve_connection, count_refusal, record_connection
 from core.gate.context import new_call_id
-from core.gate.describe import title_of
+from core.gate.describe import describe, title_of
 from core.gate.for_model import explain_refused_connection
+from core.gate.prompter import Subject
 from core.gate.session import SessionGate
 from core.policy.actions import Connect, describe_destination
+from core.policy.verdicts import Verdict
 from core.prompts import Outcome
 from core.sandbox.command import ConfinedCommand
 from core.sandbox.dialling import Dialler, Link, RefusedError
@@ -87,7 +89,10 @@ class Connections:
             for consent in list(self._consents.values()):
                 await consent.is_decided.wait()
             if self._refusals:
-                count_refusal(self._gate, *(self._refused_prompts() or self._refusals)[0])
+                action, outcome = (self._refused_prompts() or self._refusals)[0]
+                self._gate.prompter.count_refusal(title_of(action), outcome)
+                if outcome.status == "expired":
+                    self._gate.expired.add_command(action.command)
 
     async def _open(self, destination: str, dial: Callable[[], Awaitable[Link]]) -> Link:
         action = Connect(destination, self.command.text, asker=self.command.asker)
@@ -105,7 +110,7 @@ class Connections:
         except RefusedError as error:
             if str(error) not in self._recorded:
                 self._recorded.add(str(error))
-                await record_connection(self._gate, action, "user-deny", "address", str(error))
+                await self._record(action, "user-deny", "address", str(error))
             raise
         try:
             if approval.id not in self._recorded:
@@ -146,17 +151,17 @@ class Connections:
             consent.is_decided.set()
 
     async def _outcome_of(self, action: Connect) -> Outcome:
-        gate, verdict = self._gate, self._gate.decide(action).verdict
+        verdict = self._gate.decide(action).verdict
         if verdict != "allow" and action.destination in self.command.confinement.destinations:
-            return await record_connection(gate, action, "allow", "named", "It was allowed with its command.")
+            return await self._record(action, "allow", "named", "It was allowed with its command.")
         if verdict != "ask-approval":
-            return await approve_connection(gate, action)
+            return await self._gate.settle(action, await self._subject(action))
         if late := self._unused.pop(action, None):
             return late
         async with self._asking:
             if self._has_ended or len(self._refused_prompts()) >= _MOST_REFUSALS:
                 reason = "Nobody was asked, since this command has had other prompts."
-                return await record_connection(gate, action, "user-deny", "too-many-prompts", reason)
+                return await self._record(action, "user-deny", "too-many-prompts", reason)
             return await self._ask(action)
 
     async def _ask(self, action: Connect) -> Outcome:
@@ -165,12 +170,20 @@ class Connections:
         with self._steps.borrow(call_id, Card(title), draw=True, restore=tuple):
             ending = "Withdrawn"
             try:
-                outcome = await approve_connection(self._gate, action, call_id)
+                outcome = await self._gate.settle(action, await self._subject(action, call_id))
                 ending = "" if outcome.approved else outcome.summary.partition(":")[0]
                 return outcome
             finally:
                 shown = f"{ending}: {title}" if ending else title
                 self._steps.close(call_id, "failed" if ending else "completed", title=shown, content=())
+
+    async def _record(self, action: Connect, verdict: Verdict, rule: str, reason: str) -> Outcome:
+        """Record a decision that follows from what the policy cannot see."""
+        decision = replace(self._gate.decide(action), verdict=verdict, rule=rule, reason=reason)
+        return await self._gate.prompter.by_rule(await self._subject(action), decision)
+
+    async def _subject(self, action: Connect, call_id: str = "") -> Subject:
+        return Subject(call_id, await describe(action), self._gate.cwd, is_incidental=True)
 
     def _refused_prompts(self) -> list[tuple[Connect, Outcome]]:
         return [each for each in self._refusals if not each[1].decided_by.startswith("rule:")]

@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar
 import anyio
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from core.errors import SaysoError
 from core.store.database import StoreError
@@ -134,7 +135,8 @@ class Sessions:
             try:
                 yield from decode(batch)
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                raise self._damaged(session_id, error) from error
+                where = f"The session {session_id} in {self.path}"
+                raise StoreError(f"{where} is damaged ({error}). Start a new session.") from error
 
     def revision(self, session_id: str) -> int:
         """A number that changes whenever any process adds to the session. Zero while it is empty."""
@@ -204,10 +206,6 @@ class Sessions:
             map(_header, self._database.read(f"SELECT {_COLUMNS} FROM sessions WHERE {where}", parameters))
         )
 
-    def _damaged(self, session_id: str, error: Exception) -> StoreError:
-        where = f"The session {session_id} in {self.path}"
-        return StoreError(f"{where} is damaged ({error}). Start a new session.")
-
 
 async def _wait_until(is_free: Callable[[], bool]) -> None:
     """Raises SessionBusyError if another process keeps its claim."""
@@ -236,34 +234,23 @@ def _merged(stored: Header, known: Header, ours: Header) -> Header:
         if name in ours.options or name not in known.options
     }
     options |= {name: value for name, value in ours.options.items() if known.options.get(name) != value}
-    return Header(
-        stored.id,
-        stored.cwd if ours.cwd == known.cwd else ours.cwd,
-        ours.title or stored.title,
-        max(stored.updated_at, ours.updated_at),
-        stored.additional_dirs
-        if list(ours.additional_dirs) == list(known.additional_dirs)
-        else ours.additional_dirs,
-        options,
-        stored.agent,
-        stored.agent_id,
+    has_new_dirs = list(ours.additional_dirs) != list(known.additional_dirs)
+    return replace(
+        stored,
+        cwd=stored.cwd if ours.cwd == known.cwd else ours.cwd,
+        title=ours.title or stored.title,
+        updated_at=max(stored.updated_at, ours.updated_at),
+        additional_dirs=ours.additional_dirs if has_new_dirs else stored.additional_dirs,
+        options=options,
     )
 
 
 def _write_header(connection: sqlite3.Connection, header: Header) -> None:
-    row = (
-        header.id,
-        header.cwd,
-        header.title,
-        header.updated_at,
-        _json(header.additional_dirs),
-        _json(header.options),
-        header.agent,
-        header.agent_id,
-    )
-    columns = "cwd, title, updated_at, additional_dirs, options"
-    statement = f"INSERT INTO sessions ({_COLUMNS}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)"
-    connection.execute(f"{statement} ON CONFLICT (id) DO UPDATE SET ({columns}) = (?2, ?3, ?4, ?5, ?6)", row)
+    row = asdict(header) | {name: _json(getattr(header, name)) for name in ("additional_dirs", "options")}
+    values = ":" + _COLUMNS.replace(", ", ", :")
+    statement = f"INSERT INTO sessions ({_COLUMNS}) VALUES ({values})"
+    changes = "cwd = :cwd, title = :title, updated_at = :updated_at, additional_dirs = :additional_dirs"
+    connection.execute(f"{statement} ON CONFLICT (id) DO UPDATE SET {changes}, options = :options", row)
 
 
 def _json(value: object) -> str:
