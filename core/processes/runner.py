@@ -3,18 +3,15 @@
 import os
 import subprocess
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
 
 import anyio
-from anyio.abc import ByteReceiveStream, ByteSendStream
+from anyio.abc import ByteReceiveStream
 from msgspec import Struct
 
 from core.errors import SaysoError
 from core.processes.output import CappedOutput
 from core.processes.spec import CommandSpec
 from core.processes.supervisor import Supervisor
-from core.text.display import one_line
 
 _REFRESH_SECONDS = 0.1
 # After bash has ended: how long a background job that keeps the pipe open is given to finish writing.
@@ -63,34 +60,6 @@ async def run_command(
     except (OSError, ValueError) as error:
         raise SaysoError(f"The command could not be started in {spec.cwd}: {error}") from error
     return Finished(output.text(), exit_code)
-
-
-async def output_of(supervisor: Supervisor, spec: CommandSpec, stdin: bytes = b"") -> bytes:
-    """Run one of Sayso's own programs, and return all that it prints. Raises SaysoError if it fails."""
-    printed, errors = bytearray(), CappedOutput()
-
-    async def feed(stream: ByteSendStream) -> None:
-        with suppress(anyio.BrokenResourceError, OSError):  # its exit code tells why
-            await stream.send(stdin)
-            await stream.aclose()
-
-    name = Path(spec.argv[0]).stem
-    try:
-        async with supervisor.spawn(spec.argv, env=spec.environment(os.environ), cwd=spec.cwd) as process:
-            assert process.stdin
-            assert process.stdout
-            assert process.stderr
-            async with anyio.create_task_group() as pipes:
-                pipes.start_soon(feed, process.stdin)
-                pipes.start_soon(_collect, process.stderr, errors, anyio.Event())
-                async for data in process.stdout:
-                    printed += data
-            exit_code = await process.wait()
-    except OSError as error:
-        raise SaysoError(f"{name} could not be started ({error})") from error
-    if exit_code:
-        raise SaysoError(f"{name} failed ({one_line(errors.text().strip(), 300)})")
-    return bytes(printed)
 
 
 async def _collect(stream: ByteReceiveStream, output: CappedOutput, drained: anyio.Event) -> None:
