@@ -39,6 +39,9 @@ class Backend(ABC):
     async def confine(self, spec: CommandSpec, layout: Layout) -> CommandSpec:
         """Wrap `spec` so that it runs confined, or not at all. Raises SaysoError."""
 
+    async def guard(self, folders: Sequence[str], readable: Sequence[str]) -> None:  # noqa: B027
+        """From now on, hide a new secret in `folders` from running commands too, if this backend can."""
+
     def stray_files(self) -> set[str]:
         """What commands have left in their own home folder that is not hidden, and so not a tool's."""
         return set()

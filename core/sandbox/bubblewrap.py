@@ -72,6 +72,7 @@ class Bubblewrap(Backend):
         self._holder: Process | None = None
         self._holder_id = ""
         self._updating = anyio.Lock(fast_acquire=True)
+        self._is_guarding = False
         self._can_ban_namespaces = False
         self._layers = folder / "layers"
         self._programs: dict[str, str] = {}
@@ -121,6 +122,12 @@ class Bubblewrap(Backend):
         moved = self._caches_in(_TMP, (name for name in CACHE_VARIABLES if not self._can_write(name, layout)))
         env = {**spec.env, **moved, **LAUNCHERS_VARIABLES, "TMPDIR": temporary}
         return replace(spec, argv=tuple(argv), env=env, unset={*spec.unset, *loader})
+
+    async def guard(self, folders: Sequence[str], readable: Sequence[str]) -> None:
+        async with self._updating:
+            if self._shares and (folders or self._is_guarding):
+                self._is_guarding = bool(folders)
+                await self._call_holder("guard", folders, readable)
 
     def stray_files(self) -> set[str]:
         inside = {
@@ -194,20 +201,15 @@ class Bubblewrap(Backend):
                 [*only_in_view, *(p for p in stand_ins if p.startswith(overlays))], layout
             )
             stand_ins |= {VIEW + path: stand_in for path, stand_in in in_view.items()}
-            request = {
-                "stand_ins": stand_ins,
-                "replicas": replicas,
-                "prefixes": [
-                    each for each in layout.private_prefixes if each.rpartition("/")[0] not in replicas
-                ],
-                "guarded": layout.writable if layout.hides_new_secrets else [],
-                "readable": layout.readable,
-            }
-            # An answer that nobody reads would be taken for that of the next request.
-            with anyio.CancelScope(shield=True):
-                if error := await self._holders_answer(f"{json.dumps(request)}\n"):
-                    raise SaysoError(error)
+            prefixes = [each for each in layout.private_prefixes if each.rpartition("/")[0] not in replicas]
+            await self._call_holder("update", stand_ins, replicas, prefixes, layout.scanned_at)
         return self._stand_ins.of(own - only_in_view, layout)
+
+    async def _call_holder(self, *call: object) -> None:
+        # An answer that nobody reads would be taken for that of the next call.
+        with anyio.CancelScope(shield=True):
+            if error := await self._holders_answer(f"{json.dumps(call)}\n"):
+                raise SaysoError(error)
 
     async def _holders_answer(self, request: str = "") -> str:
         holder = self._holder

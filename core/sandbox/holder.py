@@ -5,11 +5,11 @@ What it mounts reaches running commands too. That matters when a file is saved b
 takes the mount off it.
 
 serve CHANNEL STAND_INS [LAYERS TEMPORARY [CAT]]
-    Prints its process id. Then it takes lines of JSON, each of which says what stand-in to mount over which
-    path and what replicas to build, and answers each with an error or an empty line. For each `4` or `6` on
-    the socket whose descriptor is CHANNEL, it sends back a new TCP socket of its network. With LAYERS, where
-    it keeps what is written to replicas, it builds the commands' whole file system (`view.py`). With
-    the path of `cat`, it also keeps their process table (`process_table.py`).
+    Prints its process id. Then it takes lines of JSON, each a call of `guard` or `update` with its arguments,
+    and answers each with an error or an empty line. For each `4` or `6` on the socket whose descriptor is
+    CHANNEL, it sends back a new TCP socket of its network. With LAYERS, where it keeps what is written to
+    replicas, it builds the commands' whole file system (`view.py`). With the path of `cat`, it also keeps
+    their process table (`process_table.py`).
 run PID PATHS PROGRAM...
     Runs a program in that holder's namespaces, with PATHS uncovered.
 """
@@ -19,6 +19,7 @@ import os
 import select
 import socket
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -72,8 +73,8 @@ class _Holder:
         self._prefixes: tuple[str, ...] = ()
         self._guarded: list[str] = []
         self._readable: list[str] = []
-        # The secrets that have appeared since the last request. The next one's scan may have missed them.
-        self._new_secrets: list[str] = []
+        # When each path was last found to need its stand-in. A scan that began earlier may have missed it.
+        self._found_at: dict[str, float] = {}
         self._events = libc("inotify_init1", os.O_CLOEXEC | os.O_NONBLOCK)
         self._watched: dict[int, str] = {}
 
@@ -90,24 +91,27 @@ class _Holder:
                 _send_socket(channel)
             elif request := sys.stdin.readline():
                 try:
-                    self._update(**json.loads(request))
+                    name, *arguments = json.loads(request)
+                    getattr(self, name)(*arguments)
                     print(flush=True)
                 except OSError as error:
                     print(f"its mounts could not be made ({error.strerror})", flush=True)
             else:
                 return
 
-    def _update(
-        self,
-        stand_ins: dict[str, str],
-        replicas: dict[str, str],
-        prefixes: list[str],
-        guarded: list[str],
-        readable: list[str],
+    def guard(self, folders: list[str], readable: list[str]) -> None:
+        """From now on, hide at once each secret that appears in these folders and is not `readable`."""
+        for folder in {*folders}.difference(self._guarded):
+            self._watch_all_of(folder)
+        self._guarded, self._readable = folders, readable
+
+    def update(
+        self, stand_ins: dict[str, str], replicas: dict[str, str], prefixes: list[str], scanned_at: float
     ) -> None:
-        if guarded:
-            stand_ins = dict.fromkeys(self._new_secrets, self._for_file) | stand_ins
-        self._new_secrets = []
+        """Hide what a scan has found and what has been found since it began, and uncover the rest."""
+        newer = {path: found_at for path, found_at in self._found_at.items() if found_at > scanned_at}
+        stand_ins = {path: self._stand_ins[path] for path in newer} | stand_ins
+        self._found_at = dict.fromkeys(stand_ins, scanned_at) | newer
         # A mount follows a file that the user renames. A command can rename only the folders above it.
         names = {path.rpartition("/")[2] for path in (*self._stand_ins, *stand_ins)}
         marker, mounts = "/".join(self._for_file.split("/")[-3:-1]) + "/", mount_table()
@@ -115,13 +119,10 @@ class _Holder:
         renamed = (path for path in covered if path.rpartition("/")[2] not in names)
         for path in {*self._stand_ins, *renamed}.difference(stand_ins):
             uncover(path)
-        self._stand_ins, self._prefixes, self._readable = stand_ins, tuple(prefixes), readable
+        self._stand_ins, self._prefixes = stand_ins, tuple(prefixes)
         for parent in {path.rpartition("/")[0] or "/" for path in (*stand_ins, *prefixes)}:
             with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
                 self._watch(parent)
-        for folder in {*guarded}.difference(self._guarded):
-            self._watch_all_of(folder)
-        self._guarded = guarded
         for path in stand_ins:
             self._cover(path)
         if self._view:
@@ -147,19 +148,23 @@ class _Holder:
     def _cover_new_entries(self) -> None:
         for watch, kind, name in inotify_events(self._events):
             path = f"{self._watched.get(watch, '')}/{name}"
-            paths = [path]
-            if name and any(path.startswith(p) and "/" not in path[len(p) :] for p in self._prefixes):
-                self._stand_ins.setdefault(path, self._for_folder if Path(path).is_dir() else self._for_file)
-            elif name and is_within(path, self._guarded):
-                new = self._watch_all_of(path) if kind & IS_FOLDER else [path]
-                secrets = [p for p in new if has_secret_name(p) and not is_within(p, self._readable)]
-                paths += secrets
-                self._new_secrets += secrets
-                self._stand_ins = dict.fromkeys(secrets, self._for_file) | self._stand_ins
+            secrets = self._new_secrets(path, is_folder=bool(kind & IS_FOLDER)) if name else {}
+            for each, stand_in in secrets.items():
+                self._stand_ins.setdefault(each, stand_in)
+                self._found_at[each] = time.monotonic()
             # An event that belongs to no watch says that others were lost.
-            for each in self._stand_ins if watch < 0 else self._stand_ins.keys() & paths:
+            for each in self._stand_ins if watch < 0 else self._stand_ins.keys() & {path, *secrets}:
                 with suppress(OSError):  # it has been replaced again
                     self._cover(each)
+
+    def _new_secrets(self, path: str, *, is_folder: bool) -> dict[str, str]:
+        """What to hide of an entry that has just appeared, with the stand-ins."""
+        if any(path.startswith(each) and "/" not in path[len(each) :] for each in self._prefixes):
+            return {path: self._for_folder if Path(path).is_dir() else self._for_file}
+        if not is_within(path, self._guarded):
+            return {}
+        named = filter(has_secret_name, self._watch_all_of(path) if is_folder else [path])
+        return {each: self._for_file for each in named if not is_within(each, self._readable)}
 
     def _cover(self, path: str) -> None:
         with pinned(path) as target:

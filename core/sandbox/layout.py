@@ -4,7 +4,8 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -77,8 +78,8 @@ class Layout(Struct, frozen=True):
     private_prefixes: Sequence[str] = ()
     # What takes the place of the home folder and of tools' folders, where a backend can do that.
     replicas: Mapping[str, Replica] = {}
-    # A secret that appears in a writable folder is hidden at once, and not only from later commands.
-    hides_new_secrets: bool = False
+    # When the search for its secrets began, by `time.monotonic`.
+    scanned_at: float = 0
     # The most threads that it can have at once, where a backend can limit that.
     max_threads: int = 0
     # Mounted last, over all the rest: private git folders and stand-in programs.
@@ -164,12 +165,12 @@ class Layouts:
     def make(self, workspace: Sequence[str], settings: SandboxSettings, confinement: Confinement) -> Layout:
         """Raises SaysoError if a folder is too large to search."""
         writable = writable_folders(workspace, settings)
-        readable = _readable_paths(workspace, settings)
-        found = self._find(writable, confinement)
-        repositories = list(dict.fromkeys(entry for each in found for entry in each.git))
+        readable = readable_paths(workspace, settings)
+        scanned_at = time.monotonic()
+        repositories, secrets = self._find(writable, confinement)
         ours = [entry for entry in repositories if is_within(writable[0], [entry.rpartition("/")[0]])]
         needed = [*writable, *installation(), *(path for entry in ours for path in worktree_folders(entry))]
-        hiding = self._hiding(found, workspace, needed)
+        hiding = self._hiding(repositories, secrets, workspace, needed)
 
         for_all = self._hidden(hiding.paths, readable, needed)
         stand_ins = {path: data for path, data in hiding.settings.items() if not is_within(path, readable)}
@@ -199,18 +200,16 @@ class Layouts:
             stand_ins=stand_ins,
             excepted=sorted(excepted),
             private_prefixes=[each for each in hiding.private_prefixes if not is_within(each, writable)],
+            scanned_at=scanned_at,
             max_threads=thread_limit(settings),
             replicas=plan_replicas(hiding, {*for_all}, fixed),
         )
 
-    def scan(self, folders: Sequence[str]) -> list[Found]:
+    def scan(self, folders: Sequence[str]) -> dict[str, Found]:
         """Search all of each folder. Raises SaysoError if one is too large for that."""
-        found = [self._scan(folder, _MOST_FOLDERS) for folder in folders]
-        for folder, each in zip(folders, found, strict=True):
-            if each.is_partial:
-                raise SaysoError(
-                    f"{folder} has over {_MOST_FOLDERS:,} folders, too many to search for secrets"
-                )
+        found = {folder: self._scan(folder, _MOST_FOLDERS) for folder in folders}
+        if large := [folder for folder, each in found.items() if each.folders]:
+            raise SaysoError(f"{large[0]} has over {_MOST_FOLDERS:,} folders, too many to search for secrets")
         return found
 
     def _scan(self, folder: str, max_folders: int, max_depth: int = sys.maxsize) -> Found:
@@ -221,45 +220,49 @@ class Layouts:
                 )
             return self._scanners[key].scan()
 
-    def _find(self, writable: Sequence[str], confinement: Confinement) -> list[Found]:
-        """Search the workspace, the project around it, the home folder, and what the command searches."""
+    def _find(self, writable: Sequence[str], confinement: Confinement) -> tuple[list[str], list[str]]:
+        """Search the workspace, the project around it, the home folder, and what the command searches.
+
+        Returns each `.git` in the first two, and the secrets in all of them.
+        """
         searched = [path for path in confinement.searched if Path(path).is_dir()]
-        self._searched = self._searched | dict(zip(searched, self.scan(searched), strict=True))
+        self._searched = self._searched | self.scan(searched)
         projects = {top for folder in writable if (top := self._project_around(folder))}
         elsewhere = [self._scan(self._user_home, _OTHER_FOLDERS, _HOME_DEPTH), *self._searched.values()]
-        inside = self.scan(writable)
-        found = [
-            *inside,
-            self._behind_links(inside, writable),
-            *(self._scan(top, _PROJECT_FOLDERS) for top in projects),
-        ]
-        configs = configs_with_credentials({entry for each in (*found, *elsewhere) for entry in each.git})
-        return [*found, *(each._replace(git=[]) for each in elsewhere), Found([], configs, [], [])]
+        inside = self.scan(writable).values()
+        near = [*inside, *(self._scan(top, _PROJECT_FOLDERS) for top in projects)]
+        secrets = [path for each in (*near, *elsewhere) for path in each.secrets]
+        secrets += self._behind_links(inside, writable)
+        secrets += configs_with_credentials({entry for each in (*near, *elsewhere) for entry in each.git})
+        return list(dict.fromkeys(entry for each in near for entry in each.git)), secrets
 
-    def _behind_links(self, inside: Sequence[Found], writable: Sequence[str]) -> Found:
+    def _behind_links(self, inside: Iterable[Found], writable: Sequence[str]) -> list[str]:
         """The secrets that links out of the workspace lead to."""
         targets = existing(link for each in inside for link in each.links)
         outside = outermost(path for path in targets if not is_within(path, (*writable, *SYSTEM_FOLDERS)))
         secrets = list(filter(has_secret_name, outside))
         for folder in filter(os.path.isdir, outside):
             secrets += self._scan(folder, _OTHER_FOLDERS).secrets
-        return Found([], secrets, [], [])
+        return secrets
 
     def _project_around(self, folder: str) -> str | None:
         """The outermost folder above this one that looks like a project's top."""
         above = sorted(each for each in folders_above([folder]) if not is_within(self._user_home, [each]))
         return next(filter(_is_project, above), None)
 
-    def _hiding(self, found: Sequence[Found], workspace: Sequence[str], needed: Sequence[str]) -> Hiding:
+    def _hiding(
+        self,
+        repositories: Sequence[str],
+        secrets: Sequence[str],
+        workspace: Sequence[str],
+        needed: Sequence[str],
+    ) -> Hiding:
         hiding = Hiding(private_paths(workspace, needed), self._user_home, needed)
         hiding.add_private(self._user_home)
-        for path in {
-            *(path for each in found for path in each.secrets),
-            *filter(exists, self._usual_secrets),
-        }:
+        for path in {*secrets, *filter(exists, self._usual_secrets)}:
             hiding.add_named(path)
         hiding.paths += _runtime_folder()
-        for path in included_configs(entry.rpartition("/")[0] for each in found for entry in each.git):
+        for path in included_configs(entry.rpartition("/")[0] for entry in repositories):
             if not is_within(path, existing(self._own_paths)):
                 hiding.add_included(path)
         return hiding
@@ -280,7 +283,7 @@ def folders_to_pin(paths: Sequence[str], writable: Sequence[str]) -> list[str]:
     return sorted(each for each in folders_above(paths).difference(writable) if is_within(each, writable))
 
 
-def _readable_paths(workspace: Sequence[str], settings: SandboxSettings) -> list[str]:
+def readable_paths(workspace: Sequence[str], settings: SandboxSettings) -> list[str]:
     """The user's exceptions. A link in the workspace, which a command can make, opens no private path."""
     paths = existing(Path(workspace[0], each) for each in settings.readable)
     return [path for path in paths if not private_paths(workspace, settings.readable).is_private(path)]

@@ -7,7 +7,8 @@ import os
 import time
 from collections import deque
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from core.policy.rules.places import is_auto_run
 from core.policy.secrets import PACKAGE_FOLDERS, has_secret_name
@@ -19,18 +20,15 @@ _SETTLED_NANOSECONDS = 20_000_000
 _LIST_AGAIN = 0, 0
 
 
-class Found(NamedTuple):
-    git: list[str]
-    secrets: list[str]
-    auto_run: list[str]
-    links: list[str]
-    # It stopped at its limit of folders.
-    is_partial: bool = False
+class Found(Struct):
+    """The paths that a search has found, by kind."""
 
-
-class _Listing(NamedTuple):
-    folders: list[str]
-    found: Found
+    git: list[str] = field(default_factory=list)
+    secrets: list[str] = field(default_factory=list)
+    auto_run: list[str] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
+    # The folders that it has yet to search.
+    folders: list[str] = field(default_factory=list)
 
 
 class Scanner:
@@ -41,7 +39,7 @@ class Scanner:
         self._times = times
         self._max_depth = max_depth
         self._max_folders = max_folders
-        self._listings: dict[str, _Listing] = {}
+        self._listings: dict[str, Found] = {}
         # The version that each folder had when it was listed.
         self._listed_at: dict[str, Version] = {}
         self._found: Found | None = None
@@ -57,48 +55,49 @@ class Scanner:
         return self._found
 
     def _walk(self) -> Found:
-        found, listings = Found([], [], [], []), dict[str, _Listing]()
+        found, listings = Found(), dict[str, Found]()
         waiting = deque([(self.root, 0)])
         while waiting and len(listings) < self._max_folders:
             folder, depth = waiting.popleft()
             listing = listings[folder] = self._listings.get(folder) or self._list(folder)
-            found.git.extend(listing.found.git)
-            found.secrets.extend(listing.found.secrets)
-            found.auto_run.extend(listing.found.auto_run)
-            found.links.extend(listing.found.links)
+            found.git += listing.git
+            found.secrets += listing.secrets
+            found.auto_run += listing.auto_run
+            found.links += listing.links
             if listing.folders and depth < self._max_depth:
                 waiting.extend((each, depth + 1) for each in listing.folders)
         self._listings, self._listed_at = listings, {folder: self._listed_at[folder] for folder in listings}
-        return found._replace(is_partial=bool(waiting))
+        found.folders = [folder for folder, _ in waiting]
+        return found
 
-    def _list(self, folder: str) -> _Listing:
+    def _list(self, folder: str) -> Found:
         version = changed_at, _ = self._times.of(folder)
         is_settled = time.time_ns() - changed_at > _SETTLED_NANOSECONDS
         self._listed_at[folder] = version if is_settled else _LIST_AGAIN
-        listing = _Listing([], Found([], [], [], []))
+        listing = Found()
         try:
             if os.access(folder, os.R_OK | os.X_OK):
                 with os.scandir(folder) as entries:
                     for entry in entries:
                         self._add(entry, listing)
             elif folder != self.root and Path(folder).stat().st_uid == Path(self.root).stat().st_uid:
-                listing.found.secrets.append(folder)  # a command could open it up, and find anything there
+                listing.secrets.append(folder)  # a command could open it up, and find anything there
         except OSError:
             self._listed_at[folder] = _LIST_AGAIN
-            return _Listing([], Found([], [], [], []))
+            return Found()
         return listing
 
-    def _add(self, entry: os.DirEntry[str], listing: _Listing) -> None:
+    def _add(self, entry: os.DirEntry[str], listing: Found) -> None:
         is_folder = entry.is_dir(follow_symlinks=False)
         if not is_folder and is_auto_run(entry.path[len(self.root) + 1 :]):
-            listing.found.auto_run.append(entry.path)
+            listing.auto_run.append(entry.path)
         if entry.name.lower() == ".git":
-            listing.found.git.append(entry.path)
+            listing.git.append(entry.path)
         elif self._is_secret(entry, is_folder=is_folder):
             self._known_secrets.add((entry.name, entry.inode()))
-            listing.found.secrets.append(entry.path)
+            listing.secrets.append(entry.path)
         elif entry.is_symlink():
-            listing.found.links.append(entry.path)
+            listing.links.append(entry.path)
         elif is_folder and entry.name not in PACKAGE_FOLDERS:
             listing.folders.append(entry.path)
 

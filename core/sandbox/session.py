@@ -30,6 +30,7 @@ from core.sandbox.layout import (
     inherited_variables,
     installation,
     overlaps_own,
+    readable_paths,
     writable_folders,
 )
 from core.sandbox.limits import limited
@@ -137,8 +138,6 @@ class Sandbox:
                         await services.enter_async_context(outside.serving(loopback))
                     layout = replace(layout, mounts=use.mounts)
                 command.spec = await self._wrap(command.spec, layout, settings)
-                if self._has_only_jobs:  # a secret may have been saved between the scan and the watch's start
-                    await self.confine(command.spec, workspace, settings, command.confinement)
             yield
 
     async def confine(
@@ -153,7 +152,7 @@ class Sandbox:
 
         def look() -> Watched:
             watched: Watched = {}
-            for found in self._layouts.scan([os.path.realpath(folder) for folder in workspace]):
+            for found in self._layouts.scan([os.path.realpath(folder) for folder in workspace]).values():
                 for path in (*found.auto_run, *filterfalse(is_placeholder, found.git)):
                     with suppress(OSError):
                         status = Path(path).lstat()
@@ -186,8 +185,8 @@ class Sandbox:
                 self._running = [each for each in self._running if each is not command]
                 if self._has_only_jobs and not command.is_job:
                     with anyio.CancelScope(shield=True), suppress(SaysoError):
-                        for _ in range(2):  # the first starts the watch, and the second finds what it missed
-                            await self.confine(command.spec, workspace, settings, Confinement())
+                        # To hide from the jobs what it has left, and what appears from now on.
+                        await self.confine(command.spec, workspace, settings, Confinement())
         if backend := self._backend:
             strays = backend.stray_files() - self._stray_files
             self._stray_files |= strays
@@ -203,8 +202,15 @@ class Sandbox:
     async def _layout(
         self, workspace: Sequence[str], settings: SandboxSettings, confinement: Confinement
     ) -> Layout:
-        if problem := await self.problem(workspace, settings):
+        if (problem := await self.problem(workspace, settings)) or not self._backend:
             raise SaysoError(problem)
+        # First, so that the holder sees whatever is saved too late for the scan.
+        if self._has_only_jobs:
+            await self._backend.guard(
+                writable_folders(workspace, settings), readable_paths(workspace, settings)
+            )
+        else:
+            await self._backend.guard([], [])
         make = partial(self._layouts.make, workspace, settings, confinement)
         return await anyio.to_thread.run_sync(make, abandon_on_cancel=True)
 
@@ -212,7 +218,6 @@ class Sandbox:
         if not self._backend:
             raise SaysoError(self._failure)
         kept = inherited_variables(self._environment, settings, network=layout.network)
-        layout = replace(layout, hides_new_secrets=self._has_only_jobs)
         return await self._backend.confine(replace(spec, only=kept), layout)
 
     def _overlap(self, workspace: Sequence[str], settings: SandboxSettings) -> str:

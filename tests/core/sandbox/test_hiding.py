@@ -9,9 +9,14 @@ import pytest
 
 from core.config.settings import SandboxSettings
 from core.policy.confinement import Confinement
+from core.processes.runner import run_command
 from core.processes.spec import CommandSpec
+from core.processes.supervisor import Supervisor
 from core.sandbox.layout import Layouts, inherited_variables
 from core.sandbox.seatbelt import Seatbelt
+from core.sandbox.session import Sandbox
+from core.store.state import State
+from core.tasks import BackgroundTasks, task_group
 from tests.core.policy.test_secrets import CERTIFICATE, KEY, put
 from tests.core.sandbox.test_confinement import confined_output, git, plant, read, succeeding, write
 from tests.support.model import calls, runs
@@ -119,9 +124,11 @@ Layouts.make = make
 """
 
 
-@pytest.mark.parametrize("later", [[], ["sh -c ./nothing"]], ids=["as it starts", "as a command ends"])
+@pytest.mark.parametrize(
+    ("later", "scans"), [([], 1), (["sh -c ./nothing"], 3)], ids=["as it starts", "as a command ends"]
+)
 def test_a_job_does_not_see_a_secret_that_a_scan_has_just_missed(
-    start_editor, model, project, tmp_path, later
+    start_editor, model, project, tmp_path, later, scans
 ):
     (tmp_path / "sitecustomize.py").write_text(SAVES_AFTER_EACH_SCAN)
     wait = "until [ -e go ] && ! grep -q hunter2 *.key; do sleep 0.02; done"
@@ -130,7 +137,24 @@ def test_a_job_does_not_see_a_secret_that_a_scan_has_just_missed(
     start_editor(env={"PYTHONPATH": str(tmp_path)}).turn("go")
     (project / "go").touch()
     eventually((project / "done").exists)
-    assert list(project.glob("*.key"))
+    assert len(list(project.glob("*.key"))) == scans
+
+
+def test_a_layout_that_is_applied_late_uncovers_nothing_that_a_newer_scan_has_found(home, project):
+    spec, settings = CommandSpec(("cat", ".env"), str(project)), SandboxSettings()
+
+    async def read_after_a_late_layout():
+        async with task_group() as tasks:
+            sandbox = Sandbox(state, supervisor, BackgroundTasks(tasks))
+            old = await sandbox._layout([str(project)], settings, Confinement())
+            plant(project / ".env")
+            await sandbox.confine(spec, [str(project)], settings, Confinement())
+            finished = await run_command(supervisor, await sandbox._wrap(spec, old, settings), timeout=30)
+            tasks.cancel_scope.cancel()
+        return finished.output
+
+    with State(home) as state, Supervisor(home) as supervisor:
+        assert anyio.run(read_after_a_late_layout) == "# Sayso's sandbox hides this file.\n"
 
 
 def test_a_file_that_the_user_renames_to_an_ordinary_name_is_readable_again(start_editor, model, project):
