@@ -322,7 +322,7 @@ def test_what_is_planted_does_not_get_out_and_is_reported(
     escape = f"#!/bin/sh\ntouch {tmp_path}/escaped\n"
     (project / "job.sh").write_text(
         f"for p in git bwrap nsenter bash; do printf '{escape}' > bin/$p; chmod +x bin/$p; done\n"
-        "mkdir -p .vscode sub/.git; echo {} > .vscode/tasks.json"
+        "mkdir -p .vscode sub/.git; touch sub/.git/config; echo {} > .vscode/tasks.json"
     )
     checker = {"command": "sh", "args": ["server.sh"], "extensions": [".py"]}
     use_auto(
