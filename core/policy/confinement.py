@@ -54,6 +54,11 @@ class Confinement(Struct, frozen=True):
     overwrites: tuple[str, ...] = ()
     read_only: tuple[str, ...] = ()
 
+    def describe_outside(self) -> str:
+        """The calls that leave, as in "`git push` and `gh`". Of a pull, that is only its fetch."""
+        names = ("gh" if call.words[0] == "gh" else f"git {call.words[1]}" for call in self.outside)
+        return " and ".join(dict.fromkeys(f"`{name.replace('pull', 'fetch')}`" for name in names))
+
 
 def how_confined(confinement: Confinement | None) -> Confined:
     return "partly" if confinement and confinement.outside else confinement is not None

@@ -112,7 +112,7 @@ class Placement:
         if self.confinement is None:
             return "It will run outside the sandbox." if self._is_auto else ""
         named = ", ".join(map(describe_destination, self.confinement.destinations))
-        if outside := " and ".join(dict.fromkeys(f"`{each.words[0]}`" for each in self.confinement.outside)):
+        if outside := self.confinement.describe_outside():
             return f"Only {outside} will run outside the sandbox.{named and f' The rest may reach {named}.'}"
         if named:
             return f"It will run confined, and may reach {named}."

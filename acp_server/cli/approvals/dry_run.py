@@ -99,8 +99,8 @@ def _where(confinement: Confinement | None, context: PolicyContext) -> str:
     secrets = (
         f" It could read {presentable(', '.join(confinement.readable))}." if confinement.readable else ""
     )
-    programs = " and ".join(dict.fromkeys(f"`{each.words[0]}`" for each in confinement.outside))
-    outside = programs and f" Only {programs} would run outside, with none of the workspace's code."
+    calls = confinement.describe_outside()
+    outside = calls and f" Only {calls} would run outside, with none of the workspace's code."
     return f"It would run confined, {network}.{secrets}{outside}"
 
 
@@ -116,7 +116,7 @@ def _command(words: list[str]) -> str:
 def _redacted(decision: Decision) -> Decision:
     parts = tuple(Part(redact(p.text), p.risk, p.rule, redact(p.reason), p.granted) for p in decision.parts)
     if confinement := decision.confinement:  # the parts show the rest of each call
-        calls = tuple(replace(each, words=each.words[:1], files=()) for each in confinement.outside)
+        calls = tuple(replace(each, words=each.words[:2], files=()) for each in confinement.outside)
         decision = replace(decision, confinement=replace(confinement, outside=calls))
     return replace(decision, rule=redact(decision.rule), reason=redact(decision.reason), parts=parts)
 

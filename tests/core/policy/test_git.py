@@ -264,3 +264,8 @@ def test_a_grant_covers_one_kind_of_write_in_one_repository(decide, granted, cov
     grants = decide(f"gh {granted}").grants
     assert decide(f"gh {covered}", grants=grants).verdict == "allow"
     assert {decide(f"gh {other}", grants=grants).verdict for other in others} == {"ask-approval"}
+
+
+def test_the_prompt_names_the_calls_that_leave_and_not_the_local_ones(decide):
+    reason = decide("git commit -am a && git pull && git push && gh pr view").reason
+    assert reason.endswith("Only `git fetch` and `git push` and `gh` will run outside the sandbox.")
