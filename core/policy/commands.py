@@ -157,17 +157,17 @@ def _ordinary(call: Call, text: str, disk: Disk, *, writes_outside: bool) -> Fin
     if prints_secrets(call):
         return shows_secret(text, "What it prints may hold secrets.")
     # Allowing `sort -o a` or `cp a b` is not meant to allow `sort --compress-program` or `cp a ~/b`.
-    is_unusual = call.program in (*READERS, "find", "printf", "test", "[", "[[") or _has_output_flag(call)
+    is_unusual = call.program in (*READERS, "find", "printf", "test", "[", "[[") or _nearly_reads(call)
     scope = None if is_unusual or writes_outside or significant_variables(call) else scopes.scope_of(call)
     grant = grants.for_scope(call, scope)
     return unrecognised(text, "unrecognised", "It is not known to be read-only.", grant)
 
 
-def _has_output_flag(call: Call) -> bool:
-    """Whether it is a git command that only reads, but for a flag."""
-    scope = scopes.short_scope(call) or []
-    reader = READERS.get(" ".join(scope))
-    return call.program == "git" and reader is not None and reader.shows == "contents"
+def _nearly_reads(call: Call) -> bool:
+    """Whether it is a git command that only reads but for a flag, or a `go env` that may show a login."""
+    reader = READERS.get(" ".join(scopes.short_scope(call) or []))
+    shows_contents = call.program == "git" and reader is not None and reader.shows == "contents"
+    return shows_contents or matches(call, "go env !-w|-u")
 
 
 def _assess_assignment(call: Call, disk: Disk) -> Finding | None:

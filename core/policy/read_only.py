@@ -33,7 +33,8 @@ def as_reading(call: Call, disk: Disk) -> Reading | None:
     if not call.is_standard or any("environment" in arg.taints for arg in call.args):
         return None
     program, args = call.program, call.args[1:]
-    if _may_fill_memory(program, args):
+    has_argument_file = any(arg.text.startswith(read_only.ARGUMENT_FILES.get(program, ())) for arg in args)
+    if has_argument_file or _may_fill_memory(program, args):
         return None
     if program in ("test", "[", "[["):
         return Reading() if scripts.condition_only_reads(call.args) else None
@@ -137,8 +138,6 @@ def _read(
             *files,
             *(path for arg in args if arg.text.startswith("-") for path in embedded_paths(arg)[1:]),
         ]
-    if any(flag.startswith("--files0") for flag in options.unlisted):
-        return None
     reads = [*of_git, *searches.of_globs(files, folders, disk)]
     if program != "git" and _is_recursive(reader, options) and not options.has("--files", "--type-list"):
         # Unlike `grep -r`, ripgrep searches its input, unless that is empty or may hold the patterns.

@@ -84,6 +84,8 @@ def operands_only_read(program: str, options: Options) -> bool:
             return all(text.isidentifier() and is_harmless_to_set(text) for text in texts)
         case "printenv":
             return bool(texts) and all(map(is_harmless_to_show, texts))
+        case "go":  # `go env` alone shows all its settings
+            return bool(texts)
         case "export":
             return bool(texts) and all(is_harmless_to_export(*text.partition("=")[::2]) for text in texts)
         case "set":

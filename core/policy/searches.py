@@ -64,7 +64,7 @@ def of_git(
     name: str, options: Options, paths: Sequence[Arg], folders: Sequence[str], disk: Disk
 ) -> list[FolderRead]:
     """What a git command shows of the working tree, the index and the config. Commits are not searched."""
-    if _shows_addresses(name, options):
+    if _shows_config(name, options):
         found = [Repository(folder, disk) for folder in folders]
         reads = (FolderRead(each.top or disk.cwd, secret_config=each.secret_config()) for each in found)
         return [read for read in reads if read.secret_config]
@@ -88,10 +88,10 @@ def of_git(
     return [FolderRead(root, only_tracked=True) for root in dict.fromkeys(roots)]
 
 
-def _shows_addresses(name: str, options: Options) -> bool:
-    """Whether a git command may print a remote's URL or a header, which is where credentials are kept."""
+def _shows_config(name: str, options: Options) -> bool:
+    """Whether a git command may print a setting that holds a credential, as a remote's URL may."""
     if name.startswith("git config"):
-        return all(re.search(r"(?i)url|remote|proxy|header", key.text) for key in options.operands)
+        return [key.text for key in options.operands] not in (["user.name"], ["user.email"])
     if name == "git ls-remote":  # it names the remote that it has chosen
         return not options.operands
     return name.startswith("git remote ") or (name == "git remote" and bool(options.flags))

@@ -24,6 +24,8 @@ HUGE_OUTPUT = {
     "printf": r"%[-+ #0.]{0,5}(?:[0-9]{8}|\*.{0,200}[0-9]{8})",
     "head": rf"^(?!-c ?[0-9]{{1,6}} \S+\Z).*{ENDLESS_DEVICES}",
 }
+# An argument that starts like this names a file of further arguments, whose text an error would show.
+ARGUMENT_FILES = {"du": "--f", "wc": "--f", "strings": "@"}
 
 _GREP = Reader(
     "-abcEFGhHiIlLnoPqrRsTUvwxzZ# -ABCmedD= -f< --regexp= --file< --include< --exclude= --exclude-dir= "

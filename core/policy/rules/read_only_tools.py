@@ -66,7 +66,8 @@ READERS = {
     **dict.fromkeys(("pip show", "uv pip show"), _PIP_SHOW),
     **dict.fromkeys(("npm ls", "npm list", "npm root", "npm explain", "pnpm ls", "pnpm list"), _NPM_LIST),
     **dict.fromkeys(("conda list", "conda env list", "brew list", "gem list"), Reader(operands=_NAME)),
-    "go env": Reader(operands="[A-Z_]+"),
+    # Those that are left out may hold a login.
+    "go env": Reader(operands="(?!.*(?:PROXY|SUMDB|AUTH))[A-Z_]+"),
     "dpkg": Reader("-lLsS", needs="-l -L -s -S"),
     "apt list": Reader("--installed --upgradable"),
     **dict.fromkeys(("docker ps", "docker images", "docker compose ps", "podman ps"), _CONTAINERS),

@@ -12,6 +12,9 @@ from core.policy.shell.calls import Arg
 from core.policy.shell.files import MAX_PATH, Files, is_within, normalise
 from core.policy.verdicts import PolicyContext
 
+# There is no telling where this link leads for the command, since `self` is Sayso when it looks.
+_PROCESS_FOLDER = re.compile(r"/+(?:proc|dev)/.*/cwd(?:/|$)")
+
 
 def _as_folders(paths: Iterable[str]) -> tuple[str, ...]:
     """For `(path + "/").startswith(...)`, which is `is_within` for many folders at once."""
@@ -84,7 +87,7 @@ class Disk(Files):
         paths = self.paths(arg, folders)
         if any(self.is_private(path) or (recursive and self._holds_secrets(path)) for path in paths):
             return True
-        if len(arg.glob) > MAX_PATH:
+        if len(arg.glob) > MAX_PATH or any(map(_PROCESS_FOLDER.match, (arg.text, *paths))):
             return True
         return bool(arg.glob) and any(
             aims_at_secret(posixpath.join(folder, self.canonical(arg.glob))) for folder in folders

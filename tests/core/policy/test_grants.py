@@ -292,3 +292,7 @@ def test_a_grant_for_a_push_does_not_follow_a_change_of_branch(push, command):
     grants = push(command).grants
     assert push(command, grants=grants).rule == "grant"
     assert push(command, "main", grants=grants).verdict == "ask-approval"
+
+
+def test_a_grant_to_show_gos_settings_does_not_cover_changing_them():
+    assert judge("go env -w GOFLAGS=-x", grants=judge("go env").grants).verdict == "ask-approval"

@@ -161,3 +161,15 @@ def test_other_huge_output_is_not_read_only():
         assert judge(command).verdict == "ask-approval", command
     for command in ("echo {1..10000}", "echo '{1..1000000000}'", "seq 1000", "head -c 16 /dev/urandom"):
         assert judge(command).verdict == "allow", command
+
+
+@pytest.mark.parametrize(
+    "command", ["git config ai.apikey", "git config --get ai.apikey", "git config get ai.apikey"]
+)
+def test_a_credential_of_any_name_in_gits_config_is_not_shown(decide, project, command):
+    assert decide(command).confinement is None
+    with (project / ".git/config").open("a") as config:
+        config.write("[ai]\n\tapikey = hunter2\n")
+    assert (decide(command).verdict, decide(command).confinement) == ("allow", Confinement())
+    assert decide(command, can_confine=False).rule == "secret-search"
+    assert decide("git config user.email", can_confine=False).verdict == "allow"
