@@ -9,6 +9,8 @@ _PREFIX_TOOLS = ("Shell", "ShellTool", "run_shell_command")
 _SHELL_TOOLS = ("Bash", "PowerShell", *_PREFIX_TOOLS)
 _TOOL_RULE = re.compile(r"([A-Z][a-z]\w*|run_shell_command)\((.*)\),?", re.DOTALL)
 _OTHER_TOOL = re.compile(r"Read|Edit|Write|MultiEdit|NotebookEdit|Grep|Glob|WebFetch|WebSearch|mcp__\S+")
+# What a word processor or a web page makes of the quotes around a rule, and of an option's hyphens.
+_TYPESET = re.compile(r"^[\u2018-\u201f]|(?<=\s)[\u2013\u2014](?=\S)")
 
 
 def globs_of(rule: str) -> list[str]:
@@ -24,6 +26,8 @@ def globs_of(rule: str) -> list[str]:
 
 def problem_with(rule: str) -> str:
     """Why an entry could never apply, and the fix. Empty if it can."""
+    if found := _TYPESET.search(rule):
+        return f"{quoted(rule)} would match nothing, because of its `{found[0]}`. Type a plain quote or `-`."
     tool, _ = _split(rule)
     if tool in ("", *_SHELL_TOOLS) and not _OTHER_TOOL.fullmatch(rule):
         return ""

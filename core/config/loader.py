@@ -125,6 +125,9 @@ class _Reader:
             if isinstance(item, Scalar) and item.is_folded:
                 message = f"These lines are read as one item, {quoted(item.text)}. Give each its own `- `."
                 self._report(item, key, message, fatal=False)
+            elif isinstance(item, Scalar) and item.plain and ", " in f"{item.text} ":
+                message = f"{quoted(item.text)} is read as one item. Write `[one, two]`, or put it in quotes."
+                self._report(item, key, message, fatal=False)
         if isinstance(node, Scalar):
             items = [Scalar(node.span, line) for line in node.text.splitlines()]
         # An item is text even if it reads as null: `~` is a folder here.

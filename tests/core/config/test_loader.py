@@ -153,9 +153,20 @@ def test_free_keys_are_not_unknown(text):
     assert load(text).approvals == Settings().approvals
 
 
-@pytest.mark.parametrize("lines", ["- a\n     - b", "a\n    b", "-a\n    -b", "[a\n    b]"])
+@pytest.mark.parametrize("lines", ["- a\n     - b", "a\n    b", "-a\n    -b", "[a\n    b]", "a *, b", "- a,"])
 def test_rules_that_yaml_joins_into_one_are_pointed_out(lines):
     assert "read as one item" in only_problem(f"approvals:\n  deny:\n    {lines}\n").message
+
+
+@pytest.mark.parametrize("rule", ["\u201cgit push *\u201d", "\u2018rm *\u2019", '"git push \u2013force*"'])
+def test_a_typeset_rule_is_an_error_as_it_would_block_nothing(rule):
+    problem = only_problem(f"approvals:\n  deny: [{rule}]\n")
+    assert (problem.fatal, "would match nothing" in problem.message) == (True, True)
+
+
+def test_a_rule_may_hold_a_comma_or_typeset_text():
+    rules = ["echo a, b", "echo \u201chi\u201d \u2013 bye"]
+    assert load(f"approvals:\n  deny:\n    - '{rules[0]}'\n    - {rules[1]}").approvals.deny == tuple(rules)
 
 
 def test_a_flood_of_warnings_hides_neither_an_error_nor_a_lost_deny_list():
