@@ -19,12 +19,19 @@ from core.text.display import visible
 
 
 def announce(job: Job, task: Task, settings: Settings, surface: Surface, *, is_new: bool) -> None:
-    """Say on stderr where the work goes, how to follow and stop it, and what could get in its way."""
+    """Say on stderr where the work goes, what to do with it next, and what could get in its way."""
     checkout, name = job.checkout, job.session_id
     settings = settings.for_folder(checkout.folder if checkout else job.cwd)
     result = f", and its result is the branch {checkout.branch}" if checkout else " itself"
-    print(visible(f"The job works in {job.cwd}{result}."), file=sys.stderr)
-    print(visible(f"Follow it: sayso attach {name}\nStop it:   sayso close {name}"), file=sys.stderr)
+    lines = (
+        f"The job works in {job.cwd}{result}.",
+        task.until and f"It goes on until this check passes: {task.until}",
+        f"Follow it: sayso attach {name}",
+        f"Read it:   sayso changes {name} --all",
+        checkout and f"Keep it:   git merge {checkout.branch}",
+        f"End it:    sayso close {name}",
+    )
+    print(*map(visible, filter(None, lines)), sep="\n", file=sys.stderr)
     if is_new and checkout and has_uncommitted_changes(checkout):
         warn("You have uncommitted changes, which the job will not see. It starts from HEAD.")
     reaching = [

@@ -12,7 +12,7 @@ from core.errors import SaysoError
 
 
 def add_session(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("session", metavar="SESSION", help="from `sayso status --all`; its start will do")
+    parser.add_argument("session", metavar="SESSION", help="its id, the start of that, or its branch")
 
 
 def add_prompt(parser: argparse.ArgumentParser) -> None:

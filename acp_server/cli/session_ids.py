@@ -1,4 +1,4 @@
-"""Finds the session that a person means by the start of its id."""
+"""Finds the session that a person means by the start of its id, or by its job's branch."""
 
 from collections.abc import Iterable
 
@@ -23,7 +23,7 @@ def full_id(start: str, ids: Iterable[str]) -> str | None:
 
 
 async def find_session(state: State, start: str) -> LiveSession:
-    """The one session, open or closed, whose id starts so. Raises SaysoError."""
+    """The one session, open or closed, whose id starts so or whose branch it is. Raises SaysoError."""
     if found := _one_of([*await LiveSessions(state).all(), *await closed_sessions(state)], start):
         return found
     raise SaysoError(f"No session has the id {start!r}. `sayso status --all` lists them.")
@@ -54,5 +54,8 @@ def refuse_discarded(session: LiveSession) -> None:
 
 
 def _one_of(sessions: list[LiveSession], start: str) -> LiveSession | None:
-    session_id = full_id(start, (each.session_id for each in sessions))
+    on_branch = [each for each in sessions if each.branch in (start, f"sayso/{start}")]
+    if len(on_branch) > 1:
+        raise SaysoError(f"Several sessions work on {start}. Give the id of one, from `sayso status --all`.")
+    session_id = on_branch[0].session_id if on_branch else full_id(start, (s.session_id for s in sessions))
     return next((each for each in sessions if each.session_id == session_id), None)

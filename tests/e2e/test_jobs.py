@@ -61,6 +61,7 @@ def test_a_job_leaves_its_work_on_a_branch_and_nothing_else(repository, model):
     for words in (
         status.branch,
         f"sayso attach {name}",
+        f"git merge {status.branch}",
         "uncommitted",
         "No transport",
         "No host",
@@ -82,6 +83,24 @@ def test_a_job_leaves_its_work_on_a_branch_and_nothing_else(repository, model):
     sayso("close", name, "--discard", "--yes", check=True)
     assert git(repository, "branch", "--list", "sayso/*") == ""
     assert not Path(status.cwd).exists()
+
+
+def test_a_job_is_read_kept_and_cleared_away_by_the_name_of_its_branch(repository, model):
+    model.script(writes("done"), runs("touch other"))
+    started = sayso("run", *EDITS, "--until", "test -e done", "Finish", cwd=repository, check=True)
+    assert "until this check passes: test -e done" in started.stderr
+    branch = status_when(name := started.stdout.strip(), "waiting").branch
+    assert "still running" in sayso("changes", branch, "--all", check=True).stderr
+    sayso("stop", branch.removeprefix("sayso/"), check=True)
+    sayso("close", branch, check=True)
+    shown = sayso("changes", branch, "--all", check=True)
+    assert ("added    done" in shown.stdout, shown.stderr) == (True, "")
+
+    git(repository, "merge", branch)
+    assert "No session has" in sayso("close", branch[:-1], "--discard", "--yes").stderr
+    sayso("close", branch, "--discard", "--yes", check=True)
+    status_when(name, "discarded")
+    assert ((repository / "done").exists(), git(repository, "branch", "--list", "sayso/*")) == (True, "")
 
 
 def test_an_editor_lists_a_running_job_and_answers_it_and_a_killed_one_goes_on(desk, repository, model):

@@ -6,7 +6,7 @@ import anyio
 
 from acp_server.cli import options
 from acp_server.cli.dialogs import print_diff
-from acp_server.cli.output import presentable_line, print_json
+from acp_server.cli.output import presentable_line, print_json, warn
 from acp_server.cli.session_ids import find_session, header_of
 from acp_server.cli.settings import current_settings
 from core.checkpoints import wording
@@ -23,8 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(state: State, arguments: argparse.Namespace) -> None:
-    header = header_of(state, anyio.run(find_session, state, arguments.session))
-    history = history_of(state, current_settings(state.home), header)
+    session = anyio.run(find_session, state, arguments.session)
+    history = history_of(state, current_settings(state.home), header_of(state, session))
+    if session.is_in_turn:
+        warn("A turn is still running, so this may not be all that it changes.")
     changes = history.whole() if arguments.all else next(iter(history.turns(1)), Changes())
     if arguments.json:
         for file in changes.files:

@@ -40,7 +40,8 @@ def run(state: State, arguments: argparse.Namespace) -> None:
                 raise SaysoError(
                     f"The session {other.session_id} works in that checkout too. Close it first."
                 )
-        print(f"This removes {checkout.path} and the branch {checkout.branch}, with all the job's work.")
+        print(f"This removes {checkout.path} and the branch {checkout.branch}.")
+        print("Whatever you have not merged is lost.")
         confirm(arguments.yes)
     was_open = anyio.run(end_session, state, status.session_id)
     print("The session is closed." if was_open else "The session was closed already.")

@@ -17,6 +17,7 @@ from core.config.file import ConfigFile
 from core.config.home import Home
 from core.config.settings import SandboxSettings
 from core.errors import SaysoError
+from core.policy.actions import describe_destination
 from core.policy.hosts import listed_as
 from core.processes.programs import find_program
 from core.processes.runner import run_command
@@ -98,12 +99,16 @@ def offer_hosts(home: Home) -> None:
 
 
 def _offer_to_list(new: list[str], listed: SandboxSettings) -> None:
-    if new and agrees(f"\n{_ABOUT_SENDING}\nList {', '.join(new)}?", default=True):
+    if new and agrees(f"\n{_ABOUT_SENDING}\nList {_in_words(new)}?", default=True):
         values = {
             "sandbox.hosts": [each for each in (*listed.hosts, *new) if not each.isdigit()],
             "sandbox.ports": [int(each) for each in (*listed.ports, *new) if each.isdigit()],
         }
         save({key: value for key, value in values.items() if value})
+
+
+def _in_words(destinations: list[str]) -> str:
+    return ", ".join(map(describe_destination, dict.fromkeys(destinations)))
 
 
 async def _report(home: Home, name: str, program: str) -> list[str]:
@@ -116,7 +121,7 @@ async def _report(home: Home, name: str, program: str) -> list[str]:
     except (SaysoError, OSError) as error:
         problem = str(error)
     failure = problem and f" (its download failed: {one_line(visible(redact(problem)), 200)})"
-    print(f"{', '.join(dict.fromkeys(reached)) or 'no host'}{failure}")
+    print(f"{_in_words(reached) or 'no host'}{failure}")
     return reached
 
 
