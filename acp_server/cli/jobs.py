@@ -28,7 +28,7 @@ def announce(job: Job, task: Task, settings: Settings, surface: Surface, *, is_n
         task.until and f"It goes on until this check passes: {task.until}",
         f"Follow it: sayso attach {name}",
         f"Read it:   sayso changes {name} --all",
-        checkout and f"Keep it:   git merge {checkout.branch}",
+        f"Keep it:   git merge {checkout.branch}" if checkout else "",
         f"End it:    sayso close {name}",
     )
     print(*map(visible, filter(None, lines)), sep="\n", file=sys.stderr)
