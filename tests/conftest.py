@@ -82,6 +82,18 @@ def start_editor(project):
 
 
 @pytest.fixture
+def inject(tmp_path):
+    """Return the variables with which each Python process runs the given source as it starts."""
+
+    def variables(source):
+        (folder := tmp_path / "injected").mkdir(exist_ok=True)
+        (folder / "sitecustomize.py").write_text(source)
+        return {"PYTHONPATH": str(folder)}
+
+    return variables
+
+
+@pytest.fixture
 def model():
     """A scripted model server. Pass `model.settings` as the config's `model`."""
     with ScriptedModel() as server:

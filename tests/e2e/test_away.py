@@ -16,7 +16,7 @@ from transport_plugins.away_contract import read
 from transport_plugins.hosting import child
 
 NOTIFICATIONS = {"transports": ["ntfy"], "min_turn": 0, "replies": True}
-# As `sitecustomize` and as the plugin, these lift the time limits on `closing`, which a busy machine misses.
+# In Sayso and in the plugin, these lift the time limits on `closing`, which a busy machine misses.
 PATIENT_SAYSO = """
 import sys
 from core.processes import supervisor, sweep
@@ -236,12 +236,11 @@ def test_a_session_that_was_loaded_takes_a_reply_before_any_turn(leave, start_ed
 
 
 @pytest.mark.parametrize("ending", ["close", "kill"])
-def test_a_window_that_ends_takes_ask_again_back(leave, start_editor, model, phone, home, tmp_path, ending):
-    (tmp_path / "sitecustomize.py").write_text(PATIENT_SAYSO)
+def test_a_window_that_ends_takes_ask_again_back(leave, start_editor, model, phone, home, inject, ending):
     home.plugins_dir.mkdir()
     (home.plugins_dir / "ntfy.py").write_text(PATIENT_NTFY)
     leave()
-    editor = start_editor(env={"PYTHONPATH": str(tmp_path)})
+    editor = start_editor(env=inject(PATIENT_SAYSO))
     assert stall(editor, model, phone, leave).buttons == ["Ask again"]
     editor.close() if ending == "close" else editor.process.kill()
     assert read(phone, "Stalled", "This session has closed").buttons == []

@@ -166,9 +166,8 @@ def test_a_load_that_meets_a_dying_process_starts_a_new_one(keep_running, start_
     assert "Done." in editor.turn("More")
 
 
-def test_a_process_that_is_slow_to_start_waits_for_its_first_client(keep_running, start_editor, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(SLOW_CONNECTIONS)
-    assert start_editor(env={"PYTHONPATH": str(tmp_path)}).turn("Hello") == "Done."
+def test_a_process_that_is_slow_to_start_waits_for_its_first_client(keep_running, start_editor, inject):
+    assert start_editor(env=inject(SLOW_CONNECTIONS)).turn("Hello") == "Done."
     assert len(hosts()) == 1
 
 

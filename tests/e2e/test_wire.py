@@ -86,12 +86,11 @@ def test_an_unknown_session_and_a_bad_folder_are_named(start_editor):
         assert cwd in editor.error_of("session/new", {"cwd": cwd, "mcpServers": []})["message"]
 
 
-def test_whatever_a_library_prints_stays_off_stdout(start_editor, configure, model, tmp_path):
+def test_whatever_a_library_prints_stays_off_stdout(start_editor, configure, model, inject):
     noise = "print('hello'), os.write(1, b'banner')"
     hook = f"import os, sys\nsys.addaudithook(lambda event, _: event == 'socket.connect' and ({noise}))"
-    (tmp_path / "sitecustomize.py").write_text(hook)
     configure(model=model.settings)
-    editor = start_editor(env={"PYTHONPATH": str(tmp_path)})
+    editor = start_editor(env=inject(hook))
     assert editor.turn("go") == "Done."
     assert "banner" in editor.stderr
 

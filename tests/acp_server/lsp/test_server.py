@@ -3,13 +3,12 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-import psutil
 import pytest
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
 from tests.support.model import asks, calls
-from tests.support.observe import outcomes, records
+from tests.support.observe import outcomes, records, suspended
 from tests.support.programs import SAYSO, sayso
 
 
@@ -142,14 +141,11 @@ async def test_a_double_click_does_not_count_because_its_first_half_was_slow(edi
         first = await client.popups.get()
         start_editor().prompt("/run touch second")
         second = await client.popups.get()
-        (owner := psutil.Process(editor.process.pid)).suspend()
-        try:
+        with suspended(editor.process.pid):
             first.click("Deny")
             await asyncio.sleep(0.7)
             second.click("Allow once")
             await client.told("asked again")
-        finally:
-            owner.resume()
         (await client.popups.get()).click("Allow once")
         await client.told("Approved")
 

@@ -16,7 +16,7 @@ from tests.core.checkpoints.test_history import MIB, Agent
 from tests.core.checkpoints.test_sequences import contents
 from tests.support.programs import require_program, sayso
 
-# As `sitecustomize`, this kills the real process when it is about to open or replace a file named `last`.
+# This kills the real process when it is about to open or replace a file named `last`.
 KILLER = """
 import os, sys
 
@@ -60,18 +60,12 @@ anyio.run(main, Path(os.environ["DISK"]))
 
 
 @pytest.mark.platforms("linux", "darwin", reason="SIGKILL")
-def test_the_real_process_is_killed_in_a_checkpoint_and_in_an_undo(
-    start_editor, home, project, tmp_path, monkeypatch
-):
-    (tmp_path / "sitecustomize.py").write_text(KILLER)
+def test_the_real_process_is_killed_in_a_checkpoint_and_in_an_undo(start_editor, home, project, inject):
     # More than SQLite keeps in memory, so that the kill leaves a store that must be rolled back.
     (project / "large").write_bytes(os.urandom(20 * MIB))
     (project / "last").write_text("old")
     before, store = contents(project), store_file(home, str(project.resolve()))
-    with monkeypatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(tmp_path))
-        patch.setenv("KILL_AT", "open")
-        editor = start_editor()
+    editor = start_editor(env=inject(KILLER) | {"KILL_AT": "open"})
     editor.prompt("/run touch never")
     editor.pick(editor.asked(), "allow_once")
     assert editor.process.wait(30) == -signal.SIGKILL
@@ -80,7 +74,7 @@ def test_the_real_process_is_killed_in_a_checkpoint_and_in_an_undo(
     editor = start_editor()
     editor.turn("/run echo new | tee la*", "allow_once")
     editor.close()
-    dying = os.environ | {"PYTHONPATH": str(tmp_path), "KILL_AT": "os.rename"}
+    dying = os.environ | inject(KILLER) | {"KILL_AT": "os.rename"}
     assert sayso("undo", editor.session, "--yes", env=dying).returncode == -signal.SIGKILL
     assert contents(project) == before | {"last": b"new\n"}
     sayso("undo", editor.session, "--yes", check=True)

@@ -33,7 +33,7 @@ MARK_THE_END = """
 from pathlib import Path
 from core.session.connections import Connections
 async def finish(self, finish=Connections.finish):
-    Path(__file__).with_name("ended").touch()
+    Path({mark!r}).touch()
     await finish(self)
 Connections.finish = finish
 """
@@ -129,17 +129,16 @@ def test_a_command_that_fails_for_an_expired_host_can_be_retried(start, use_auto
 
 
 def test_a_yes_that_comes_after_the_tool_gave_up_is_kept_for_the_rerun(
-    start, script, model, site, project, tmp_path
+    start, script, model, site, project, tmp_path, inject
 ):
-    (tmp_path / "sitecustomize.py").write_text(MARK_THE_END)
     fetch = f"curl -sf {site.url('docs.test')}"
     wait = "until [ -e give-up ]; do sleep 0.02; done"
     impatient = script(f"[ -e give-up ] && exec {fetch}; {fetch} & {wait}; kill $!; exit 1")
     model.script(runs(impatient, impatient))
-    editor = start(env={"PYTHONPATH": str(tmp_path)})
+    editor = start(env=inject(MARK_THE_END.format(mark=str(ended := tmp_path / "ended"))))
     turn, asked = editor.prompt("go"), editor.asked()
     (project / "give-up").touch()
-    eventually((tmp_path / "ended").exists)
+    eventually(ended.exists)
     editor.pick(asked, "allow_once")
     editor.finish(turn)
     assert "Run it again" in model.tool_results()[0]
@@ -286,11 +285,8 @@ def test_real_installs_need_no_prompt_once_their_hosts_are_listed(start, model, 
     assert (project / "site/part.py").exists()
 
 
-def test_a_proxy_that_cannot_listen_leaves_the_network_shut_and_says_why(
-    start, script, model, site, tmp_path
-):
-    (tmp_path / "sitecustomize.py").write_text(NO_PORT_FOR_THE_PROXY)
+def test_a_proxy_that_cannot_listen_leaves_the_network_shut_and_says_why(start, script, model, site, inject):
     model.script(runs(script(f"touch ran; curl -s {site.url('packages.test')}")))
-    (editor := start(env={"PYTHONPATH": str(tmp_path)})).turn("go")
+    (editor := start(env=inject(NO_PORT_FOR_THE_PROXY))).turn("go")
     assert "proxy failed (no port is free), so the sandbox's network is shut" in model.tool_results()[0]
     assert ((editor.cwd / "ran").exists(), site.requests) == (True, [])
