@@ -39,10 +39,11 @@ class _Leftovers:
         filters = {name[len("filter.") :].rpartition(".")[0] for name in names if name.startswith("filter.")}
         filters -= set(_SAFE_FILTERS)
         off = [f"filter.{name}.{key}=" for name in filters for key in ("clean", "process", "required")]
-        self._git = git = git_in(checkout.path, *off).with_variables(
+        self._git = git = git_in(checkout.path, "core.ignoreStat=false", *off).with_variables(
             GIT_INDEX_FILE=str(self._index), **_IDENTITY
         )
         shutil.copy2(self._folder / "index", self._index)
+        self._clear_marks()
         git.text_or_empty("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
         ignored = list_ignored(checkout.path, checkout.submodules)
         rebuilt = tuple(f"{folder}/" for folder in ignored.rebuildable)
@@ -50,7 +51,9 @@ class _Leftovers:
         unstaged = set(git.fields("diff-files", *compared))
         staged = partial(git.fields, "diff-index", "--cached", "--ita-invisible-in-index", *compared, "HEAD")
         untracked = git.fields("ls-files", "--others", "--exclude-standard")
-        self.paths = {*unstaged, *staged("--"), *(path for path in untracked if not path.startswith(rebuilt))}
+        # The paths whose files differ from the index.
+        self._unstaged = unstaged.union(path for path in untracked if not path.startswith(rebuilt))
+        self.paths = self._unstaged.union(staged("--"))
         self._conflicts = set(staged("--diff-filter=U", "--"))
         # The paths of which the index has a version that is neither in HEAD nor in the file.
         self._only_staged = unstaged.intersection(staged("--diff-filter=AMT", "--"))
@@ -78,10 +81,11 @@ class _Leftovers:
         if unwanted := self.left_out | self._conflicts:  # they may be staged
             from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
             git.text("reset", "--quiet", *from_input, head, given=nul_ended(unwanted))
-        commit = head
-        if self._only_staged & kept and not self._is_index_behind():
+        commit, is_behind = head, self._is_index_behind()
+        if self._only_staged & kept and not is_behind:
             commit = self._commit_index(commit, _STAGED_MESSAGE)
-        git.fields("update-index", "--add", "--remove", "--replace", "--stdin", paths=sorted(kept))
+        # Otherwise an ignored file that the job has taken out of the index would go back in.
+        self._stage(kept if is_behind else kept & self._unstaged)
         commit = self._commit_index(commit, _MESSAGE)
         # What may not be committed, and is nowhere but in the index, stays there.
         if staying := self._only_staged & self.left_out:
@@ -93,6 +97,25 @@ class _Leftovers:
                 git.text("update-ref", "-m", _MESSAGE, "HEAD", commit, head)
         return commit
 
+    def _clear_marks(self) -> None:
+        """Have git look at the files that are marked as unchanged or as not checked out."""
+        entries = [(entry[0], entry[2:]) for entry in self._git.fields("ls-files", "-v")]
+        top = self._folder.parent
+        assumed = [path for tag, path in entries if tag.islower()]
+        skipped = [path for tag, path in entries if tag in "Ss" and os.path.lexists(top / path)]
+        for option, paths in (("--no-assume-unchanged", assumed), ("--no-skip-worktree", skipped)):
+            if paths:
+                self._git.fields("update-index", option, "--stdin", paths=paths)
+
+    def _stage(self, paths: set[str]) -> None:
+        # Git refuses to look for a file whose folder has become a link.
+        top = self._folder.parent.resolve()
+        gone = {path for path in paths if os.path.realpath(folder := (top / path).parent) != str(folder)}
+        self._git.fields("update-index", "--force-remove", "--stdin", paths=gone)
+        self._git.fields(
+            "update-index", "--add", "--remove", "--replace", "--stdin", paths=sorted(paths - gone)
+        )
+
     def _commit_index(self, parent: str, message: str) -> str:
         """Return a commit with the index's files, which is `parent` if that has them."""
         if (tree := self._git.text("write-tree")) == self._git.text("rev-parse", f"{parent}^{{tree}}"):
@@ -102,7 +125,7 @@ class _Leftovers:
     def _is_index_behind(self) -> bool:
         """Whether the index is that of an earlier commit, as when Sayso was killed while it took one in."""
         trees = self._git.text("log", "--format=%T", f"--max-count={_RECENT_COMMITS}", "HEAD", "--")
-        return self._git.text("write-tree") in trees.split()
+        return self._git.text("write-tree") in trees.split()[1:]
 
 
 def save_result(home: Home, checkout: Checkout) -> list[str]:

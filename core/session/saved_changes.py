@@ -77,5 +77,5 @@ def _update_branch(home: Home, cwd: str) -> dict[str, str]:
         try:
             save_result(home, checkout)
         except SaysoError as error:
-            return {checkout.path: f"its branch was not updated. {error}"}
+            return {checkout.path: f"its branch was not updated. {error}".rstrip(".")}
     return {}

@@ -194,6 +194,42 @@ def test_a_staged_version_is_saved_beside_the_conflict_of_a_stash(home, reposito
     assert [git(repository, "show", f"{checkout.branch}{back}:b") for back in ("~", "")] == ["2", "3"]
 
 
+@pytest.mark.parametrize(
+    ("then", "files"),
+    [
+        ("mv lib moved; ln -s moved lib", "lib moved/c"),
+        ("git rm -r lib; ln -s . lib", "lib"),
+        ("rm -r lib; ln -s lib lib", "lib"),
+        ("rm -r lib; touch lib", "lib"),
+        ("git rm -r --cached lib; echo lib >> .gitignore", ""),
+    ],
+)
+def test_the_branch_follows_what_became_of_a_folder(home, repository, make, then, files):
+    write_files(repository, {"lib/c": "", "other": ""})
+    git(repository, "add", ".")
+    git(repository, "commit", "-m", "Second")
+    checkout, path = make()
+    subprocess.run(then, shell=True, cwd=path, check=True)
+    save_result(home, checkout)
+    found = git(repository, "ls-tree", "-r", "--name-only", checkout.branch).split()
+    assert found == [".gitignore", "a", "b", *files.split(), "other"]
+    assert not git(path, "status", "--porcelain")
+
+
+@pytest.mark.parametrize("mark", ["", "--assume-unchanged", "--skip-worktree"])
+def test_a_change_that_git_was_told_to_overlook_is_saved(home, repository, make, mark):
+    git(repository, "config", "core.ignoreStat", str(not mark))
+    checkout, path = make()
+    if mark:
+        git(path, "update-index", mark, "a", "b")
+    write_files(path, {"a": "changed\n"})
+    (path / "b").unlink()
+    assert holds_work(checkout)
+    save_result(home, checkout)
+    changed = git(repository, "diff", "--name-only", "main", checkout.branch).split()
+    assert changed == (["a"] if mark == "--skip-worktree" else ["a", "b"])
+
+
 def test_an_unfinished_merge_is_saved_and_stays_unfinished(home, repository, make):
     checkout, path = make()
     for branch in ("main", checkout.branch):
