@@ -43,7 +43,7 @@ async def preload(module: str) -> None:
 
 
 class BackgroundTasks:
-    """The background tasks of one session, which end with it."""
+    """The background tasks of one owner, such as a session, which end with it."""
 
     def __init__(self, group: TaskGroup) -> None:
         self._group = group
@@ -59,6 +59,9 @@ class BackgroundTasks:
     async def end_all(self) -> None:
         for scope in self._running:
             scope.cancel()
+        await self.wait_for_all()
+
+    async def wait_for_all(self) -> None:
         for ended in list(self._running.values()):
             await ended.wait()
 

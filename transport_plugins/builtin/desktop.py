@@ -9,11 +9,12 @@ import os
 import re
 import subprocess
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import PurePath
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 from msgspec import Struct
@@ -34,11 +35,13 @@ class Options(Struct):
     show_text: bool = True
 
 
-class Notifier(Protocol):
+class Notifier(ABC):
+    @abstractmethod
     async def show(self, title: str, body: str, seconds: float | None = None) -> str:
         """Returns an id for `close`. Without `seconds`, the desktop decides how long it stays."""
 
-    async def close(self, notification: str) -> None: ...
+    async def close(self, notification: str) -> None:  # noqa: B027
+        """Take a notification back. Where that cannot be done, it stays in the notification centre."""
 
 
 def create(settings: Mapping[str, Any]) -> "Desktop":
@@ -96,7 +99,7 @@ def _placed(title: str, cwd: str) -> str:
     return f"{title} in {folder}" if folder else title
 
 
-class _Freedesktop:
+class _Freedesktop(Notifier):
     """Through `gdbus`, because `notify-send` cannot take a notification back."""
 
     async def show(self, title: str, body: str, seconds: float | None = None) -> str:
@@ -121,18 +124,15 @@ class _Freedesktop:
         return await _run(command, fix="It needs `gdbus`, and a desktop session with a notification daemon.")
 
 
-class _MacOS:
+class _MacOS(Notifier):
     _SCRIPT = "on run argv\ndisplay notification (item 2 of argv) with title (item 1 of argv)\nend run"
 
     async def show(self, title: str, body: str, seconds: float | None = None) -> str:
         command = ["osascript", "-e", self._SCRIPT, f"Sayso: {title}", body]
         return await _run(command, fix="Allow notifications from Script Editor in System Settings.")
 
-    async def close(self, notification: str) -> None:
-        """AppleScript cannot take a notification back."""
 
-
-class _Windows:
+class _Windows(Notifier):
     """Shows toasts through PowerShell."""
 
     # The text goes in through the environment, so PowerShell never parses it.
@@ -150,9 +150,6 @@ class _Windows:
         command = ["powershell", "-NoProfile", "-NonInteractive", "-Command", self._SCRIPT]
         fix = "Allow notifications from Windows PowerShell in Settings."
         return await _run(command, fix=fix, SAYSO_TITLE=f"Sayso: {title}", SAYSO_BODY=body)
-
-    async def close(self, notification: str) -> None:
-        """It stays in the notification centre."""
 
 
 async def _run(command: list[str], *, fix: str, **variables: str) -> str:

@@ -20,8 +20,8 @@ from msgspec.structs import replace
 from core.tasks import task_group
 from transport_plugins import Host, TransportError, UnavailableError
 from transport_plugins.chat import Button, Card, ChatTransport, Limits
-from transport_plugins.chat.session_actions import LAPSED, ONLY_TEXT
 from transport_plugins.chat.session_cards import CODE_LENGTH, Offer, handle_of
+from transport_plugins.chat.transport import LAPSED, ONLY_TEXT
 from transport_plugins.http import Service
 from transport_plugins.options import read_options, web_address
 from transport_plugins.retry import retry

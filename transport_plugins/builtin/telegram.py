@@ -24,8 +24,8 @@ from transport_plugins.chat import (
     typing_payload_beside,
     utf16_length,
 )
-from transport_plugins.chat.session_actions import ONLY_TEXT
 from transport_plugins.chat.session_cards import Offer
+from transport_plugins.chat.transport import ONLY_TEXT
 from transport_plugins.http import Service, date_of
 from transport_plugins.options import read_options, web_address
 from transport_plugins.retry import retry

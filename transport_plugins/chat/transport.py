@@ -13,12 +13,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from core.away.sessions import CLOSED, RETRY
 from core.gate.answer_draft import AnswerDraft
 from core.prompts import Answer, Notice, Outcome, Prompt
+from core.session.reports import REPORTS
+from core.session.slash import split_command
 from transport_plugins.api import Host, Transport, TransportError
-from transport_plugins.chat import session_actions
 from transport_plugins.chat.cards import Card, Limits, asking_card, outcome_card, prompt_id_of, shortened
-from transport_plugins.chat.session_cards import Offer, notice_card, session_buttons
+from transport_plugins.chat.session_cards import Action, Offer, notice_card, receipt_card, session_buttons
 from transport_plugins.retry import NOTICE_SECONDS, deliver, retry
 from transport_plugins.typed import interpret
 
@@ -31,15 +33,26 @@ _EDIT_SECONDS = 20
 _NOTICE_CHARACTERS = 200
 # The latest messages with Ask again or Stop, whose buttons are taken back when their session closes.
 _OFFERS_KEPT = 5
+# Input that waited longer than this at the service starts nothing. It allows for clocks that differ.
+_LAPSE_SECONDS = 60
+# A session starts its turn just after it has confirmed the message.
+_TURN_START_SECONDS = 1
+_TYPED: dict[str, Action] = {RETRY: "retry", "/stop": "stop"}
+_REPLIES_OFF = "Sayso takes no messages here, so nothing was done. See `notifications.replies`."
+ONLY_TEXT = "Sayso takes only text here, so that was not used. Send it again without the attachment."
+LAPSED = "That did not reach Sayso at once, so nothing was done. Send it again if you still want it."
 
 
-class Reaction(Struct, frozen=True):
+class Reaction(Struct):
     # For the person who clicked, alone. At most 200 characters; empty if the card says it all.
     notice: str = ""
     # What the clicked message should become, if it should change.
     card: Card | None = None
     # Whether the click or reply had an effect.
     counted: bool = False
+
+    def __post_init__(self) -> None:
+        self.notice = self.notice[:_NOTICE_CHARACTERS]
 
 
 class ChatTransport(Transport, ABC, Generic[MessageId]):
@@ -129,9 +142,7 @@ class ChatTransport(Transport, ABC, Generic[MessageId]):
         """
         if user not in self.allowed_users:
             log.warning("ignored an answer from %r, who is not in `allowed_users`", user)
-            return Reaction(
-                f"You may not answer Sayso's prompts: {user} is not in allowed_users."[:_NOTICE_CHARACTERS]
-            )
+            return Reaction(f"You may not answer Sayso's prompts: {user} is not in allowed_users.")
         if offer := Offer.parse(payload):
             return await self.take_up(host, offer, text, by=user, key=key, sent_at=sent_at)
         return await self.move(host, payload, text, by=user)
@@ -147,12 +158,38 @@ class ChatTransport(Transport, ABC, Generic[MessageId]):
         sent_at: float | None = None,
     ) -> Reaction:
         """Retry, continue or stop a session, for a sender who is known to be allowed."""
-        result = await session_actions.act(
-            host, offer, self.limits, text=text, by=by, key=key, sent_at=sent_at
-        )
-        if result.receipt:
-            await self.announce(result.receipt)
-        return Reaction(result.message[:_NOTICE_CHARACTERS], counted=result.is_accepted)
+        if not host.takes_replies:
+            return Reaction(_REPLIES_OFF)
+        # Nobody can have pressed a button before it was offered.
+        if sent_at is not None and time.time() - max(sent_at, offer.as_of) > _LAPSE_SECONDS:
+            return Reaction(LAPSED)
+        found = [each for each in await host.sessions() if offer.is_for(each.session_id)]
+        if len(found) != 1:
+            return Reaction(CLOSED)
+        session, action, as_of = found[0], offer.action, None
+        if action == "say":
+            action = _TYPED.get(text.strip(), "say")
+        else:
+            key, as_of = offer.payload, offer.as_of
+        if action == "stop":
+            receipt = await host.stop(session.session_id, by=by, key=key, as_of=as_of)
+        elif action == "retry":
+            receipt = await host.ask_again(session.session_id, by=by, key=key, as_of=as_of)
+        else:
+            receipt = await host.send(session.session_id, text, by=by, key=key)
+        if receipt.status != "accepted":
+            return Reaction(receipt.message)
+        if (name := split_command(text)[0]) in REPORTS:
+            report = receipt_card(session, name.capitalize(), time.time(), self.limits, body=receipt.message)
+            await self.announce(report)
+            return Reaction(counted=True)
+        if action == "retry" and not session.is_in_turn:
+            return Reaction("Asking again.", counted=True)  # the new prompt is the confirmation
+        heading = "Queued until the running turn ends" if session.is_in_turn else "Working on your message"
+        heading, stops = ("Stopped", False) if action == "stop" else (heading, True)
+        now = time.time() + (_TURN_START_SECONDS if stops else 0)
+        await self.announce(receipt_card(session, heading, now, self.limits, stops=stops))
+        return Reaction(f"{heading}.", counted=True)
 
     async def announce(self, card: Card) -> None:
         """`post`, with retries. A fault goes to the log."""
@@ -170,7 +207,7 @@ class ChatTransport(Transport, ABC, Generic[MessageId]):
         async with self._one_move_at_a_time:
             if outcome := await host.outcome(prompt.id):
                 notice = f"Too late, so this changed nothing. {outcome.summary}."
-                return Reaction(notice[:_NOTICE_CHARACTERS], self._outcome_card(prompt, outcome))
+                return Reaction(notice, self._outcome_card(prompt, outcome))
             draft = await _draft(host, prompt)
             card = asking_card(prompt, draft, self.limits)
             try:
@@ -182,8 +219,8 @@ class ChatTransport(Transport, ABC, Generic[MessageId]):
                 return Reaction(card=self._asking_card(prompt, moved), counted=True)
         receipt = await host.submit(moved)
         if receipt.status == "accepted":  # the process that asked edits the message
-            return Reaction(receipt.message[:_NOTICE_CHARACTERS], counted=True)
-        return Reaction(receipt.message[:_NOTICE_CHARACTERS], await self.current_card(host, prompt.id))
+            return Reaction(receipt.message, counted=True)
+        return Reaction(receipt.message, await self.current_card(host, prompt.id))
 
     @property
     def _takes_replies(self) -> bool:

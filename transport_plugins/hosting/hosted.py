@@ -1,6 +1,5 @@
 """A configured plugin as the gate sees it: one transport, whichever process is behind it just now."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -20,8 +19,6 @@ from transport_plugins.api import TransportError
 from transport_plugins.hosting.child import Child, StuckError
 from transport_plugins.hosting.messages import Start
 from transport_plugins.retry import NOTICE_SECONDS
-
-log = logging.getLogger(__name__)
 
 # A process stays this long after its last prompt: the next one is quick, and a late click gets a reply.
 _IDLE_SECONDS = 600
@@ -54,7 +51,6 @@ class Hosted:
         self._child_fingerprint: object = None
         self._asked_in: dict[str, Child] = {}
         self._last_used = anyio.current_time()
-        self._unsent_notices: set[anyio.Event] = set()
         self._keeps_listening = False
 
     async def ask(self, prompt: Prompt) -> Answer | None:
@@ -84,26 +80,6 @@ class Hosted:
         with anyio.move_on_after(NOTICE_SECONDS + 30):
             return await self._child_for(settings).notify(notice)
         raise TransportError("Its `notify` did not return.")
-
-    def start_notifying(self, notice: Notice) -> None:
-        """Send `notice` in the background. A fault goes to the log."""
-        self._unsent_notices.add(done := anyio.Event())
-
-        async def send() -> None:
-            try:
-                await self.notify(notice)
-            except TransportError as error:
-                log.warning("%s did not send a notice: %s", self._name, error)
-            finally:
-                self._unsent_notices.remove(done)
-                done.set()
-
-        self._tasks.start_soon(send)
-
-    async def finish_notices(self) -> None:
-        """Wait for the notices that are on their way."""
-        for done in list(self._unsent_notices):
-            await done.wait()
 
     def keep_listening(self) -> None:
         """Keep a process running while replies are on, and start a new one if it dies."""

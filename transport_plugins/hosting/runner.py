@@ -4,6 +4,7 @@ A plugin runs in plain asyncio tasks, so it is cancelled once, as its author exp
 """
 
 import asyncio
+import hashlib
 import inspect
 import logging
 import math
@@ -11,15 +12,19 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
 import anyio
+import msgspec
 from anyio.abc import ByteStream
+from filelock import FileLock
 
 from core.config.home import Home
 from core.errors import SaysoError
+from core.files.atomic import make_private_dir
 from core.jsonrpc.dispatch import Dispatcher
 from core.jsonrpc.frames import INTERNAL_ERROR, Notification, RpcError, decode, encode_call, parse
 from core.jsonrpc.peer import Peer
@@ -28,8 +33,9 @@ from core.store.state import State
 from core.tasks import backoff
 from transport_plugins import discovery
 from transport_plugins.api import Transport, TransportError
-from transport_plugins.hosting.listening import LedgerHost, checked, elected
+from transport_plugins.hosting.host import LedgerHost, checked
 from transport_plugins.hosting.messages import Asked, Settle, Start
+from transport_plugins.options import COMMON_KEYS
 from transport_plugins.retry import max_outage
 
 log = logging.getLogger(__name__)
@@ -42,6 +48,9 @@ _EXIT_SECONDS = 0.1
 # While replies are on, a listener that failed is tried again after a pause that doubles.
 _FIRST_RELISTEN_SECONDS = 2
 _LONGEST_RELISTEN_SECONDS = 300
+_LOCK_RETRY_SECONDS = 0.25
+# A window that only waits for replies may stand by all day, so it tries less often.
+_IDLE_LOCK_RETRY_SECONDS = 2
 
 
 class _Pipes(ByteStream):
@@ -179,9 +188,7 @@ class _Runner:
 
     async def _listen(self) -> None:
         try:
-            async with elected(
-                _home(self._start), self._start.name, self._start.options, lambda: bool(self._asking)
-            ):
+            async with self._elected():
                 await self._transport.listen(self._host)
         except Exception as error:
             cause = _explain(error)
@@ -193,6 +200,26 @@ class _Runner:
             if self._next_try:
                 self._next_try.cancel()
             self._next_try = asyncio.get_running_loop().call_later(next(self._pauses), self.listen)
+
+    @asynccontextmanager
+    async def _elected(self) -> AsyncIterator[None]:
+        """Wait to be the one listener among Sayso's processes. The lock is freed however its holder ends.
+
+        Windows whose environments give them different settings, such as another bot, each have their own.
+        """
+        start = self._start
+        own = {key: value for key, value in start.options.items() if key not in COMMON_KEYS}
+        digest = hashlib.sha256(msgspec.json.encode([start.name, own], order="sorted")).hexdigest()[:16]
+        lock = FileLock(make_private_dir(_home(start).locks_dir) / f"listener-{digest}.lock", mode=0o600)
+        while not lock.is_locked:
+            try:
+                lock.acquire(blocking=False)
+            except TimeoutError:
+                await asyncio.sleep(_LOCK_RETRY_SECONDS if self._asking else _IDLE_LOCK_RETRY_SECONDS)
+        try:
+            yield
+        finally:
+            lock.release()
 
     async def _stop_listening(self, _: object) -> None:
         self._is_retired = True
