@@ -25,7 +25,7 @@ _UNITS = {
 _NO_LIMIT = {"off", "false", "no", "none", "never", "forever", "disabled", "unlimited"}
 _NO_LIMIT |= {".inf", "inf", "infinite", "infinity"}
 
-_NUMBER = r"(?:[0-9]++(?:_[0-9]++)*+(?:\.[0-9]*+)?|\.[0-9]++)(?:e[+-]?[0-9]++)?"
+_NUMBER = r"(?:[0-9]++(?>_[0-9]++)*+(?:\.[0-9]*+)?|\.[0-9]++)(?:e[+-]?[0-9]++)?"
 _PART = rf"({_NUMBER})\s*([a-z]++)(?:[\s,]*+(?:and\s+)?(?=[0-9.]))?"
 _CLOCK = r"[0-9]+(?::[0-5][0-9]){1,2}"
 

@@ -34,7 +34,7 @@ def drop(text: str, key: Key) -> str:
     start, end = entry.key.span.start, _end(text, entry.value)
     if not parent.flow:
         start, end = _line_start(text, start), _line_end(text, end) + 1
-    elif comma := re.match(r"(?:\s|#.*)*+, *", text[end:]):
+    elif comma := re.match(r"(?>\s|#.*)*+, *", text[end:]):
         end += comma.end()
     elif comma := re.search(r", *\Z", text[:start]):
         start = comma.start()

@@ -6,7 +6,7 @@ from core.policy.rules.programs import DATABASE_CLIENTS
 from core.policy.shell.calls import Call
 from core.policy.shell.options import parse_options
 
-_STRING_OR_COMMENT = r"(?s)'[^']*+'|--[^\n]*+|/\*(?!!)(?:[^*]|\*(?!/))*+(?:\*/)?"
+_STRING_OR_COMMENT = r"(?s)'[^']*+'|--[^\n]*+|/\*(?!!)(?>[^*]|\*(?!/))*+(?:\*/)?"
 _DESTRUCTIVE = (
     r"(?i)(?:^|\b(?:begin|then|analyze) |\$ ?|/\*!\d* ?)(?:drop|truncate) \S|^alter .* drop (?!default|not )"
     r"|^flush(?:all|db)\b|\.drop(?:Database)?\(|\.(?:deleteMany|remove)\( ?(?:\{ ?\} ?)?\)|\bdetach delete\b"

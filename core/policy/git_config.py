@@ -12,7 +12,7 @@ MAX_INCLUDES = 32
 # A comment, a header or a setting. Git allows several on a line, and a value may be quoted or continued.
 _CONFIG_ITEM = re.compile(
     r'[#;].*|\[(?P<section>[\w.-]+)(?:\s+"(?P<subsection>(?:[^"\\\n]|\\.)*)")?\]'
-    r'|(?P<key>[\w-]++)[ \t]*+(?:=(?P<value>(?:"(?:[^"\\\n]|\\[\s\S])*+"|\\[\s\S]|[^"\\#;\n])*+))?'
+    r'|(?P<key>[\w-]++)[ \t]*+(?:=(?P<value>(?>"(?>[^"\\\n]|\\[\s\S])*+"|\\[\s\S]|[^"\\#;\n])*+))?'
 )
 
 

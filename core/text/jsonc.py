@@ -10,9 +10,9 @@ Key = tuple[str, ...]
 
 _MAX_DEPTH = 100
 _COMMENT = r"//[^\r\n]*+|/\*(?s:.*?)\*/"
-_GAP = re.compile(rf"(?:\s++|{_COMMENT})*+")
-_REST_OF_LINE = re.compile(rf"(?:[ \t]++|{_COMMENT})*+(?=\r?\n)")
-_STRING = re.compile(r'"(?:[^"\\\n]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
+_GAP = re.compile(rf"(?>\s++|{_COMMENT})*+")
+_REST_OF_LINE = re.compile(rf"(?>[ \t]++|{_COMMENT})*+(?=\r?\n)")
+_STRING = re.compile(r'"(?>[^"\\\n]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"')
 _SCALAR = re.compile(
     rf"{_STRING.pattern}|true|false|null|-?(?:0|[1-9][0-9]{{0,99}})(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 )

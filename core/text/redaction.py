@@ -29,14 +29,14 @@ _SECRET_NAME = (
     r"(?i:secret|token|passw(?:or)?d|passphrase|credentials?|[_-]pass|[_-]pwd|[_-]auth|[_-]key|apikey)"
 )
 # As in the name of a package.
-_PLAIN_WORDS = r"(?:[a-z]{1,12}+[_-]){2,9}+[a-z]{1,12}+(?![\w-])"
+_PLAIN_WORDS = r"(?>[a-z]{1,12}+[_-]){2,9}+[a-z]{1,12}+(?![\w-])"
 _PREFIXES = (
     r"sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|AIza|ya29\.|npm_|pypi-|hf_"
     r"|gsk_|xai-|whsec_|dop_v1_|dckr_pat_|shpat_|tk_|SG\.|hvs\.|AKIA|ASIA|eyJ"
 )
 _KEY_LABEL = r" [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 # What parts the lines of a key that is indented, quoted, escaped or in a diff.
-_KEY_GAP = r"(?:\r?\n[+>-]?|\\[rn]|[ \t]){1,100}+"
+_KEY_GAP = r"(?>\r?\n[+>-]?|\\[rn]|[ \t]){1,100}+"
 _KEY_HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}+"
 _KEY_LINE = r"(?<!\\)[A-Za-z0-9+/=]{16,}"
 _SECRET_WORDS = ("secret", "token", "pass", "credential", "pwd", "auth", "key")
@@ -73,11 +73,11 @@ _NAMED: _Patterns = {
 }
 _COOKIES: _Patterns = {
     r"(?:(?i:cookie)[\"']?: ?|(?:--cookie[ =]| -b ))"
-    r"[\"']?(?:[\w.-]++=[\w+/=.%:-]*+(?:; ?)?)++": ("cookie", " -b ")
+    r"[\"']?(?>[\w.-]++=[\w+/=.%:-]*+(?:; ?)?)++": ("cookie", " -b ")
 }
 _PRIVATE_KEY = (
-    rf"(?a)(?P<begin>-----BEGIN{_KEY_LABEL}(?:{_KEY_GAP}{_KEY_HEADER})*+)?"
-    rf"(?:(?:^|{_KEY_GAP})[A-Za-z0-9+/=]++)++(?P<end>{_KEY_GAP}-{{4,5}}END{_KEY_LABEL})?"
+    rf"(?a)(?P<begin>-----BEGIN{_KEY_LABEL}(?>{_KEY_GAP}{_KEY_HEADER})*+)?"
+    rf"(?>(?:^|{_KEY_GAP})[A-Za-z0-9+/=]++)++(?P<end>{_KEY_GAP}-{{4,5}}END{_KEY_LABEL})?"
 )
 
 
@@ -271,7 +271,7 @@ def _is_encoded_text(value: str) -> bool:
     """Whether `value` is words in base64 or hex, which the command may decode and run."""
     for decode in (binascii.a2b_base64, binascii.a2b_hex):
         try:
-            if re.fullmatch(rb"[!-~]{2,}+(?:\s++[!-~]++)++\s*+", decode(value)):
+            if re.fullmatch(rb"[!-~]{2,}+(?>\s++[!-~]++)++\s*+", decode(value)):
                 return True
         except ValueError:
             continue

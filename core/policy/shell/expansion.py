@@ -15,7 +15,7 @@ from core.policy.shell.tokens import Computed, Piece, Substitution, Text, Variab
 
 _SPECIAL = frozenset("{~*?[")
 _MAX_ALTERNATIVES = 128
-_BRACES = r"\{([^{},]*+(?:,[^{},]*+)++|[0-9]{1,4}\.\.[0-9]{1,4}|[a-z]\.\.[a-z]|[A-Z]\.\.[A-Z])\}"
+_BRACES = r"\{([^{},]*+(?>,[^{},]*+)++|[0-9]{1,4}\.\.[0-9]{1,4}|[a-z]\.\.[a-z]|[A-Z]\.\.[A-Z])\}"
 _NUMBER = "[-+]?[0-9]{1,4000}+"
 _SEQUENCE = rf"\{{({_NUMBER}|[a-zA-Z])\.\.({_NUMBER}|[a-zA-Z])(?:\.\.({_NUMBER}))?\}}"
 _TOO_MANY = 10**12
@@ -173,7 +173,7 @@ def _expand_braces(pieces: list[Piece]) -> list[list[Piece | Arg]] | None:
     leftover = "".join(chunks[::2])
     if _has_any(leftover, "{}"):
         # `HEAD@{1}..HEAD@{0}` is plain text.
-        is_plain = len(chunks) == 1 and re.fullmatch(r"(?:[^{},]|\{\w*+\})*+", shape)
+        is_plain = len(chunks) == 1 and re.fullmatch(r"(?>[^{},]|\{\w*+\})*+", shape)
         return [list(pieces)] if is_plain else None
     choices = [_alternatives(chunk) if index % 2 else [chunk] for index, chunk in enumerate(chunks)]
     # Braces come first, so they can put together the name of a variable.

@@ -14,11 +14,11 @@ from core.policy.shell.lexer import unescape
 from core.policy.shell.options import Options, parse_options, part_of
 
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
-_LITERAL = r"""(?:"(?:[^"\\]|\\.){0,999}+"|'(?:[^'\\]|\\.){0,999}+')"""
-_STRING = r'"(?:[^"\\]|\\.){0,999}+"'
+_LITERAL = r"""(?:"(?>[^"\\]|\\.){0,999}+"|'(?>[^'\\]|\\.){0,999}+')"""
+_STRING = r'"(?>[^"\\]|\\.){0,999}+"'
 _SPAWN = (
     r"\b(?:system|popen|Popen|run|call|check_call|check_output|getoutput|(?:exec|spawn)(?:File)?(?:Sync)?)"
-    rf"[( ] ?((?:\[? ?{_LITERAL},? ?)++)"
+    rf"[( ] ?((?>\[? ?{_LITERAL},? ?)++)"
 )
 _AWK_SPAWN = rf"(?:\bsystem\s*+\(|(?<!\|)\|&?)\s*+({_STRING})|({_STRING})\s*+\|&?\s*+getline"
 

@@ -11,7 +11,7 @@ from typing import Final
 from core.policy.shell.limits import Limits
 from core.policy.shell.tokens import Computed, Piece, Redirect, Substitution, Text, Token, Variable, Word
 
-_BLANKS = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*+)?")
+_BLANKS = re.compile(r"(?>[ \t]|\\\n)*+(?:#[^\n]*+)?")
 _OPERATOR = re.compile(r"([0-9]*+|\{\w++\})(<<<|<<-?|<[&>]|>[>&|]|[<>](?!\()|&>>?)|&&|\|[|&]?|;;?&?|[&()\n]")
 _WORD_TEXT = re.compile(r"[^ \t\n|&;()<>\\'\"$`]++")
 _PLAIN_WORD = re.compile(_WORD_TEXT.pattern + r"(?![^ \n;])")
@@ -179,7 +179,7 @@ class Lexer:
             return [self._substitution(quoted)]
         if self._sees("'") and not quoted:
             self._at += 1
-            body = self._closed_by("'", r"(?s)(?:[^'\\]|\\.)*+")
+            body = self._closed_by("'", r"(?s)(?>[^'\\]|\\.)*+")
             if "\\c" in body or "\\x{" in body:
                 self._doubts.append("it uses an unusual escape")
             return [Text(unescape(body).partition("\0")[0], quoted=True)]
@@ -217,7 +217,7 @@ class Lexer:
             return Substitution(self.tokens(in_parentheses=True), quoted, is_file)
 
     def _backticks(self, quoted: bool, escapable: str) -> Substitution:
-        body = self._closed_by("`", r"(?s)(?:[^`\\]|\\.)*+")
+        body = self._closed_by("`", r"(?s)(?>[^`\\]|\\.)*+")
         if "\\\n" in body:
             self._doubts.append("a line is continued inside backticks")
         script = re.sub(r"(?s)\\(.)", lambda pair: pair[1] if pair[1] in escapable else pair[0], body)
@@ -251,7 +251,7 @@ class Lexer:
         self, delimiter: str, *, strip_tabs: bool, joins_lines: bool, in_parentheses: bool
     ) -> str:
         lines: list[str] = []
-        pattern = r"(?s)((?:[^\\\n]|\\.?)*+)\n?" if joins_lines else r"([^\n]*+)\n?"
+        pattern = r"(?s)((?>[^\\\n]|\\.?)*+)\n?" if joins_lines else r"([^\n]*+)\n?"
         while self._at < len(self._source) and (match := self._take(pattern)):
             line = match[1].lstrip("\t") if strip_tabs else match[1]
             joined = line.replace("\\\n", "")

@@ -22,7 +22,7 @@ _EQUIVALENTS = {
     "reboot": "stop-computer restart-computer",
 }
 _IN_BASH = {name: program for program, names in _EQUIVALENTS.items() for name in names.split()}
-_TOKEN = r"""[;&|\n(){}]|[0-9]?>>?|(?:"[^"]*+"|'[^']*+'|[^\s;&|(){}>])++"""
+_TOKEN = r"""[;&|\n(){}]|[0-9]?>>?|(?>"[^"]*+"|'[^']*+'|[^\s;&|(){}>])++"""
 _VARIABLE = r"(?i)%(\w+)%|\$env:(\w+)|\$(home)\b"
 _FOLDERS = {
     "home": "~",
