@@ -27,6 +27,7 @@ T = TypeVar("T", Record, Step)
 CHUNK_BYTES = 2**20
 _DIGEST_LENGTH = 32
 _LOCK_SECONDS = 120
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 _TABLES = {Record: "records", Step: "steps"}
 _SETTINGS = "PRAGMA secure_delete = OFF; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000"
 _SCHEMA = """
@@ -62,7 +63,9 @@ def transaction(file: Path) -> Iterator["Store"]:
             yield Store(connection)
             connection.commit()
     except sqlite3.Error as error:
-        raise SaysoError(f"{file} cannot be used ({error})") from error
+        is_damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+        fix = "; move it aside, and Sayso will start a new one" if is_damaged else ""
+        raise SaysoError(f"{file} cannot be used ({error}){fix}") from error
     except OSError as error:
         raise SaysoError(f"{error.filename or file} cannot be used ({error.strerror})") from error
 

@@ -464,6 +464,15 @@ async def test_a_full_disk_fails_a_checkpoint_and_leaves_the_store_usable(agent,
     assert agent.undo() == ["delete a"]
 
 
+async def test_the_error_for_a_damaged_store_gives_a_fix_that_works(agent):
+    await agent.turn("touch a")
+    agent.workspace.file.write_text("not what it was" * 100)
+    with pytest.raises(SaysoError, match="move it aside"):
+        agent.history.turns()
+    agent.workspace.file.unlink()
+    assert listed(await agent.turn("touch b")) == ["added b"]
+
+
 KILLED_UNDO = """
 import os, sys
 from core.checkpoints.history import History
