@@ -164,8 +164,8 @@ class EditorSession:
                 if turn not in self._own_turns:
                     self._show_message(event)
                 updates.begin_turn()
-            case events.TurnEnded() if turn and turn not in self._own_turns:
-                self._end_other_turn(turn)
+            case events.TurnEnded(_, failure) if turn and turn not in self._own_turns:
+                self._end_other_turn(turn, failure)
             case events.TurnEnded():
                 updates.end_turn()
             case events.Changed("options") if self._shown:
@@ -205,10 +205,10 @@ class EditorSession:
         for block in began.content or [TextBlock(began.text)]:
             self._updates.send(wire.UserChunk(block, began.message_id))
 
-    def _end_other_turn(self, turn: Turn) -> None:
+    def _end_other_turn(self, turn: Turn, failure: str) -> None:
         """Say how a turn went that this editor has no request open for."""
-        if turn.failure or turn.ending == "stopped":
-            self._updates.note(f"**Error:** {turn.failure}" if turn.failure else "**Stopped.**")
+        if failure or turn.ending == "stopped":
+            self._updates.note(f"**Error:** {failure}" if failure else "**Stopped.**")
         self._updates.end_turn()
         if not self._client.quirks.shows_other_turns:
             text, route = code_span(presentable(turn.message.text), 400), turn.message.route

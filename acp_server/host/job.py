@@ -14,8 +14,10 @@ from core.config.file import ConfigFile
 from core.config.settings import Settings
 from core.errors import SaysoError
 from core.gate.describe import name_paths
+from core.policy.actions import Command
 from core.policy.verdicts import Grant
-from core.session.events import Alert, Event, Note, Relayed, Said, StepOpened, Thought, TurnEnded
+from core.session.check import check_named
+from core.session.events import Alert, Changed, Event, Note, Relayed, Said, StepOpened, Thought, TurnEnded
 from core.session.log import WARNING_LEAD
 from core.session.options import ALLOWED, CHECK, with_allowed
 from core.session.session import Session
@@ -73,7 +75,7 @@ class OriginsGrants(Grants):
 async def begin_job(session: Session, task: Task) -> list[str]:
     """Give the session its task, and return all that it has warned of since it opened.
 
-    Raises SaysoError if its mode would be lowered, or it fails at once.
+    Raises SaysoError if its mode would be lowered, its check could never run, or it fails at once.
     """
     notes = (each.text for each in session.transcript.held if isinstance(each, Note))
     earlier = [text.removeprefix(WARNING_LEAD) for text in notes if text.startswith(WARNING_LEAD)]
@@ -84,7 +86,11 @@ async def begin_job(session: Session, task: Task) -> list[str]:
         match event.meaning if isinstance(event, Relayed) else event:
             case Alert(title):
                 warnings.append(title)
+            case StepOpened() if session.turn and session.turn.state == "checking":
+                pass  # it is yet to be seen whether somebody must allow the check
             case Said() | Thought() | StepOpened() | TurnEnded():
+                has_begun.set()
+            case Changed("status") if gate.is_waiting:
                 has_begun.set()
 
     gate, checkout = session.gate, Checkout.around(session.runtime.state.home, session.gate.cwd)
@@ -107,7 +113,7 @@ async def begin_job(session: Session, task: Task) -> list[str]:
             session.log.note(f"This job works in {place}, on the branch `{checkout.branch}`.")
             session.tell_agent(_about(checkout))
         if task.until:
-            await session.pick(CHECK, task.until)
+            await _set_check(session, task.until)
         has_begun = anyio.Event()
         turn = session.submit(UserInput(task.text, task.route))
         with anyio.move_on_after(_FIRST_WORDS_SECONDS):
@@ -116,18 +122,37 @@ async def begin_job(session: Session, task: Task) -> list[str]:
         session.log.unsubscribe(follow)
     if turn.error:
         raise SaysoError(turn.failure)
+    if turn.state == "checking" and gate.is_waiting:
+        warnings.append("The job is waiting for you to allow its check. Answer with `sayso inbox`.")
+    warnings += [f"The job is paused. {pause}" for pause in turn.pauses[-1:]]
     await session.journal.try_to_save()
     return earlier + warnings
 
 
-async def keep_results(session: Session, checkout: Checkout, turn: Turn) -> None:
+async def _set_check(session: Session, text: str) -> None:
+    """The turn asks for any consent that the check needs. Raises SaysoError if none could be given."""
+    if command := check_named(text):
+        decision = await session.gate.decide_without_blocking(Command(command))
+        if decision.verdict not in ("allow", "ask-approval"):
+            raise SaysoError(f"The job was not started, because its check is blocked. {decision.reason}")
+    await session.pick(CHECK, command)
+
+
+async def keep_results(session: Session, turn: Turn) -> None:
     """Bring the turn's work to the job's branch, and tell the person of any that is not there."""
+    # It is read anew, since an undo from another process moves the branch too.
+    if not (checkout := Checkout.around(session.runtime.state.home, session.gate.cwd)):
+        return
     branch, place, cautions = checkout.branch, name_paths([checkout.path]), []
     try:
         if only_here := await anyio.to_thread.run_sync(save_result, session.runtime.state.home, checkout):
             cautions.append(f"Not on the branch, and only in {place}: {name_paths(only_here)}.")
     except SaysoError as error:
-        cautions.append(f"The work is only in {place}, and not on its branch. {error}")
+        problem = f"The work is only in {place}, and not on its branch. {error}"
+        if turn.ending == "finished":  # whoever reads that would merge the branch
+            turn.ending, turn.failure = "failed", problem
+        else:
+            cautions.append(problem)
     if checkout.branch != branch:
         cautions.append(
             f"You have moved or checked out `{branch}`, so the work is now on `{checkout.branch}`."

@@ -88,7 +88,7 @@ class Agent:
                 self._session.log.note(f"Answer: {code_span(message.text, 400)}")
                 return "finished"
             self._session.log.note(HOW_TO_SET_UP)
-            turn.failure = "No model is set up. Run `sayso setup`."
+            turn.failure = turn.told_failure = "No model is set up. Run `sayso setup`."
             return "failed"
         self._hear_news()
         if message:
@@ -99,12 +99,12 @@ class Agent:
             reply = await self._loop.run()
         except RefusalError as error:
             self._conversation.rewrite([*self._before_turn, UserMessage(f"[{_AFTER_REFUSAL}]")])
-            turn.failure = str(error)
+            turn.failure = turn.told_failure = str(error)
             self._session.log.note(f"{error} {_FORGOTTEN}")
             return "refusal"
         if not (reply and reply.cut_short):
             return "finished"
-        turn.failure = _CUT_SHORT
+        turn.failure = turn.told_failure = _CUT_SHORT
         self._session.log.note(f"{_CUT_SHORT} Send a message to go on.")
         return "out_of_tokens"
 

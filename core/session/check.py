@@ -48,7 +48,7 @@ class Check:
 
     async def until(self, text: str) -> Ending:
         """Carry out `/until`, which shows, sets or clears the check."""
-        if text and not await self._set(None if text.lower() == "off" else text):
+        if text and not await self._set(check_named(text)):
             self._session.log.note(f"The check was not {'changed' if self.command else 'set'}.")
             return "failed"
         self._session.log.note(
@@ -118,8 +118,9 @@ class Check:
         return True
 
     def _give_up(self, turn: Turn, why: str) -> Ending:
-        turn.failure = f"The check {self._name} has not passed: {why}. Send a message to go on."
-        self._session.log.note(f"**Stopped:** {turn.failure}")
+        failure = f"The check {self._name} has not passed: {why}. Send a message to go on."
+        turn.failure = turn.told_failure = failure
+        self._session.log.note(f"**Stopped:** {failure}")
         return "failed"
 
     async def _ask_ahead(self, text: str) -> Approval | None:
@@ -187,6 +188,11 @@ class Check:
         history = self._session.checkpointing.checkpoints.history
         files = [file for changes in history.turns(1) for file in changes.files]
         return {file.path: diff.text for file, diff in zip(files, history.diffs(files), strict=True)}
+
+
+def check_named(text: str) -> str | None:
+    """The command that the person named as the check, or None if they turned it off."""
+    return None if text.lower() == "off" else text
 
 
 def is_check(step: ExpiredStep) -> bool:

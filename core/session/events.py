@@ -66,6 +66,7 @@ class TurnBegan(Event, frozen=True):
 
 class TurnEnded(Event, frozen=True):
     ending: Ending = "finished"
+    # Empty if a note has told of it.
     failure: str = ""
 
 

@@ -93,6 +93,8 @@ class Turn(Struct, eq=False):
     # Why it failed or ended early, for a person. `error` is set too if an exception ended it.
     failure: str = ""
     error: SaysoError | None = None
+    # A failure that a note has told of, which the end of the turn then does not repeat.
+    told_failure: str = ""
     # The outcomes that were neither a yes nor an answer.
     refusals: list[Outcome] = []
     # The ids of the decisions on steps that the person's slash command made, which are not the agent's.

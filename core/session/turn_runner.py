@@ -127,7 +127,7 @@ async def _end(session: Session, turn: Turn) -> None:
     _show_config_notices(session)
     session.summary.end(turn)
     session.journal.set_summary(session.summary)
-    session.log.emit(TurnEnded(turn.ending, turn.failure))
+    session.log.emit(TurnEnded(turn.ending, "" if turn.failure == turn.told_failure else turn.failure))
     with session.log.urgent():  # a failure to save must be told now
         await session.journal.try_to_save(SAVE_SECONDS)
 
@@ -142,6 +142,7 @@ async def _review(session: Session, turn: Turn) -> None:
         if changes and changes.has_any:
             turn.changes = await _in_brief(checkpointing.checkpoints.history, changes)
     if turn.stop_cause in LIMITS:
+        turn.told_failure = turn.failure
         session.log.note(f"**Stopped:** {turn.failure}")
     if gate.tripped:
         advice = "" if gate.context.mode == "auto" else _ABOUT_AUTO

@@ -1,0 +1,69 @@
+"""What a job tells the person who starts it, and whether its branch has what its status says."""
+
+import pytest
+
+from tests.support.jobs import git, make_repository, no_session_left, start, status_when
+from tests.support.model import calls
+from tests.support.programs import sayso
+
+pytestmark = pytest.mark.usefixtures(no_session_left.__name__)
+EDITS = ("--mode", "accept_edits")
+
+
+def writes(path):
+    return calls(("write_file", {"path": path, "content": "new\n"}))
+
+
+@pytest.fixture
+def repository(project, configure, model):
+    configure(model=model.settings, approvals={"mode": "manual", "deny": ["make ship"]})
+    return make_repository(project, {"README": ""})
+
+
+def test_a_job_keeps_its_branch_after_an_undo_from_elsewhere(repository, model):
+    model.script(writes("first"))
+    name = start(repository, "--wait", *EDITS, "Write")
+    branch = status_when(name, "idle").branch
+    sayso("undo", name, "--yes", check=True)
+    model.script(writes("second"))
+    start(repository, "--wait", "--resume", name, "Write another")
+    assert git(repository, "branch", "--list", "sayso/*") == branch
+    assert git(repository, "diff", "--name-only", "main", branch) == "second"
+
+
+def test_work_that_does_not_reach_the_branch_is_a_failure(repository, model):
+    name = start(repository, "--wait", *EDITS, "Look")
+    branch = status_when(name, "idle").branch
+    (repository / ".git/refs/heads" / f"{branch}.lock").touch()
+    model.script(writes("made"))
+    done = sayso("run", "--wait", "--resume", name, "Write", cwd=repository)
+    assert (done.returncode, done.stderr.count("not on its branch")) == (1, 1), done.stderr
+    assert "not on its branch" in status_when(name, "failed").last_words
+
+
+def test_a_failed_check_is_told_once_and_off_clears_it(repository):
+    done = sayso("run", "--wait", *EDITS, "--until", "test -e done", "Try", cwd=repository)
+    assert (done.returncode, done.stderr.count("has not passed")) == (1, 1), done.stderr
+    name = done.stdout.strip()
+    status_when(name, "failed")
+    assert sayso("attach", name).stdout.count("has not passed") == 1
+    start(repository, "--wait", "--resume", name, "--until", "off", "Leave it")
+    assert status_when(name, "idle").until == ""
+
+
+def test_a_job_whose_check_could_never_run_is_not_started(repository, model):
+    done = sayso("run", *EDITS, "--until", "make ship", "Try", cwd=repository)
+    assert (done.returncode, done.stdout, model.requests) == (1, "", [])
+    assert "its check is blocked" in done.stderr
+    assert git(repository, "branch", "--list", "sayso/*") == ""
+
+
+def test_the_person_hears_that_the_check_waits_for_their_yes(repository, monkeypatch, tmp_path):
+    # However slow the machine, the start of the job is then over only once the prompt is open.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import sys\nif '--detached' in sys.orig_argv:\n"
+        "    from acp_server.host import job\n    job._FIRST_WORDS_SECONDS = 60\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    said = sayso("run", *EDITS, "--until", "make test", "Try", cwd=repository, check=True).stderr
+    assert "waiting for you to allow its check" in said
