@@ -86,9 +86,9 @@ def _is_outside_service(state: State, port: int) -> bool:
 
 def _git() -> ModuleType:
     """Few decisions need it, so it does not load when Sayso starts."""
-    from core.sandbox.git import folders
+    from core.sandbox import git_folders
 
-    return folders
+    return git_folders
 
 
 def tracked_files(workspace: Sequence[str], folder: str) -> list[str]:

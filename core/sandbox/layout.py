@@ -24,7 +24,7 @@ from core.policy.rules.places import USUAL_OWN_FOLDERS
 from core.policy.secrets import SECRET_FILES, SECRET_FOLDERS, has_secret_name
 from core.policy.toolchains import private_paths
 from core.sandbox.change_times import ChangeTimes
-from core.sandbox.git.folders import configs_with_credentials, git_paths, indexes_without, worktree_folders
+from core.sandbox.git_folders import configs_with_credentials, git_paths, indexes_without, worktree_folders
 from core.sandbox.hiding import SYSTEM_FOLDERS, Hiding, around
 from core.sandbox.limits import thread_limit
 from core.sandbox.paths import existing, exists, folders_above, is_within, outermost

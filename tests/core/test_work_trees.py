@@ -8,7 +8,7 @@ from core.agent.files.ignoring import files_under
 from core.checkouts.making import make_checkout
 from core.checkpoints.scan import Scanner
 from core.files.work_trees import folders_from_top, work_tree_of
-from core.sandbox.git.folders import own_checkouts
+from core.sandbox.git_folders import own_checkouts
 from tests.support.git import git, make_repository
 from tests.support.jobs import write_files
 from tests.support.policy import judge

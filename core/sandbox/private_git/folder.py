@@ -20,7 +20,7 @@ from core.files.reading import names_of, read_small_file
 from core.files.work_trees import UNFINISHED
 from core.git import Checkout, Git, GitError
 from core.policy.credentials import has_git_credentials, without_credentials
-from core.sandbox.git.folders import hide_in_index, names_in
+from core.sandbox.git_folders import hide_in_index, names_in
 from core.sandbox.layout import Mount
 from core.sandbox.paths import is_within
 from core.sandbox.private_git.state import State, entries_of

@@ -14,7 +14,7 @@ from pathlib import Path
 from core.errors import SaysoError
 from core.files.reading import read_small_file
 from core.git import STASH, Checkout, Git, GitError, nul_ended
-from core.sandbox.git.folders import checkouts_of, names_in
+from core.sandbox.git_folders import checkouts_of, names_in
 from core.sandbox.paths import is_within
 from core.sandbox.private_git.folder import PrivateGit
 from core.sandbox.private_git.state import State, commits_in, head_in, path_of

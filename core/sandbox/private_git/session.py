@@ -21,7 +21,7 @@ from core.policy.rules.places import is_auto_run
 from core.policy.verdicts import Decision
 from core.processes.spec import CommandSpec
 from core.sandbox.command import ConfinedCommand
-from core.sandbox.git.folders import own_checkouts
+from core.sandbox.git_folders import own_checkouts
 from core.sandbox.layout import Layout, Mount
 from core.sandbox.paths import is_within
 from core.sandbox.private_git.abandoned import rescue

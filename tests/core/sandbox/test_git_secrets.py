@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from core.git import Git
-from core.sandbox.git.folders import own_checkouts
+from core.sandbox.git_folders import own_checkouts
 from core.sandbox.private_git import folder
 from tests.core.sandbox.test_git import hidden_script, run
 from tests.support.agent import reads

@@ -70,34 +70,30 @@ def differing_files(workspace: Sequence[str], top: str, revisions: Sequence[str]
     """The files in which HEAD differs from each revision that exists, or from `--cached` or `--modified`."""
     if not (program := find_program("git", workspace)):
         return
-    git, checkout = Git([program]), Checkout.of(f"{top}/.git")
+    checkout = Checkout.of(f"{top}/.git")
+    git = Git([program]).at(checkout)
     for revision in revisions:
         with suppress(GitError, OSError):
-            if revision == "--cached":
-                listed = git.at(checkout).run(
-                    "diff-index", "-z", "--name-only", "--cached", "--diff-filter=d", "HEAD", "--"
-                )
-            elif revision != "--modified":
-                listed = git.at(checkout).run(
-                    "diff-tree", "-rz", "--name-only", "--end-of-options", "HEAD", revision, "--"
+            if revision == "--modified":
+                with git.editing_index(checkout) as (editor, _):
+                    yield from editor.fields("ls-files", "-m")
+            elif revision == "--cached":
+                yield from git.fields(
+                    "diff-index", "--name-only", "--cached", "--diff-filter=d", "HEAD", "--"
                 )
             else:
-                with git.editing_index(checkout) as (editor, _):
-                    listed = editor.run("ls-files", "-mz")
-            yield from listed.split("\0")[:-1]
+                yield from git.fields(
+                    "diff-tree", "-r", "--name-only", "--end-of-options", "HEAD", revision, "--"
+                )
 
 
 def has_lone_commits(workspace: Sequence[str], top: str, ref: str, revisions: Sequence[str]) -> bool:
     """Whether a ref has a commit that no other ref has, nor any of the revisions. True if git cannot say."""
     others = *revisions, f"--exclude={ref}", "--glob=refs/*"
     with suppress(GitError):
-        has_flag = any(name.startswith("-") for name in (ref, *revisions))
-        if not has_flag and (program := find_program("git", workspace)):
-            return bool(
-                Git([program, "-C", top]).run(
-                    "rev-list", "-1", "--ignore-missing", ref, "--not", *others, "--"
-                )
-            )
+        if not any(name.startswith("-") for name in (ref, *revisions)):
+            git = Git.in_folder(top, workspace)
+            return bool(git.run("rev-list", "-1", "--ignore-missing", ref, "--not", *others, "--"))
     return True
 
 
