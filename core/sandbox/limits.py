@@ -19,6 +19,7 @@ from core.config.settings import SandboxSettings
 from core.config.sizes import parse_size
 from core.sandbox.command import ConfinedCommand
 from core.sandbox.late_protection import protect
+from core.sandbox.paths import is_within
 from core.tasks import task_group
 
 _MARK = "SAYSO_CONFINED"
@@ -55,7 +56,9 @@ async def limited(
 async def _protect_unsaved(command: ConfinedCommand, watch: "Watch") -> str:
     """Make read-only what has become unsaveable since the command began. Returns why it must stop, if so."""
     terms = command.confinement
-    new = sorted({*command.unsaveable()}.difference(terms.read_only, terms.overwrites))
+    new = [
+        path for path in command.unsaveable() if not is_within(path, (*terms.read_only, *terms.overwrites))
+    ]
     if not (new and (processes := await anyio.to_thread.run_sync(watch.confined_processes))):
         return ""
     names = ", ".join(new[:_NAMED])
