@@ -23,7 +23,7 @@ from tests.support.programs import sayso
 
 pytestmark = pytest.mark.platforms("linux", reason="bubblewrap")
 
-# As `sitecustomize`, this kills the real process at its first call or return at which a file exists.
+# This kills the real process at its first call or return at which a file exists.
 KILLER = """
 import os, threading
 def die(*_):
@@ -136,14 +136,13 @@ def test_a_commit_that_the_person_makes_meanwhile_is_kept_and_so_is_the_agents(
 
 @pytest.mark.parametrize("file", ["index.lock", "index.sayso", "a new object", "refs/heads/topic"])
 def test_a_kill_during_an_import_leaves_all_of_it_or_none_and_no_lock(
-    repository, start_editor, model, tmp_path, file
+    repository, start_editor, model, inject, file
 ):
     (repository / "b").write_text("b\n")
     blob, before = git(repository, "hash-object", "b"), refs_and_index(repository)
     path = repository / ".git" / (f"objects/{blob[:2]}/{blob[2:]}" if file == "a new object" else file)
-    (tmp_path / "sitecustomize.py").write_text(KILLER.format(file=str(path)))
     model.script(runs("git switch -c topic && git add b && git commit -m B && echo c > b && git stash"))
-    (editor := start_editor(env={"PYTHONPATH": str(tmp_path)})).prompt("go")
+    (editor := start_editor(env=inject(KILLER.format(file=str(path))))).prompt("go")
     assert editor.process.wait(60) == -signal.SIGKILL
     eventually(lambda: not list(repository.glob(".git/index.*")))
     if file.startswith("index"):

@@ -128,13 +128,12 @@ Layouts.make = make
     ("later", "scans"), [([], 1), (["sh -c ./nothing"], 3)], ids=["as it starts", "as a command ends"]
 )
 def test_a_job_does_not_see_a_secret_that_a_scan_has_just_missed(
-    start_editor, model, project, tmp_path, later, scans
+    start_editor, model, project, inject, later, scans
 ):
-    (tmp_path / "sitecustomize.py").write_text(SAVES_AFTER_EACH_SCAN)
     wait = "until [ -e go ] && ! grep -q hunter2 *.key; do sleep 0.02; done"
     (project / "job.sh").write_text(f"{wait}; touch done")
     model.script(calls(("terminal", {"command": "sh job.sh", "background": True})), *map(runs, later))
-    start_editor(env={"PYTHONPATH": str(tmp_path)}).turn("go")
+    start_editor(env=inject(SAVES_AFTER_EACH_SCAN)).turn("go")
     (project / "go").touch()
     eventually((project / "done").exists)
     assert len(list(project.glob("*.key"))) == scans
