@@ -33,11 +33,12 @@ def stray_keys_approve_nothing(stage):
     stage.ask_for("Name it", unclosed_markup + runs("touch $(whoami)"), says("As you wish."))
     editor.wait_for_prompt("touch $(whoami)")
     editor.row("touch $(whoami)").wait_for()
-    for keys in (["Enter"], [*"allow", "Enter"], ["ArrowUp", "ArrowUp", "Enter"], ["Escape"]):
+    for keys in (["Enter"], [*"allow", "Enter"], ["ArrowUp", "ArrowUp", "Enter"]):
         editor.pause()
-        editor.press(*keys)
-    editor.picker.wait_for(state="hidden")
-    editor.status.click()
+        editor.press(*keys, "Escape")
+        editor.picker.wait_for(state="hidden")
+        editor.status.click()
+        editor.row("touch $(whoami)").wait_for()  # so the extension has seen every key
     editor.choose("Deny, and say why")
     editor.picker.get_by_text("why not?").wait_for()
     editor.page.keyboard.insert_text("Call it shop")
@@ -83,6 +84,7 @@ def fill_in_a_form(stage):
     editor.wait_for_prompt("Which port?")
     editor.pause()
     editor.press("Enter", "4", "4")
+    editor.row(re.compile("^44$")).wait_for()
     editor.pause()
     editor.press("Enter")
     editor.choose("Cache")
@@ -147,6 +149,7 @@ def the_next_picker_does_not_take_the_place_of_one_that_expired(stage):
     place = editor.row("Allow once").bounding_box()
     stage.set_timeout(300)
     eventually(lambda: stage.latest().title == "touch two", PATIENCE)
+    editor.page.wait_for_timeout(1000)  # a picker that did not hold back would be open by now
     editor.pause()
     editor.page.mouse.click(place["x"] + 50, place["y"] + 5)
     editor.row("touch two").wait_for()

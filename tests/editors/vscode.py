@@ -25,6 +25,8 @@ SETTINGS = {
     "files.autoSave": "off",
     "editor.minimap.enabled": False,
 }
+# The extension's monotonic clock, which times the pause between keys. Each byte of the file is a second.
+FAKE_CLOCK = "\nvar performance = {{ now: () => 1000 * require('fs').statSync({file}).size }};"
 
 
 @contextmanager
@@ -40,6 +42,9 @@ def open_vscode(project, logs, *install_flags, agent_env=None):
     env = own_node(program) | {"EXTENSIONS_GALLERY": "{}"}
     with running(*code_server, "--install-extension", VSIX, log=log, env=env) as installer:
         assert installer.wait() == 0, log.read_text()
+    (clock := logs / "clock").touch()
+    (script,) = data.glob("extensions/*sayso*/dist/extension.js")
+    script.write_bytes(script.read_bytes() + FAKE_CLOCK.format(file=json.dumps(str(clock))).encode())
     flags = ["--auth", "none", "--bind-addr", ADDRESS]
     flags += ["--disable-telemetry", "--disable-update-check", "--disable-workspace-trust"]
     agent_env = agent_env or {}
@@ -50,7 +55,7 @@ def open_vscode(project, logs, *install_flags, agent_env=None):
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(viewport={"width": 1200, "height": 700}, reduced_motion="reduce")
         page.set_default_timeout(PATIENCE * 1000)
-        editor = VSCode(page, process, data / "Machine" / "settings.json")
+        editor = VSCode(page, process, data / "Machine" / "settings.json", clock)
         sayso("install", "vscode", "--yes", *install_flags, env=os.environ | agent_env, check=True)
         eventually(lambda: "HTTP server listening" in log.read_text(), PATIENCE)
         page.goto(f"http://{ADDRESS}/?folder={project}")
@@ -61,8 +66,8 @@ def open_vscode(project, logs, *install_flags, agent_env=None):
 class VSCode:
     name = "vscode"
 
-    def __init__(self, page, process, settings):
-        self.page, self.process, self.settings = page, process, settings
+    def __init__(self, page, process, settings, clock):
+        self.page, self.process, self.settings, self._clock = page, process, settings, clock
         self.picker = page.locator(".quick-input-widget")
         self.status = page.locator(".statusbar").get_by_text("Sayso is waiting")
         self.reply = page.locator(".interactive-response.chat-most-recent-response")
@@ -103,8 +108,9 @@ class VSCode:
         self.row(label).click()
 
     def pause(self):
-        """As long as a picker wants the keys to rest before it takes an answer, and some more."""
-        self.page.wait_for_timeout(1500)
+        """Let the keys rest for as long as a picker wants. For it, no time passes otherwise."""
+        with self._clock.open("ab") as clock:
+            clock.write(b".")
 
     def stop(self):
         self.page.locator(".statusbar").get_by_text("Stop Sayso").click()

@@ -92,7 +92,7 @@ export class Waiting {
       if (this.picker === picker) this.state = "put aside";
     });
     for (const onKey of [picker.onDidChangeValue, picker.onDidChangeActive]) {
-      onKey(() => Date.now() < this.armedAt && this.disarm());
+      onKey(() => !this.isArmed && this.disarm());
     }
     if (earlier) this.open();
     earlier?.dispose();
@@ -101,7 +101,7 @@ export class Waiting {
       this.withdrawn.addEventListener("abort", () => resolve(undefined));
       picker.onDidAccept(() => {
         const answer = read(picker);
-        if (Date.now() < this.armedAt) this.disarm();
+        if (!this.isArmed) this.disarm();
         else if (answer !== undefined) resolve(answer);
       });
     });
@@ -114,7 +114,7 @@ export class Waiting {
 
   /** Take no answer for a moment. */
   disarm(): void {
-    this.armedAt = Date.now() + ARMING_MS;
+    this.armedAt = performance.now() + ARMING_MS;
   }
 
   dispose(): void {
@@ -123,6 +123,10 @@ export class Waiting {
     clearInterval(this.clock);
     this.status.dispose();
     this.picker?.dispose();
+  }
+
+  private get isArmed(): boolean {
+    return performance.now() >= this.armedAt;
   }
 
   private open(): void {
