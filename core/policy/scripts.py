@@ -29,12 +29,12 @@ def script_only_reads(program: str, script: str) -> bool:
 def _sed_script() -> re.Pattern[str]:
     def text(end: str) -> str:
         # Versions of sed disagree on a delimiter inside brackets, so there must be none.
-        return rf"(?:\\.|\[\^?+\]?+(?:\[:\w++:\]|[^\[\]{end}\n])*+\]|[^\\\[{end}\n])*+{end}"
+        return rf"(?>\\.|\[\^?+\]?+(?>\[:\w++:\]|[^\[\]{end}\n])*+\]|[^\\\[{end}\n])*+{end}"
 
     address = rf"(?:[0-9]++(?:~[0-9]++)?|[+~][0-9]++|\$|/{text('/')}I?)"
-    replace = "|".join(rf"s{d}{text(d)}(?:\\.|[^\\{d}\n])*+{d}[gIip0-9]*+" for d in ("/", r"\|", *"#,:@"))
+    replace = "|".join(rf"s{d}{text(d)}(?>\\.|[^\\{d}\n])*+{d}[gIip0-9]*+" for d in ("/", r"\|", *"#,:@"))
     command = rf"(?:[pPdDnNgGhHxlz=]|[qQ][0-9]*+|{replace}|y/\w*+/\w*+/)(?= *+(?:[;}}\n]|\Z))"
-    return re.compile(rf"(?:[\s;}}]++|(?:{address}(?:, ?{address})?)? *+!? *+(?:\{{|{command}))*+")
+    return re.compile(rf"(?>[\s;}}]++|(?:{address}(?:, ?{address})?)? *+!? *+(?:\{{|{command}))*+")
 
 
 def _awk_only_reads(script: str) -> bool:
@@ -42,7 +42,7 @@ def _awk_only_reads(script: str) -> bool:
         return False
     # Without a regular expression or a comment, every quote is sure to open or close a string.
     if "/" not in script and "#" not in script:
-        script = re.sub(r'"(?:[^"\\\n]|\\.)*+"?', "0", script)
+        script = re.sub(r'"(?>[^"\\\n]|\\.)*+"?', "0", script)
     return not re.search(r"[>|]", script.partition("print")[2].replace("||", ""))
 
 
