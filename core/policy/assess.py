@@ -144,7 +144,7 @@ def _mcp_call(call: McpCall, disk: Disk) -> Assessment:
             paths = disk.paths(Arg(value.removeprefix("file://")), [disk.cwd])
             if any(map(disk.is_own, paths)):
                 suspects.append(Assessment([finding_for(hardline.OWN_FILES, text)]))
-            elif any(map(disk.is_private, paths)):
+            elif any(map(disk.is_secret, paths)):
                 suspects.append(Assessment([secret_read(text, value)]))
     grant = grants.for_tool(call.server, call.tool)
     return _with_suspects(unrecognised(text, "mcp", "It calls a tool of an MCP server.", grant), suspects)

@@ -5,7 +5,7 @@ import shlex
 
 from msgspec.structs import replace
 
-from core.policy import effects, grants, hosts, scopes, searches, targets
+from core.policy import effects, grants, hosts, searches, targets
 from core.policy.actions import Command
 from core.policy.deny import matching_rule
 from core.policy.findings import (
@@ -45,7 +45,7 @@ def assess_command(command: Command, disk: Disk) -> Assessment:
     calls = _distinct(analysis.calls)
     may_be_redirected = targets.may_redirect_push(calls)
     findings = [
-        _limited_to_target(replace(finding, call=call), call, disk, may_be_redirected)
+        targets.limited_to_target(replace(finding, call=call), call, disk, may_be_redirected)
         for call in calls
         if (finding := _assess_call(_as_it_leaves(call, disk.context), disk))
     ]
@@ -118,7 +118,7 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
             call, text, disk, writes_outside=writes_outside
         )
         finding = replace(finding, writes_outside=writes_outside)
-        if call.program in scopes.REQUESTERS:
+        if call.program in grants.REQUESTERS:
             finding = replace(finding, hosts=tuple(hosts.certain_hosts(call) or "?"))
     if not call.args[0].known or call.args[0].glob or "environment" in call.taints:
         finding = replace(finding, needs_person=True)
@@ -129,19 +129,6 @@ def _assess_call(call: Call, disk: Disk) -> Finding | None:
     if finding.rule == "secret" or _left_workspace(call, finding, disk):
         return finding
     return replace(finding, spellings=_spellings(call))
-
-
-def _limited_to_target(finding: Finding, call: Call, disk: Disk, may_be_redirected: bool) -> Finding:
-    """Narrow a grant to a push's remote and branch, a run's workflow, or the repository of a `gh` write."""
-    if not targets.has_target(call):
-        if call.program != "gh" or finding.rule != "unrecognised" or not finding.is_grantable:
-            return finding
-        grant = None if significant_variables(call) else targets.github_grant(call, disk, finding.grant)
-        return replace(finding, grant=grant)
-    if finding.grant:
-        scope = targets.scope_with_target(call, disk, may_be_redirected=may_be_redirected)
-        finding = replace(finding, grant=grants.for_scope(call, scope))
-    return replace(finding, implied_branch=targets.implied_branch(call, disk))
 
 
 def _left_workspace(call: Call, finding: Finding, disk: Disk) -> bool:
@@ -158,14 +145,16 @@ def _ordinary(call: Call, text: str, disk: Disk, *, writes_outside: bool) -> Fin
         return shows_secret(text, "What it prints may hold secrets.")
     # Allowing `sort -o a` or `cp a b` is not meant to allow `sort --compress-program` or `cp a ~/b`.
     is_unusual = call.program in (*READERS, "find", "printf", "test", "[", "[[") or _nearly_reads(call)
-    scope = None if is_unusual or writes_outside or significant_variables(call) else scopes.scope_of(call)
+    scope = (
+        None if is_unusual or writes_outside or significant_variables(call) else grants.scope_of_call(call)
+    )
     grant = grants.for_scope(call, scope)
     return unrecognised(text, "unrecognised", "It is not known to be read-only.", grant)
 
 
 def _nearly_reads(call: Call) -> bool:
     """Whether it is a git command that only reads but for a flag, or a `go env` that may show a login."""
-    reader = READERS.get(" ".join(scopes.short_scope(call) or []))
+    reader = READERS.get(" ".join(grants.short_scope(call) or []))
     shows_contents = call.program == "git" and reader is not None and reader.shows == "contents"
     return shows_contents or matches(call, "go env !-w|-u")
 

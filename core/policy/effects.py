@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from core.policy import databases, scopes
+from core.policy import databases
+from core.policy.patterns import ArgumentSummary
 from core.policy.repositories import GitCommand
-from core.policy.rules import dangerous, hardline, places, remote
+from core.policy.rules import dangerous, hardline, places, remote, verbs
 from core.policy.rules.programs import DELETERS, INTERPRETERS, SENDERS, UPLOADERS
 from core.policy.rules.rule import Rule
 from core.policy.rules.writers import WRITERS
@@ -14,6 +15,7 @@ from core.policy.secrets import has_secret_name
 from core.policy.shell import find
 from core.policy.shell.calls import Analysis, Arg, Call, Taint
 from core.policy.shell.disk import Disk, embedded_paths
+from core.policy.shell.guesses import TAKE_ONLY_DATA
 from core.policy.shell.options import parse_options, part_of
 
 _DELETING_CODE = r"\brmtree\b|\brm_rf?\b|\bremove_tree\b|\brm(?:dir)?(?:Sync)?\([^)]{0,200}recursive"
@@ -40,7 +42,7 @@ def rules_for_call(call: Call, disk: Disk) -> Iterator[Rule]:
         yield hardline.OWN_FILES
     if _checks_out_files(call, disk):
         yield dangerous.GIT_DISCARD
-    if scopes.has_destroying_verb(call):
+    if _has_destroying_verb(call):
         yield remote.DESTROYING_VERB
     code = call.code or Arg("")
     taints = call.args[0].taints | code.taints
@@ -197,3 +199,21 @@ def _sends_secret(call: Call, disk: Disk) -> bool:
     sent = [arg for arg in args if id(arg.word) not in kept]
     is_tainted = "secret" in call.stdin.taints or any("secret" in arg.taints for arg in sent)
     return is_tainted or disk.named_secret(sent, call.folders) is not None
+
+
+def _has_destroying_verb(call: Call) -> bool:
+    """Whether a tool is told to `delete`, `purge` or the like, before any other verb."""
+    if call.role or call.program in TAKE_ONLY_DATA:
+        return False
+    summary = ArgumentSummary(call)
+    if summary.flags & {"--dry-run", "--help"} and not any("--dry-run=" in flag for flag in summary.flags):
+        return False
+    is_known = call.program in verbs.WITH_ONE_VERB
+    for index, word in enumerate(summary.operands):
+        # `delete-bucket` and `db:drop` count, and `test-delete` does not.
+        if word.partition("-")[0] in verbs.DESTROYING or word.rpartition(":")[2] in verbs.DESTROYING:
+            return " " not in word and "." not in word and "/" not in word
+        is_verb = word in verbs.ORDINARY or (is_known and word in verbs.RUNNING)
+        if is_verb and not summary.may_be_value(index) and call.program not in verbs.TASK_RUNNERS:
+            return False
+    return False

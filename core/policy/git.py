@@ -77,7 +77,7 @@ class GitCalls:
             scripts = (arg for arg in call.args[: 3 if runs_operand else 1] if arg.text.endswith(_SCRIPTS))
             paths = (disk.paths(script, call.folders[:1])[-1] for script in scripts)
             texts = [call.code.text if call.code and call.program in INTERPRETERS else ""]
-            texts += (disk.read(path) for path in paths if not disk.is_private(path))
+            texts += (disk.read(path) for path in paths if not disk.is_secret(path))
             if any(re.search(_CALLS_GH, text) for text in texts):
                 return [OutsideCall(("gh", "…"), call.folders[0], "read")]
         return []

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from core.policy.rules import dangerous, hardline, machine, remote
-from core.policy.rules.programs import LEADING_FLAGS, VALUED_LETTERS
+from core.policy.rules.programs import GIT_FLAGS, VALUED_LETTERS
 from core.policy.rules.rule import Rule
 from core.policy.shell.calls import Call
 from core.policy.shell.options import parse_options
@@ -27,8 +27,8 @@ class ArgumentSummary:
         # The operands that follow a flag, and so may be its value.
         self._maybe_values: set[int] = set()
         args = call.args[1:]
-        if call.program in LEADING_FLAGS:
-            args = parse_options(args, LEADING_FLAGS[call.program], leading=True).operands
+        if call.program == "git":
+            args = parse_options(args, GIT_FLAGS, leading=True).operands
         follows_flag = False
         for text in (arg.text for arg in args):
             is_flag = text.startswith("-") and len(text) > 1 and "--" not in self.flags

@@ -100,7 +100,7 @@ def _read(
     """Judge the arguments of the reader called `name`, such as `git diff`."""
     program, reader = call.program, READERS[name]
     if reader.any_flag:
-        args = [each for arg in args for each in _listed_files(program, arg)]
+        args = [each for arg in args for each in find.files_in(arg, program)]
         if reader.shows == "contents" and not all(arg.known for arg in args):
             return None
     options = parse_options(args, reader.flags, leading=bsd_order)
@@ -145,10 +145,6 @@ def _read(
         here = [] if program == "rg" and has_input else [Arg(".")]
         reads += searches.of_paths(files or here, options, folders, disk)
     return Reading(_secret(program, reader, options, files, folders, disk), reads)
-
-
-def _listed_files(program: str, arg: Arg) -> list[Arg]:
-    return find.files_for([Arg(program)], arg.stream.files) if arg.stream and arg.stream.files else [arg]
 
 
 def _script_only_reads(program: str, script: Arg) -> bool:

@@ -116,7 +116,7 @@ class Repository:
         is_near = disk.in_workspace(top) or any(is_within(folder, top) for folder in disk.workspace)
         if not is_near or self._git_folders[-1] not in shared or is_within(disk.home, top):
             return "the repository is not the workspace's own"
-        if any(disk.is_private(folder) for folder in self.hooks_folders()[: -len(self._git_folders)][-1:]):
+        if any(disk.is_secret(folder) for folder in self.hooks_folders()[: -len(self._git_folders)][-1:]):
             return "git's hooks are in a folder that the sandbox hides"
         return self.enters_submodules("push") or obstacle_to_private_git(
             top, self._git_folders[0], self._git_folders[-1], disk.names, disk.read
@@ -178,7 +178,7 @@ class Repository:
 
     def secret_config(self) -> str:
         """A file of git's settings here that is a secret. Empty if there is none."""
-        return next(filter(self._disk.is_private, (each.file for each in self._settings)), "")
+        return next(filter(self._disk.is_secret, (each.file for each in self._settings)), "")
 
     def hooks_folders(self) -> list[str]:
         """The resolved folders that git may take hooks from."""

@@ -124,16 +124,16 @@ class SecretFinder:
         if only_tracked and disk.names(root):
             with suppress(OSError):  # then any file may be tracked
                 names = disk.context.tracked_files(disk.rules.native(root))
-                return list(filter(disk.is_private, (posixpath.join(root, name) for name in names)))
+                return list(filter(disk.is_secret, (posixpath.join(root, name) for name in names)))
         secrets = []
         for folder, files in self._walk(root):
             self._files_left -= len(files) + 1
             if self._files_left < 0:
                 return None
             # A virtual environment is often called `.env`.
-            is_secret_folder = "pyvenv.cfg" not in files and disk.is_private(folder)
+            is_secret_folder = "pyvenv.cfg" not in files and disk.is_secret(folder)
             for path in (posixpath.join(folder, name) for name in files):
-                if is_secret_folder or disk.is_private(path) or disk.is_private(self._target(path)):
+                if is_secret_folder or disk.is_secret(path) or disk.is_secret(self._target(path)):
                     secrets.append(path)
         return secrets
 

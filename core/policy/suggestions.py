@@ -9,9 +9,8 @@ from core.config.settings import is_in_folder
 from core.policy.actions import Command
 from core.policy.decide import decide
 from core.policy.deny import matches_glob
-from core.policy.grants import scope_of_grant
+from core.policy.grants import REQUESTERS, scope_of_grant
 from core.policy.patterns import DANGEROUS, HARDLINE
-from core.policy.scopes import REQUESTERS
 from core.policy.verdicts import PolicyContext
 from core.text.redaction import MARK
 

@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from core.policy import github, grants
+from core.policy.findings import Finding
 from core.policy.patterns import matches
 from core.policy.repositories import GitCommand, Repository
-from core.policy.shell.calls import Call
+from core.policy.shell.calls import Call, significant_variables
 from core.policy.shell.disk import Disk
 from core.policy.shell.options import parse_options
 from core.policy.verdicts import Grant
 
 _PUSH_FLAGS = "-nquv --set-upstream --quiet --verbose --dry-run --porcelain --progress --atomic"
 _WORKFLOW_FLAGS = "-d -rfFRj= --ref= --raw-field= --field= --repo= --job= --json --failed --debug"
-_STARTS_WORKFLOW = "gh workflow run\ngh run rerun"
-_PUSHES = "git|hub push\ngit subtree push"
+_HAVE_TARGETS = "git|hub push\ngit subtree push\ngh workflow run\ngh run rerun"
 # After one of these, a push that names no branch may go elsewhere than the disk says now.
 _REDIRECTS_PUSH = """
     git checkout|switch|rebase|branch|symbolic-ref|bisect|worktree|config|remote
@@ -25,9 +27,17 @@ _REDIRECTS_PUSH = """
 """
 
 
-def has_target(call: Call) -> bool:
-    """Whether the call is a push, or starts a workflow."""
-    return matches(call, _PUSHES) or matches(call, _STARTS_WORKFLOW)
+def limited_to_target(finding: Finding, call: Call, disk: Disk, may_be_redirected: bool) -> Finding:
+    """Narrow a grant to a push's remote and branch, a run's workflow, or the repository of a `gh` write."""
+    if not matches(call, _HAVE_TARGETS):
+        if call.program != "gh" or finding.rule != "unrecognised" or not finding.is_grantable:
+            return finding
+        grant = None if significant_variables(call) else _github_grant(call, disk, finding.grant)
+        return replace(finding, grant=grant)
+    if finding.grant:
+        scope = _scope_with_target(call, disk, may_be_redirected=may_be_redirected)
+        finding = replace(finding, grant=grants.for_scope(call, scope))
+    return replace(finding, implied_branch=implied_branch(call, disk))
 
 
 def may_redirect_push(calls: Iterable[Call]) -> bool:
@@ -35,7 +45,7 @@ def may_redirect_push(calls: Iterable[Call]) -> bool:
     return any(matches(call, _REDIRECTS_PUSH) and not _only_lists(call) for call in calls)
 
 
-def scope_with_target(call: Call, disk: Disk, *, may_be_redirected: bool) -> list[str] | None:
+def _scope_with_target(call: Call, disk: Disk, *, may_be_redirected: bool) -> list[str] | None:
     """The words of its grant, such as `git push origin fix`. None if the target cannot be told."""
     folders, args = call.folders, call.args[1:]
     if call.program == "git":
@@ -58,7 +68,7 @@ def scope_with_target(call: Call, disk: Disk, *, may_be_redirected: bool) -> lis
     return destination and [call.args[0].text, "push", *destination]
 
 
-def github_grant(call: Call, disk: Disk, by_verb: Grant | None) -> Grant | None:
+def _github_grant(call: Call, disk: Disk, by_verb: Grant | None) -> Grant | None:
     """The grant for one kind of write in one repository. `by_verb` would cover any repository."""
     if not call.is_standard or _is_in_another_repository(call.folders, disk):
         return None

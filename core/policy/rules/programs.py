@@ -94,9 +94,8 @@ SUBCOMMAND_GROUPS = {
     "gcloud": "*",
 }
 
+# All of git's flags that take a value and come before its subcommand.
 GIT_FLAGS = "-Cc= --git-dir= --work-tree= --namespace= --config-env="
-# Flags that take a value and may come before a subcommand, where all of them are known.
-LEADING_FLAGS = {"git": GIT_FLAGS}
 # The short flags whose value may be attached, for subcommands with a flag that is dangerous.
 VALUED_LETTERS = {
     "git checkout": "bB",

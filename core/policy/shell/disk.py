@@ -32,7 +32,7 @@ class Disk(Files):
         self._own = list(dict.fromkeys(self._own_paths()))
         # Some file systems ignore case.
         self._own_folders = _as_folders(map(str.lower, self._own))
-        self._private: dict[str, bool] = {}
+        self._is_secret: dict[str, bool] = {}
         sandbox = context.settings.sandbox
         listed = (self.paths(Arg(path), [self.cwd]) for path in (*sandbox.readable, *sandbox.writable))
         # A command can make a path in the workspace a link to anything.
@@ -59,12 +59,12 @@ class Disk(Files):
             else:
                 yield path
 
-    def is_private(self, path: str) -> bool:
+    def is_secret(self, path: str) -> bool:
         """Whether `path` is a secret, a raw device, or one of Sayso's own files, which hold tokens."""
-        if path not in self._private:
+        if path not in self._is_secret:
             is_device = places.is_disk(path) or path == "/dev/mem" or self._is_foreign_share(path)
-            self._private[path] = is_device or self._secrets.is_secret(path) or self.is_own(path)
-        return self._private[path]
+            self._is_secret[path] = is_device or self._secrets.is_secret(path) or self.is_own(path)
+        return self._is_secret[path]
 
     def _is_git_include(self, path: str) -> bool:
         """Whether git's config includes this file. Most decisions need not read that."""
@@ -76,7 +76,7 @@ class Disk(Files):
 
     def is_guarded(self, path: str) -> bool:
         """Whether a confined command needs an exception to use `path`. An `.npmrc` does, to be changed."""
-        return self.is_private(path) or (self._secrets.is_settings(path) and self.in_workspace(path))
+        return self.is_secret(path) or (self._secrets.is_settings(path) and self.in_workspace(path))
 
     def reaches_secret(self, arg: Arg, folders: Iterable[str], *, recursive: bool = False) -> bool:
         """Whether reading `arg` from any of `folders` may show a secret."""
@@ -85,7 +85,7 @@ class Disk(Files):
         if is_deep and self.reaches_secret(Arg(top or "/"), folders, recursive=True):
             return True
         paths = self.paths(arg, folders)
-        if any(self.is_private(path) or (recursive and self._holds_secrets(path)) for path in paths):
+        if any(self.is_secret(path) or (recursive and self._holds_secrets(path)) for path in paths):
             return True
         if len(arg.glob) > MAX_PATH or any(map(_PROCESS_FOLDER.match, (arg.text, *paths))):
             return True

@@ -61,15 +61,17 @@ class Search(Struct):
             for tail in tails
         )
 
-    def files(self, command: list[Arg]) -> list[Arg]:
-        return files_for(command, self.results())
 
-
-def files_for(command: list[Arg], files: tuple[Arg, ...]) -> list[Arg]:
+def files_for(program: str, files: tuple[Arg, ...]) -> list[Arg]:
     """Any file will do for a program that shows no more than `grep -r` would. For others it is unknown."""
-    if command and program_name(command[0].text) in _SEARCHERS:
+    if program_name(program) in _SEARCHERS:
         return list(files)
     return [replace(file, known=False) if file.text.endswith(ANY_FILE) else file for file in files]
+
+
+def files_in(arg: Arg, program: str = "") -> list[Arg]:
+    """The files that `$(find ...)` gives to `program`. Any other argument stands for itself."""
+    return files_for(program, arg.stream.files) if arg.stream and arg.stream.files else [arg]
 
 
 def parse(args: list[Arg]) -> Search:

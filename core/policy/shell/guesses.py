@@ -1,7 +1,5 @@
 """The commands that a program which is not understood may pass on, as `sometool git push -f` may."""
 
-from functools import cache
-
 from core.policy.rules import dangerous, hardline, machine, programs, read_only, remote, verbs
 from core.policy.rules.wrappers import SCRIPT_FLAGS, WRAPPERS
 from core.policy.rules.writers import WRITERS
@@ -10,19 +8,32 @@ from core.policy.shell.calls import Arg, Call, program_name
 _MAX_GUESSES = 16
 _MAX_WORDS = 256
 _LONGEST_SCRIPT = 2000
-
-
-def takes_only_data(program: str) -> bool:
-    """Whether a program's operands are known to be files, patterns or text, not verbs or commands."""
-    return program in _data_programs()
+_WITH_RULES = {
+    program
+    for rule in (*hardline.RULES, *dangerous.RULES, *remote.RULES, *machine.RULES)
+    for line in rule.patterns.strip().splitlines()
+    for program in line.split()[0].split("|")
+}
+_GIVEN_CODE = programs.SHELLS.union(programs.INTERPRETERS, programs.DATABASE_CLIENTS)
+# Their operands are known to be files, patterns or text, and not verbs or commands.
+TAKE_ONLY_DATA = _GIVEN_CODE.union(
+    read_only.READERS,
+    WRITERS,
+    programs.WITHOUT_SUBCOMMANDS,
+    programs.names("find printf test [ [[ last tldr info help whatis apropos local declare unset"),
+    programs.names("ack ugrep ast-grep semgrep codespell"),
+)
+_START_OTHERS = {*WRAPPERS, *SCRIPT_FLAGS, "eval", "find", "xargs", "fd"}
+_HANDLE_DATA = programs.DELETERS.union(WRITERS, programs.SENDERS, programs.DECODERS)
+_NOTABLE = _WITH_RULES | _GIVEN_CODE | _START_OTHERS | _HANDLE_DATA
 
 
 def tails(call: Call) -> list[list[Arg]]:
     """Each end of a call's arguments that may be a command. One word with spaces in it may be a script."""
     program, args = call.program, call.args
-    if call.role in ("wrapper", "runner") or (takes_only_data(program) and not call.has_unknown_flag):
+    if call.role in ("wrapper", "runner") or (program in TAKE_ONLY_DATA and not call.has_unknown_flag):
         return []
-    is_known = program in verbs.WITH_ONE_VERB or program in verbs.TASK_RUNNERS or program in _with_rules()
+    is_known = program in verbs.WITH_ONE_VERB or program in verbs.TASK_RUNNERS or program in _WITH_RULES
     found = []
     # A wrapper that was understood has shown its command. With a flag that is not known, it may be another.
     is_open = call.has_unknown_flag or not (is_known or call.role)
@@ -54,7 +65,7 @@ def _names_program(text: str) -> bool:
     is_script = any(sign in text for sign in ";|&>")
     words = text.split() if is_script else [word for word in text.split() if "=" not in word][:1]
     return len(text) <= _LONGEST_SCRIPT and any(
-        program_name(word) in _notable() or word.startswith(">") for word in words
+        program_name(word) in _NOTABLE or word.startswith(">") for word in words
     )
 
 
@@ -62,42 +73,3 @@ def _is_own_init(tail: list[Arg]) -> bool:
     """Nearly every tool has an `init`. The system's takes a run level."""
     first, second, *_ = [*" ".join(arg.text for arg in tail[:2]).split(), ""]
     return first == "init" and len(second) != 1
-
-
-@cache
-def _with_rules() -> frozenset[str]:
-    rules = (*hardline.RULES, *dangerous.RULES, *remote.RULES, *machine.RULES)
-    lines = (line for rule in rules for line in rule.patterns.strip().splitlines())
-    return frozenset(name for line in lines for name in line.split()[0].split("|"))
-
-
-@cache
-def _data_programs() -> frozenset[str]:
-    return frozenset(
-        [
-            *read_only.READERS,
-            *WRITERS,
-            *programs.WITHOUT_SUBCOMMANDS,
-            *programs.SHELLS,
-            *programs.INTERPRETERS,
-            *programs.DATABASE_CLIENTS,
-            *programs.names("find printf test [ [[ last tldr info help whatis apropos local declare unset"),
-            *programs.names("ack ugrep ast-grep semgrep codespell"),
-        ]
-    )
-
-
-@cache
-def _notable() -> frozenset[str]:
-    return _with_rules().union(
-        WRAPPERS,
-        SCRIPT_FLAGS,
-        WRITERS,
-        programs.SHELLS,
-        programs.INTERPRETERS,
-        programs.DATABASE_CLIENTS,
-        programs.DELETERS,
-        programs.SENDERS,
-        programs.DECODERS,
-        ("eval", "find", "xargs", "fd"),
-    )

@@ -188,9 +188,8 @@ def _alias(call: Call) -> list[Launch]:
 
 def _find(call: Call) -> list[Launch]:
     search = find.parse(call.args[1:])
-    return [
-        Launch(_filled(command, "{}", search.files(command)), in_bulk=True) for command in search.commands
-    ]
+    filled = (_filled(each, "{}", find.files_for(each[0].text, search.results())) for each in search.commands)
+    return [Launch(command, in_bulk=True) for command in filled]
 
 
 def _xargs(call: Call) -> list[Launch]:
@@ -201,7 +200,7 @@ def _xargs(call: Call) -> list[Launch]:
     stdin = call.stdin
     items = [Arg(text, known=False, taints=stdin.taints) for text in (stdin.text or "").split()[:64] or ["…"]]
     if stdin.files and not options.has("-a", "-d", "--delimiter"):
-        items = find.files_for(command, stdin.files)
+        items = find.files_for(command[0].text, stdin.files)
     if call.is_standard and not options.unlisted and not options.files:
         is_known = all(arg.known and not arg.glob for arg in call.args[: len(call.args) - len(command)])
         call.role = "wrapper" if is_known else ""

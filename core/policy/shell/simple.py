@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from core.policy.rules.wrappers import REMOTE_RUNNERS
-from core.policy.shell import guesses, streams
+from core.policy.shell import find, guesses, streams
 from core.policy.shell.calls import Access, Analysis, Arg, Call, Stream, Taints, program_name
 from core.policy.shell.disk import Disk
 from core.policy.shell.expansion import Expander
@@ -84,7 +84,7 @@ class SimpleCommands:
             self._found.doubts.append("a loop's head is not understood")
         expander = self._expander(scope, Stream())
         args = [arg for word in phrase.words for arg in expander.fields(word)][2:]
-        values = [each for arg in args for each in streams.files_in(arg)]
+        values = [each for arg in args for each in find.files_in(arg)]
         setting = Arg("…", taints=Call(values, {}, (), Stream()).taints)
         self._found.calls.append(Call([], {head[0]: setting}, scope.folders, Stream()))
         return head[0], values
@@ -168,22 +168,18 @@ class SimpleCommands:
 
     def _guess(self, call: Call, words: list[Arg], scope: Scope) -> Stream:
         """Follow what `call` may pass on, and keep what is found apart from what is certain."""
-        found = self._found
-        calls, accesses, scripts, doubts = (
-            len(found.calls),
-            len(found.accesses),
-            len(found.scripts),
-            len(found.doubts),
-        )
         launch = Launch(script=words[0]) if " " in words[0].text else Launch(list(words))
         # `adb reboot` is a danger, but not to this machine.
         is_verb = program_name(words[0].text.partition(" ")[0]) in _POWER_VERBS
         is_own_verb = is_verb and "--" not in (arg.text for arg in call.args)
         launch.remote = is_own_verb or call.program in REMOTE_RUNNERS
+        found = self._found
+        certain = found.calls, found.accesses, found.scripts, found.doubts
+        found.calls, found.accesses, found.scripts, found.doubts = [], [], [], []
         output = self._launch(call, launch, scope)
-        found.guessed_calls += found.calls[calls:]
-        found.guessed_accesses += found.accesses[accesses:]
-        del found.calls[calls:], found.accesses[accesses:], found.scripts[scripts:], found.doubts[doubts:]
+        found.guessed_calls += found.calls
+        found.guessed_accesses += found.accesses
+        found.calls, found.accesses, found.scripts, found.doubts = certain
         return output
 
     def _launch(self, call: Call, launch: Launch, scope: Scope) -> Stream:

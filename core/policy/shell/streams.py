@@ -24,11 +24,6 @@ def output_of(call: Call, disk: Disk) -> Stream:
     return Stream(text, is_known and is_exact, taints, _files(call) if is_known else ())
 
 
-def files_in(arg: Arg) -> list[Arg]:
-    """The files that `$(find ...)` stands for. Any other argument stands for itself."""
-    return find.files_for([], arg.stream.files) if arg.stream and arg.stream.files else [arg]
-
-
 def saved_files(call: Call) -> list[str]:
     """The files in which a call leaves what it would otherwise print."""
     if call.program not in ("curl", "wget", "tee"):
