@@ -15,7 +15,7 @@ from core.errors import SaysoError
 from core.files.reading import read_small_file
 from core.git import STASH, Checkout, Git, GitError, nul_ended
 from core.sandbox.git_folders import checkouts_of, names_in
-from core.sandbox.paths import is_within
+from core.sandbox.paths import folders_above, is_within
 from core.sandbox.private_git.folder import PrivateGit
 from core.sandbox.private_git.state import State, commits_in, head_in, path_of
 from core.sandbox.private_git.transaction import Transaction, wait_for
@@ -244,15 +244,25 @@ class Import:
         def git(*words: str, at: Checkout = self._checkouts[0]) -> str:
             return shlex.join([*self._private.git.at(at).argv, *words])
 
+        def move(names: Iterable[str], old: Mapping[str, str], new: Mapping[str, str]) -> str:
+            """Git moves none of these refs unless each has its `old` value."""
+            updates = _lines(f"update {name} {new[name]} {old.get(name, '')}" for name in names)
+            update = git("update-ref", "--no-deref", "--create-reflog", "-m", _REASON, "--stdin")
+            return f"printf %s {shlex.quote(updates)} | {update}"
+
         yield f"{git('unpack-objects', '-q')} < {shlex.quote(str(self._pack))}"
-        # Git moves none of these refs if one has moved since it was read.
-        updates = _lines(
-            f"update {name} {tip} {real.refs.get(name, '')}"
-            for name, tip in self._refs.items()
-            if tip != real.refs.get(name, "")
-        )
-        update = git("update-ref", "--no-deref", "--create-reflog", "-m", _REASON, "--stdin")
-        yield f"printf %s {shlex.quote(updates)} | {update}"
+        moved = {name: tip for name, tip in self._refs.items() if tip != real.refs.get(name, "")}
+        # Git cannot delete `fix` and make `fix/login` in one step, nor the reverse.
+        made = {name for name, tip in moved.items() if tip}
+        above = folders_above(made)
+        in_the_way = {name for name in moved.keys() - made if name in above or is_within(name, made)}
+        rest = move(moved.keys() - in_the_way, real.refs, moved)
+        if in_the_way:
+            put_back = move(in_the_way, {}, real.refs)
+            yield move(in_the_way, real.refs, moved)
+            yield f"({rest} || {{ {put_back}; false; }})"
+        else:
+            yield rest
         for checkout, head in self._heads.items():
             # `git switch -` reads this message.
             old, new = (each.removeprefix("refs/heads/") for each in (real.heads[checkout], head))

@@ -154,6 +154,26 @@ def test_a_kill_during_an_import_leaves_all_of_it_or_none_and_no_lock(
         assert git(repository, "stash", "show", "-p").endswith("+c")
 
 
+def test_a_branch_is_renamed_to_a_name_below_its_own_and_back(repository, start_editor, model):
+    git(repository, "switch", "-c", "fix")
+    editor = start_editor()
+    for name in ("fix/login/form", "fix"):
+        assert run(editor, model, f"git branch -m {name}") == ["(no output)"]
+        assert git(repository, "branch") == f"* {name}\n  main"
+
+    before = refs_and_index(repository)
+    wait = "touch began.tmp; until [ -e go.tmp ]; do sleep 0.02; done"
+    model.script(runs(f"{wait}; git branch -m fix/a; git tag v"))
+    turn = editor.prompt("go")
+    eventually((repository / "began.tmp").exists)
+    git(repository, "tag", "v/1")
+    (repository / "go.tmp").touch()
+    editor.result_of(turn)
+    assert "'refs/tags/v/1' exists" in model.tool_results()[-1]
+    git(repository, "tag", "-d", "v/1")
+    assert refs_and_index(repository) == before
+
+
 def test_names_and_messages_reach_the_repository_as_text(repository, start_editor, model):
     name = "Á'$(touch${IFS}$HOME/ran)\"`;#)"
     script = hidden_script(
