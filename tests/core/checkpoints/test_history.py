@@ -188,6 +188,14 @@ async def test_other_repositories_go_back_but_keep_what_was_staged_since(home, p
     assert person.shell("git log --format=%s; git status --porcelain") == "First\nA  mine\n"
 
 
+async def test_no_ref_moves_while_the_person_bisects(agent):
+    agent.shell(REPOSITORY)
+    await agent.turn("echo 2 > a; git commit -qam Second")
+    agent.shell("git bisect start")
+    assert agent.undo(force=True)[-1].endswith("a merge, a rebase or the like is unfinished")
+    assert agent.shell("git log --format=%s") == "Second\nFirst\n"
+
+
 @pytest.mark.parametrize(
     ("since", "why"),
     [

@@ -7,6 +7,7 @@ import pytest
 
 from core.policy.credentials import is_secret_variable, without_credentials
 from core.policy.toolchains import local_secrets
+from tests.support.policy import judge
 
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n"
 KEY = CERTIFICATE.replace("CERTIFICATE", "EC PRIVATE KEY")
@@ -180,3 +181,9 @@ def test_ordinary_variables_are_not():
         "LANG": "en_GB.UTF-8",
     }
     assert [name for name, value in ordinary.items() if is_secret_variable(name, value)] == []
+
+
+def test_a_key_at_the_end_of_a_large_bundle_of_certificates_is_a_secret(project):
+    (project / "all.pem").write_text(CERTIFICATE * 20_000 + KEY)
+    on_disk = {"cwd": str(project), "resolve": os.path.realpath, "list_folder": os.listdir}
+    assert judge("cat all.pem", **on_disk).rule == "secret"

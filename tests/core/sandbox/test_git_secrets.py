@@ -30,7 +30,9 @@ def editor(mode, start_editor):
 def test_the_config_keeps_its_settings_and_loses_its_credentials(mode, project, editor, model):
     git(make_repository(project), "remote", "add", "origin", "https://me:hunter2@git.test/a")
     git(project, "config", "http.extraheader", "X-Login: hunter2")
+    git(project, "config", "ai.apikey", "hunter2")
     commands = [
+        "git config ai.apikey; echo https://git.test/a",
         "git remote -v",
         "git config -l",
         "git remote get-url origin",
