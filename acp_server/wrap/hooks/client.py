@@ -38,7 +38,7 @@ def _run_script(address_file: str, script: str) -> None:
     match reply := _reply(connection):
         case {"argv": list(argv), "env": dict(env), "files": dict(files)}:
             if sys.platform != "win32" and reply.get("wait") and (child := os.fork()):
-                _report_end(child, connection)
+                _report_end(child, connection, [*files.values()])
             for descriptor, path in files.items():
                 os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), int(descriptor))
             for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):
@@ -47,11 +47,15 @@ def _run_script(address_file: str, script: str) -> None:
     raise RuntimeError("its reply names no command")
 
 
-def _report_end(child: int, connection: _socket.socket) -> None:
+def _report_end(child: int, connection: _socket.socket, files: list[str]) -> None:
     """Tell Sayso when a command has ended, print its notes, and exit as the command did."""
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     code = code if code >= 0 else 128 - code
     try:
+        for path in files:
+            # Claude takes an empty file for a change of folder, and tells its model so.
+            if os.path.isfile(path) and not os.stat(path).st_size:  # noqa: PTH113, PTH116
+                os.unlink(path)  # noqa: PTH108
         connection.sendall(f"{json.dumps([code, _last_output() if code else ''])}\n".encode())
         report = _reply(connection)["report"]
     except Exception as error:
