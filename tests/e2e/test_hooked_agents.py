@@ -1,6 +1,7 @@
 """Real Claude and Codex, whose hooks bring each step to the gate before it happens."""
 
 import json
+import shlex
 
 import pytest
 
@@ -172,6 +173,24 @@ def test_codexs_empty_folders_are_no_part_of_a_turn(wrap_real, project):
     agent.editor.turn("/undo", "allow_once")
     # Without its folder, a mount would no longer keep the command from writing there.
     assert {path.name for path in project.iterdir()} == PLACEHOLDERS
+
+
+def test_codex_hides_secrets_whose_paths_look_like_globs(wrap_real, tmp_path):
+    project = tmp_path / "shop [old]"
+    put(project / ".git" / "HEAD", "ref: refs/heads/main\n")
+    secrets = [put(project / name, "hunter2\n") for name in (".env", "[id]/{a,b}/id_rsa", "[id]/.ssh/key")]
+    put(project / "job.sh", f"cat {shlex.join(map(str, secrets))}; touch ran .git/planted")
+    agent = wrap_real("codex2", "auto", cwd=project)
+    [said] = agent.take(agent.shell("sh job.sh"))
+    assert ("hunter2" in said, said.count("Permission denied")) == (False, len(secrets))
+    assert [(project / name).exists() for name in ("ran", ".git/planted")] == [True, False]
+
+
+def test_claude_is_told_of_no_change_of_folder_when_a_confined_search_finds_nothing(wrap_real):
+    require_program("bwrap")
+    agent = wrap_real("claude", "auto")
+    [said] = agent.take(agent.shell("grep -r missing ."))
+    assert "cwd" not in said
 
 
 @both

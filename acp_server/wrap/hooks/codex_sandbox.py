@@ -28,6 +28,8 @@ _HIDDEN_NAMES = (".env", ".env.local")
 _TRANSCRIPTS = ("sessions", "shell_snapshots")
 # A kill leaves Codex's placeholders behind, and other programs would take a `/tmp/.git` for a repository.
 _NO_SHARED_TMP = {(":slash_tmp", "."): "read"}
+# Codex takes a path with one of these for a glob, which can only hide files. It has no way to escape them.
+_WILDCARD = re.compile(r"[][*?]")
 _UNMOUNT_SECONDS = 2
 
 
@@ -47,7 +49,9 @@ class CodexSandbox:
         except SaysoError:
             self.close()
             raise
-        auto = _with_layout(own, self._layout, cwd)
+        # With these, Codex can start no command in a workspace whose own path looks like a glob.
+        self._hidden_names = () if _WILDCARD.search(str(cwd)) else _HIDDEN_NAMES
+        auto = _with_layout(own, self._layout, self._hidden_names, cwd)
         usual = own.limited(_NO_SHARED_TMP, cwd) if platform.NAME == "linux" else own
         self.profiles: dict[SessionMode, Profile] = {
             "default": usual,
@@ -80,8 +84,10 @@ class CodexSandbox:
         if config := next((path for path in needed.hidden if _is_needed_by_git(path, needed)), ""):
             shown = code_span(presentable(config), 200)
             return f"Codex cannot hide the credentials in {shown} from git (move them to a credential helper)"
-        if missed := _not_covered(needed, self._layout, workspace):
+        if missed := _not_covered(needed, self._layout, self._hidden_names, workspace):
             shown = code_span(presentable(missed[0]), 200)
+            if _WILDCARD.search(missed[0]):
+                return f"Codex cannot protect {shown}, whose `[`, `]`, `*` or `?` it takes for a glob"
             return f"Codex's sandbox was set up without {shown} (restart the agent in this project)"
         return ""
 
@@ -97,21 +103,35 @@ class CodexSandbox:
                     path.rmdir()
 
 
-def _with_layout(own: Profile, layout: Layout, cwd: Path) -> Profile:
+def _with_layout(own: Profile, layout: Layout, hidden_names: Sequence[str], cwd: Path) -> Profile:
     """The user's profile, with the limits of Sayso's sandbox added."""
     if own == Profile():
-        own = Profile(access={(folder, "."): "write" for folder in layout.writable[1:]})
+        own = Profile(access={(folder, "."): "write" for folder in _literal(layout.writable[1:])})
     else:
         own = own.confined()
     codex_home = folder_in("CODEX_HOME", Path.home() / ".codex").resolve()
-    hidden = (*layout.hidden, *(str(codex_home / name) for name in _TRANSCRIPTS))
+    hidden = [path for path in layout.hidden if not _is_needed_by_git(path, layout)]
+    hidden += (str(codex_home / name) for name in _TRANSCRIPTS)
     limits = {
         **_NO_SHARED_TMP,
-        **{(path, "."): "read" for path in layout.read_only},
-        **{(path, "."): "deny" for path in hidden if not _is_needed_by_git(path, layout)},
-        **{(WORKSPACE, f"**/{name}"): "deny" for name in _HIDDEN_NAMES},
+        **{(path, "."): "read" for path in _literal(layout.read_only)},
+        **{(glob, "."): "deny" for path in hidden for glob in _globs_for(path)},
+        **{(WORKSPACE, f"**/{name}"): "deny" for name in hidden_names},
     }
     return own.limited(limits, cwd)
+
+
+def _literal(paths: Sequence[str]) -> list[str]:
+    """Those of the paths that Codex does not take for globs."""
+    return [path for path in paths if not _WILDCARD.search(path)]
+
+
+def _globs_for(path: str) -> list[str]:
+    """The entries that match a path and all below it. `?` stands for each character that globs give a use."""
+    if not _WILDCARD.search(path):
+        return [path]
+    glob = re.sub(r"[][*{}\\]", "?", path)
+    return [glob, f"{glob}/**"]
 
 
 def _is_needed_by_git(path: str, layout: Layout) -> bool:
@@ -125,12 +145,15 @@ def _npm_settings(layout: Layout, cwd: str) -> dict[str, str]:
     return {name: value for name, value in npm_variables(layout, cwd).items() if name.lower() not in theirs}
 
 
-def _not_covered(needed: Layout, profile: Layout, workspace: Sequence[str]) -> list[str]:
+def _not_covered(
+    needed: Layout, profile: Layout, hidden_names: Sequence[str], workspace: Sequence[str]
+) -> list[str]:
     """What Sayso's sandbox would hide or keep read-only, and Codex's does not."""
     roots = [os.path.realpath(folder) for folder in workspace]
-    by_name = [path for path in needed.hidden if Path(path).name in _HIDDEN_NAMES and is_within(path, roots)]
+    named = (path for path in needed.hidden if Path(path).name in hidden_names)
+    by_name = [path for path in named if is_within(path, _literal(roots))]
     hidden = [*profile.hidden, *by_name]
-    read_only = [*hidden, *profile.read_only, *(f"{root}/.git" for root in roots)]
+    read_only = [*hidden, *_literal(profile.read_only), *(f"{root}/.git" for root in roots)]
     # Programs, Codex among them, keep adding to the home's hidden folders. That must not lower the mode.
     changing = tuple(needed.private_prefixes)
     secrets = [path for path in needed.hidden if has_secret_name(path) or not path.startswith(changing)]

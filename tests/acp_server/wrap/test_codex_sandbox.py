@@ -1,5 +1,6 @@
 """When the profile that Codex was started with still confines as Sayso's own sandbox would."""
 
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -33,3 +34,11 @@ def test_a_new_login_under_a_placeholders_name_is_one(sandbox, project):
     (project / ".aws").mkdir()
     (project / ".aws/credentials").write_text("key")
     assert "was set up without" in sandbox.cannot_confine([str(project)], SandboxSettings())
+
+
+def test_a_repository_whose_path_looks_like_a_glob_cannot_be_protected(home, project, monkeypatch):
+    monkeypatch.chdir(project)
+    subprocess.run(["git", "init", "-q", "[id]"], check=True)
+    with closing(CodexSandbox(home, Profile(), SandboxSettings())) as sandbox:
+        assert "takes for a glob" in sandbox.cannot_confine([str(project)], SandboxSettings())
+        assert not [place for place in sandbox.profiles["auto"].access if "[" in place[0]]
