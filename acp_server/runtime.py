@@ -5,8 +5,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
+from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from acp_server.wire.stdio import Stdio
@@ -29,6 +31,9 @@ from core.store.database import StoreError
 from core.store.state import State
 from core.tasks import task_group
 from transport_plugins.registry import Transports, open_transports
+
+if TYPE_CHECKING:
+    from core.session.session import Session
 
 _HANDSHAKE_SECONDS = 0.5
 
@@ -55,6 +60,29 @@ async def open_editor() -> AsyncIterator[Peer]:
         listening.start_soon(on_stop_signal, editor.close)
         yield editor
         listening.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def ending_with(editor: Peer, sessions: Callable[[], list["Session"]]) -> AsyncIterator[TaskGroup]:
+    """Close a server's open sessions once the block has served their editor.
+
+    Yields a group for their tasks, which outlive the connection so that turns can end in order.
+    """
+
+    def shut_down() -> None:
+        for session in sessions():
+            session.shut_down("its editor or terminal was closed")
+
+    editor.on_close = shut_down
+    async with task_group() as background:
+        try:
+            yield background
+        finally:
+            with anyio.CancelScope(shield=True):
+                async with task_group() as closing:  # side by side, so that they share their waits
+                    for session in sessions():
+                        closing.start_soon(session.close)
+            background.cancel_scope.cancel()
 
 
 @asynccontextmanager

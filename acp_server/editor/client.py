@@ -7,9 +7,6 @@ import anyio
 from acp_server.wire.acp import Initialize, Json
 from core.jsonrpc.peer import Peer
 
-# Why the sessions of a connection end with it.
-EDITOR_CLOSED = "its editor or terminal was closed"
-
 
 class Quirks(NamedTuple):
     """How a client is known to behave. The defaults are the safe guesses for an unknown one."""

@@ -2,7 +2,10 @@
 
 import re
 
+import msgspec
+
 from acp_server.editor.client import Quirks
+from acp_server.wire.acp import Json
 from acp_server.wire.client_methods import PermissionOption
 from core.prompts import Choice, Prompt, Question
 from core.text.display import code_block, code_span, one_line
@@ -27,6 +30,18 @@ APPROVAL_OPTIONS: dict[Choice, tuple[str, str]] = {
     "always": ("allow_always", "allow_always"),
     "edits": ("allow_all_edits", "allow_always"),
 }
+# The name on the wire of each field of a prompt that goes in `_meta.sayso`.
+_META_FIELDS = {
+    "promptId": "id",
+    "timeoutSeconds": "timeout_seconds",
+    "expiresAt": "expires_at",
+    "offersAllEdits": "offers_all_edits",
+    **{
+        name: name
+        for name in ("kind", "title", "detail", "syntax", "reason", "risk", "choices", "scope", "questions")
+    },
+    **{name: name for name in ("cwd", "agent", "task")},
+}
 
 
 def approval_options(prompt: Prompt, quirks: Quirks) -> dict[PermissionOption, Choice]:
@@ -48,6 +63,15 @@ def question_options(question: Question, quirks: Quirks) -> dict[PermissionOptio
         },
         PermissionOption(SKIP, "Skip", "reject_once"): "",
     }
+
+
+def about(prompt: Prompt) -> Json:
+    """A prompt as `_meta.sayso`, for clients that draw it themselves."""
+    return {"sayso": {name: getattr(prompt, field) for name, field in _META_FIELDS.items()}}
+
+
+def prompt_from(meta: Json) -> Prompt:
+    return msgspec.convert({field: meta["sayso"][name] for name, field in _META_FIELDS.items()}, Prompt)
 
 
 def with_deadline(title: str, seconds_left: float) -> str:

@@ -2,18 +2,18 @@
 
 import math
 import time
+import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 import anyio
 from msgspec import Raw
 
 from acp_server.editor import permission
-from acp_server.editor.about import about
 from acp_server.editor.cards import card_content
 from acp_server.editor.form import Elicitation, form_schema, form_values
-from acp_server.editor.late import LateClick
+from acp_server.editor.permission import about
 from acp_server.editor.updates import SessionUpdates
 from acp_server.wire.acp import CardContent, Json, card_text
 from acp_server.wire.client_methods import (
@@ -30,9 +30,9 @@ from core.gate.answer_draft import AnswerDraft
 from core.gate.describe import presentable
 from core.jsonrpc.frames import METHOD_NOT_FOUND, RpcError, parse
 from core.prompts import Answer, Outcome, Prompt
-from core.session.steps import Card, Steps
+from core.session.steps import Card, Steps, consequence
 from core.tasks import off_loop_if_large, task_group
-from core.text.display import one_line
+from core.text.display import code_span, one_line
 from core.text.time_format import format_duration
 
 T = TypeVar("T")
@@ -194,6 +194,41 @@ class EditorTransport:
 
     async def _request(self, prompt: Prompt, method: str, params: object) -> Raw:
         return await self._client.peer.request(method, params, self._late_clicks[prompt.id].replied)
+
+
+class LateClick:
+    """Tells the person when their click came too late. Many clients leave a withdrawn prompt on screen.
+
+    It speaks once it has both a click and the prompt's outcome, whichever comes first.
+    """
+
+    def __init__(self, updates: SessionUpdates, prompt: Prompt) -> None:
+        # The connection remembers withdrawn prompts, which must not keep a closed session in memory.
+        self._updates = weakref.ref(updates)
+        self._title = prompt.title
+        self._clicked = False
+        self._outcome: Outcome | None = None
+
+    def replied(self, result: Raw) -> None:
+        with suppress(RpcError):
+            reply = parse(result, dict[str, Any])
+            chosen = reply.get("outcome")
+            selected = isinstance(chosen, dict) and chosen.get("outcome") == "selected"
+            self._clicked = selected or reply.get("action") == "accept"
+            self._tell()
+
+    def settled(self, outcome: Outcome) -> None:
+        self._outcome = outcome
+        self._tell()
+
+    def _tell(self) -> None:
+        if not (self._clicked and (outcome := self._outcome) and (updates := self._updates())):
+            return
+        stands = outcome.status in ("approved", "answered")
+        result = (
+            f"{code_span(self._title)} went ahead on that." if stands else consequence(self._title, outcome)
+        )
+        updates.note(f"**Your answer came too late** and changed nothing. {outcome.summary}. {result}")
 
 
 @contextmanager

@@ -9,7 +9,8 @@ import anyio
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
-from acp_server.editor.client import EDITOR_CLOSED, Client
+from acp_server.editor.client import Client
+from acp_server.runtime import ending_with
 from acp_server.serve.content import user_input
 from acp_server.serve.folders import usable_path
 from acp_server.serve.listing import list_sessions
@@ -37,7 +38,7 @@ from core.session.runtime import Runtime
 from core.store.database import BUSY_TIMEOUT, StoreError
 from core.store.journal import SessionDeletedError
 from core.store.sessions import Header, Sessions
-from core.tasks import BackgroundTasks, task_group
+from core.tasks import BackgroundTasks
 from core.text.display import code_span
 
 if TYPE_CHECKING:
@@ -55,15 +56,9 @@ _SETUP = AuthMethod("setup", "Set up Sayso", "Choose a model, or an agent to wra
 
 async def serve(runtime: Runtime, editor: Peer, router: Tap | None = None) -> None:
     """Serve the editor until it leaves. The `router` sees each frame first."""
-    async with task_group() as background:
+    async with ending_with(editor, lambda: [each.session for each in server.attached.values()]) as background:
         server = Server(runtime, editor, background)
-        editor.on_close = server.shut_down
-        try:
-            await editor.serve(_methods(server), router)
-        finally:
-            with anyio.CancelScope(shield=True):
-                await server.close_all()
-            background.cancel_scope.cancel()
+        await editor.serve(_methods(server), router)
 
 
 def _methods(server: "Server") -> Dispatcher:
@@ -92,7 +87,7 @@ class Server:
         self._background = background
         self._store = Sessions(runtime.state)
         self._client: Client | None = None
-        self._sessions: dict[str, EditorSession] = {}
+        self.attached: dict[str, EditorSession] = {}
         # Loading, closing and deleting take turns, so that no session is ever open twice.
         self._rearranging = anyio.Lock(fast_acquire=True)
 
@@ -116,7 +111,7 @@ class Server:
     async def list(self, params: ListSessions) -> SessionList:
         await self._runtime.state.database.connect()
         params = replace(params, cwd=params.cwd and self._spelled(params.cwd))
-        return list_sessions(self._runtime.state, params, self._sessions)
+        return list_sessions(self._runtime.state, params, self.attached)
 
     async def close(self, params: InSession) -> Json:
         async with self._rearranging:
@@ -147,16 +142,6 @@ class Server:
     async def cancel(self, params: InSession) -> None:
         self._session(params.session_id).session.stop(keep_remote=True)
 
-    def shut_down(self) -> None:
-        for attached in self._sessions.values():
-            attached.session.shut_down(EDITOR_CLOSED)
-
-    async def close_all(self) -> None:
-        """Close the sessions side by side, so that they share their waits."""
-        async with task_group() as closing:
-            for attached in self._sessions.values():
-                closing.start_soon(attached.session.close)
-
     async def _check(self, params: NewSession) -> None:
         for path in params.additional_directories or ():
             self._folder(path)
@@ -172,7 +157,7 @@ class Server:
         assert self._client
         header.additional_dirs = [self._folder(path) for path in params.additional_directories or ()]
         attached = open_for(self._client, self._runtime, header, params, BackgroundTasks(self._background))
-        self._sessions[header.id] = attached
+        self.attached[header.id] = attached
         attached.session.journal.save_header()
         await attached.session.journal.try_to_save(BUSY_TIMEOUT)  # `session/list` reads the store
         return attached
@@ -200,23 +185,23 @@ class Server:
 
     async def _close(self, session_id: str, *, save: bool) -> None:
         """Raises StoreError if the session cannot be saved. It then stays open, so that nothing is lost."""
-        if not (attached := self._sessions.pop(session_id, None)):
+        if not (attached := self.attached.pop(session_id, None)):
             return
         try:
             await attached.session.halt()
             if save:
                 await attached.session.journal.save()
         except BaseException:
-            self._sessions[session_id] = attached
+            self.attached[session_id] = attached
             raise
         await attached.session.close()
 
     def _session(self, session_id: str) -> "EditorSession":
-        if session_id not in self._sessions:
+        if session_id not in self.attached:
             raise NoSessionError(
                 session_id, f"There is no open session {session_id!r}. Load it, or start a new one."
             )
-        return self._sessions[session_id]
+        return self.attached[session_id]
 
     def _saved(self, session_id: str) -> Header:
         if header := self._store.get(session_id):

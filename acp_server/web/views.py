@@ -13,7 +13,7 @@ from acp_server.web.submissions import ReviewQuery
 from core.checkpoints.wording import tally
 from core.gate.describe import presentable
 from core.prompts import format_value
-from core.session.usage import usage_in_words
+from core.session.reports import usage_in_words
 from core.text.display import visible
 from core.text.time_format import format_countdown
 

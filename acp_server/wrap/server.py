@@ -4,6 +4,7 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from acp_server.editor.client import Client
+from acp_server.runtime import ending_with
 from acp_server.wire.acp import Initialize
 from acp_server.wrap.hooks.start import prepare_launch
 from acp_server.wrap.launch import Launch
@@ -15,6 +16,7 @@ from core.jsonrpc.dispatch import Dispatcher
 from core.jsonrpc.frames import Frame, Line, Request, RpcError
 from core.jsonrpc.peer import Peer, Tap
 from core.session.runtime import Runtime
+from core.session.session import Session
 from core.tasks import task_group
 from core.text.time_format import format_duration
 
@@ -39,15 +41,9 @@ async def serve_wrapped(
         is_routed = router is not None and await router(frame, line, tasks)
         return is_routed or await server.from_editor(frame, line, tasks)
 
-    # The agent and its sessions outlive the connection, so that their turns can end in order.
-    async with task_group() as background:
+    async with ending_with(editor, lambda: server.sessions) as background:  # the agent runs in it too
         server = _Server(runtime, editor, launch, silence, background)
-        try:
-            await editor.serve(Dispatcher(), from_editor)
-        finally:
-            with anyio.CancelScope(shield=True):
-                await server.close_sessions()
-            background.cancel_scope.cancel()
+        await editor.serve(Dispatcher(), from_editor)
 
 
 class _Server:
@@ -64,6 +60,10 @@ class _Server:
         self._relay: Relay | None = None
         self._not_started = RpcError(frames.INVALID_REQUEST, "Send `initialize` first.")
 
+    @property
+    def sessions(self) -> list[Session]:
+        return self._relay.sessions.all if self._relay else []
+
     async def from_editor(self, frame: Frame, line: Line, tasks: TaskGroup) -> bool:
         if self._relay is None and isinstance(frame, Request):
             if frame.method == "initialize":
@@ -72,10 +72,6 @@ class _Server:
                 self._editor.outbox.add(frames.encode_response(frame.id, self._not_started))
                 return True
         return self._relay is not None and await self._relay.from_editor(frame, line, tasks)
-
-    async def close_sessions(self) -> None:
-        if self._relay:
-            await self._relay.sessions.close_all()
 
     async def _start(self, request: Request) -> None:
         try:
@@ -95,7 +91,6 @@ class _Server:
             ) as agent,
         ):
             relay = Relay(runtime, client, agent, launch, hook, self._background)
-            self._editor.on_close = relay.sessions.shut_down
             task_status.started(relay)
             async with task_group() as watching:
                 watching.start_soon(self._watch, relay, agent)

@@ -9,7 +9,7 @@ import msgspec
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
-from acp_server.editor.client import EDITOR_CLOSED, Client
+from acp_server.editor.client import Client
 from acp_server.editor.session import EditorSession, prompt_result
 from acp_server.wire.acp import Implementation, InSession, Json, NoSessionError, timestamp
 from acp_server.wire.agent_methods import SessionInfo
@@ -36,7 +36,7 @@ from core.session.turn import UserInput
 from core.store.database import StoreError
 from core.store.sessions import Header
 from core.store.sessions import Sessions as SavedSessions
-from core.tasks import BackgroundTasks, task_group
+from core.tasks import BackgroundTasks
 
 _STRICTEST_FIRST: tuple[SessionMode, ...] = ("plan", "default", "accept_edits", "auto")
 _UNGUARDED = (
@@ -73,9 +73,13 @@ class Sessions:
         self._early_commands: dict[str, Mapping[str, object]] = {}
 
     @property
+    def all(self) -> list[Session]:
+        return [editor.session for editor in self._editors.values()]
+
+    @property
     def is_waiting(self) -> bool:
         """Whether a prompt waits for the person, which the agent may do through its hook."""
-        return any(editor.session.gate.is_waiting for editor in self._editors.values())
+        return any(session.gate.is_waiting for session in self.all)
 
     def responsible_for(self, session_id: str) -> AcpDriver:
         """The session whose gate a request goes to.
@@ -237,15 +241,6 @@ class Sessions:
             if relayed.request.method == "session/delete" and (header := self._find_saved(session_id)):
                 await self._saved.delete(header.id)
         return reply
-
-    def shut_down(self) -> None:
-        for editor in self._editors.values():
-            editor.session.shut_down(EDITOR_CLOSED)
-
-    async def close_all(self) -> None:
-        async with task_group() as closing:
-            for editor in self._editors.values():
-                closing.start_soon(editor.session.close)
 
     def cancel(self, session_id: str) -> bool:
         """Act on `session/cancel`. Returns whether that has told the agent."""

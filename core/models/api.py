@@ -9,8 +9,8 @@ import msgspec
 
 from core.config.settings import ModelSettings
 from core.models.addresses import base_url
-from core.models.client import ModelClient
-from core.models.messages import Listener, RejectedError, Reply, Request, ToolCall
+from core.models.connection import Connection, cannot_reach
+from core.models.messages import Listener, ModelError, RejectedError, Reply, Request, ToolCall
 from core.models.stream import Draft
 
 # A block or an item of a message, in its API's own form.
@@ -26,22 +26,31 @@ class ModelApi(ABC):
     # was refused is left out from then on.
     optional_parts: ClassVar[Mapping[str, str]] = {}
 
-    def __init__(self, client: ModelClient, settings: ModelSettings) -> None:
-        self._client = client
+    def __init__(self, connections: dict[str, Connection], settings: ModelSettings) -> None:
+        """`connections` are the process's, by address. This adds its own when it first needs it."""
+        self._connections = connections
         self.settings = settings
 
     async def complete(self, request: Request, listener: Listener | None = None) -> Reply:
-        url, settings = f"{base_url(self.settings)}/{self.path}", self.settings
-        refused = self._client.refused_parts[url, settings.name]
+        connection = self._connection_to(f"{base_url(self.settings)}/{self.path}")
+        refused = connection.refused_parts[self.settings.name]
         while True:
             body, draft = self.body(request, refused), self.draft(request)
             try:
-                return await self._client.stream(url, body, settings, draft, listener)
+                return await connection.stream(body, self.settings, draft, listener)
             except RejectedError as error:
                 named = (part for part, words in self.optional_parts.items() if re.search(words, str(error)))
                 if not (part := next((part for part in named if part not in refused), None)):
                     raise
                 refused.add(part)
+
+    def _connection_to(self, url: str) -> Connection:
+        if url not in self._connections:
+            try:
+                self._connections[url] = Connection(url)
+            except ValueError as error:
+                raise ModelError(cannot_reach(url, error)) from error
+        return self._connections[url]
 
     @abstractmethod
     def body(self, request: Request, refused: Collection[str]) -> dict[str, Any]: ...

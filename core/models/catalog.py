@@ -7,7 +7,7 @@ from core.models.addresses import api_of
 from core.models.messages import Model
 
 if TYPE_CHECKING:
-    from core.models.client import ModelClient
+    from core.models.connection import Connection
 
 HOW_TO_SET_UP = """\
 No model is set up yet. Run `sayso setup`, or name one on any Chat Completions server. The next message \
@@ -30,30 +30,27 @@ class Models:
     """Keeps connections open between requests. Nothing is imported until a model is used."""
 
     def __init__(self) -> None:
-        self._client: ModelClient | None = None
+        self._connections: dict[str, Connection] = {}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._client:
-            await self._client.aclose()
+        for connection in self._connections.values():
+            await connection.aclose()
 
     def get(self, settings: ModelSettings) -> Model:
         """A model that tries each request once. `core.session.retries` tries again."""
-        from core.models.client import ModelClient
-
-        self._client = self._client or ModelClient()
         match api_of(settings):
             case "messages":
                 from core.models.anthropic import AnthropicMessages
 
-                return AnthropicMessages(self._client, settings)
+                return AnthropicMessages(self._connections, settings)
             case "responses":
                 from core.models.responses import Responses
 
-                return Responses(self._client, settings)
+                return Responses(self._connections, settings)
             case "chat_completions":
                 from core.models.chat_completions import ChatCompletions
 
-                return ChatCompletions(self._client, settings)
+                return ChatCompletions(self._connections, settings)

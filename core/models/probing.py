@@ -9,7 +9,7 @@ from core.config.settings import ModelSettings
 from core.errors import SaysoError
 from core.http import http_client
 from core.models.addresses import base_url
-from core.models.client import auth_headers
+from core.models.connection import auth_headers
 
 _TIMEOUT_SECONDS = 5
 # What vLLM, OpenRouter, Anthropic, Groq and Mistral call it in their lists of models.

@@ -11,9 +11,9 @@ from core.session import undo
 from core.session.check import Check, is_check
 from core.session.driver import SlashCommand
 from core.session.options import ALLOWED, with_allowed
+from core.session.reports import usage_report
 from core.session.session import Session
 from core.session.turn import Ending
-from core.session.usage import usage_report
 from core.store.ledger import Filter, Record
 from core.text.display import code_span, visible
 from core.text.time_format import format_duration

@@ -1,4 +1,4 @@
-"""`/changes` and `/usage` for somebody who is elsewhere.
+"""`/changes` and `/usage` in words, also for somebody who is elsewhere.
 
 They only read, so the sender's own process answers them. The session hears nothing, and takes no turn.
 """
@@ -12,9 +12,11 @@ from core.gate.describe import presentable
 from core.gate.inbox import Receipt
 from core.processes.marks import started_by_agent
 from core.session.slash import split_command
-from core.session.usage import usage_report
+from core.store.live import Usage
 from core.store.sessions import Sessions
 from core.store.state import State
+from core.text.display import visible
+from core.text.time_format import format_countdown
 
 REPORTS = ("changes", "usage")
 
@@ -55,3 +57,20 @@ async def _report(state: State, session_id: str, route: str, name: str, *, is_wh
         return f"{lead}: {brief(history, shown[0], presentable)}" if shown else "No turn has changed a file."
 
     return Receipt("accepted", await anyio.to_thread.run_sync(changes))
+
+
+def usage_report(whole: Usage, last_turn: Usage) -> str:
+    """The text of `/usage`. It reads well as Markdown and as plain text."""
+    return f"This session: {usage_in_words(whole)}.\n\nIts latest turn: {usage_in_words(last_turn)}."
+
+
+def usage_in_words(usage: Usage) -> str:
+    tokens = f"{usage.input_tokens:,} input tokens, {usage.output_tokens:,} output tokens"
+    parts = [
+        tokens if usage.tokens else "no tokens reported",
+        f"{format_countdown(usage.seconds)} of work",
+        f"{usage.prompts} prompt{'' if usage.prompts == 1 else 's'}",
+    ]
+    if usage.cost is not None:
+        parts.append(f"a cost of {usage.cost:,.{2 if usage.cost >= 1 else 4}f} {visible(usage.currency)}")
+    return ", ".join(parts)

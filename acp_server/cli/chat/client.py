@@ -13,9 +13,8 @@ from anyio.abc import TaskStatus
 from acp_server.cli.chat import InterruptError
 from acp_server.cli.chat.connection import Connection, open_connection
 from acp_server.cli.chat.screen import Screen
-from acp_server.editor.about import prompt_from
 from acp_server.editor.form import form_content
-from acp_server.editor.permission import APPROVAL_OPTIONS
+from acp_server.editor.permission import APPROVAL_OPTIONS, prompt_from
 from acp_server.wire.acp import Json, WithMeta
 from acp_server.wire.client_methods import ElicitationResponse, PermissionOutcome, PermissionResponse
 from acp_server.wire.received import Commands, TurnEnd, read_update

@@ -25,9 +25,9 @@ from core.jsonrpc.peer import Peer
 from core.policy.actions import Action, Command, Edit
 from core.policy.confinement import how_confined
 from core.prompts import Outcome
-from core.session.confining import locate
 from core.session.events import FileDiff
 from core.session.session import Session
+from core.session.shell import locate
 from core.text.display import code_span
 
 _CANNOT_CONFINE = "Sayso cannot confine this agent's commands"

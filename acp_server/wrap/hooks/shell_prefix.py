@@ -18,8 +18,8 @@ from core.processes.programs import find_bash, find_program
 from core.processes.spec import CommandSpec
 from core.sandbox.command import FIND_STAND_INS, ConfinedCommand
 from core.sandbox.layout import inherited_variables
-from core.session.confining import confining
 from core.session.session import Session
+from core.session.shell import confining
 
 # What Claude makes of a call of its Bash tool. Its hooks and MCP servers go through the prefix as they are.
 # The last step writes the folder that the command ends in to a file.

@@ -11,8 +11,8 @@ from core.config.settings import LanguageServerSettings
 from core.errors import SaysoError
 from core.processes.programs import configured_program
 from core.processes.spec import CommandSpec
-from core.session.confining import confine_server
 from core.session.session import Session
+from core.session.shell import confine_server
 from core.tasks import preload
 
 if TYPE_CHECKING:

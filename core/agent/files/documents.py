@@ -12,8 +12,8 @@ from core.agent.conversation import Conversation
 from core.errors import SaysoError
 from core.files import no_follow
 from core.files.text_file import TextFile
-from core.session.confining import locate
 from core.session.session import Session
+from core.session.shell import locate
 from core.tasks import off_loop_if_large
 from core.text.display import valid_unicode
 

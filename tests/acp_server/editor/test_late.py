@@ -4,7 +4,7 @@ import weakref
 
 from msgspec import Raw
 
-from acp_server.editor.late import LateClick
+from acp_server.editor.transport import LateClick
 from acp_server.editor.updates import SessionUpdates
 from core.prompts import Outcome, Prompt
 
