@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import signal
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -23,12 +24,16 @@ class InputEndedError(SaysoError):
 def ask(question: str, default: str | None = None) -> str:
     """Read one line. An empty answer gives the default or, with no default, repeats the question."""
     while True:
+        # An event loop's own handler would let the read go on after Ctrl-C.
+        handler = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             answer = input(f"{question}{f' [{default}]' if default else ''}: ").strip()
         except EOFError:
             raise InputEndedError(
                 "The input ended before setup did. Scripts can use `sayso config set`."
             ) from None
+        finally:
+            signal.signal(signal.SIGINT, handler)
         if answer or default is not None:
             return answer or default or ""
 

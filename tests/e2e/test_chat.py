@@ -6,6 +6,7 @@ import sys
 
 import anyio
 import pexpect
+import psutil
 import pytest
 
 from core.gate.inbox import Inbox
@@ -212,6 +213,17 @@ def test_a_session_is_taken_up_again(configure, model, project):
     sayso("chat", "--resume", apples[:12], "-q", "again", cwd=project, check=True)
     assert [message["content"] for message in model.requests[-1]["messages"][1::2]] == ["apples", "again"]
     assert "no session 'nope'" in sayso("chat", "--resume", "nope", "-q", "x", cwd=project).stderr
+
+
+def test_ctrl_c_leaves_the_list_of_sessions(configure, model, project, terminal):
+    configure(model=model.settings)
+    sayso("chat", "-q", "apples", cwd=project, check=True)
+    chat = terminal("chat", "--resume")
+    chat.expect("Type 1 to 1: ")
+    eventually(lambda: psutil.Process(chat.pid).status() == psutil.STATUS_SLEEPING)  # it has begun to read
+    chat.sendintr()
+    chat.expect(pexpect.EOF)
+    assert ("Traceback" in chat.before, chat.wait()) == (False, 130)
 
 
 def test_the_reply_to_a_message_from_elsewhere_is_printed_once(configure, model, terminal):
