@@ -76,10 +76,16 @@ def _run(words: list[str]) -> int:
     if "run" not in arguments:
         parser.print_help()
         return 0
+    import inspect
+
+    import anyio
+
     from core.config.home import Home
     from core.store.state import State
 
     with State(Home.find()) as state:
+        if inspect.iscoroutinefunction(arguments.run):
+            return anyio.run(arguments.run, state, arguments) or 0
         return arguments.run(state, arguments) or 0
 
 

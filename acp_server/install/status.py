@@ -1,5 +1,6 @@
 """What each editor's settings say about Sayso now."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,9 +18,9 @@ class EditorEntry(NamedTuple):
     # As `sayso install` takes it.
     editor: str
     path: Path
-    # The program and its arguments. Empty if Sayso is not set up there.
+    # The program and its arguments. Empty if the entry cannot be read.
     command: tuple[str, ...] = ()
-    env: dict[str, str] | None = None
+    env: Mapping[str, str] = {}
     # Why the entry will not work, and the fix.
     problem: str = ""
 
@@ -43,7 +44,7 @@ def _entries(name: str, editor: Editor, path: Path) -> list[EditorEntry]:
     by_command: dict[tuple[str, ...], EditorEntry] = {}
     for entry in (_entry(name, path, each) for each in found):
         by_command.setdefault(entry.command, entry)
-    return list(by_command.values()) or [EditorEntry(name, path)]
+    return list(by_command.values())
 
 
 def _entry(name: str, path: Path, found: object) -> EditorEntry:

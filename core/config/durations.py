@@ -30,15 +30,16 @@ _PART = rf"({_NUMBER})\s*([a-z]++)(?:[\s,]*+(?:and\s+)?(?=[0-9.]))?"
 _CLOCK = r"[0-9]+(?::[0-5][0-9]){1,2}"
 
 
-def parse_duration(value: object, *, allow_zero: bool = False) -> float:
+def parse_duration(value: object) -> float:
     """Seconds, at most `LONGEST`, from `300`, `"0300"`, `"5 Minutes"`, `"1h30m"` or `"1:30:00"`.
 
     Raises `ConfigError` for anything else, and for whatever would mean "no deadline".
     """
-    return min(parse_unclamped(value, allow_zero=allow_zero), LONGEST)
+    return min(parse_unclamped(value), LONGEST)
 
 
 def parse_unclamped(value: object, *, allow_zero: bool = False) -> float:
+    """Like `parse_duration`, but of any length. A delay, unlike a deadline, may be zero."""
     text = str(value).strip().lower()
     magnitude = text[1:] if text.startswith(("+", "-")) else text
     seconds = 0.0 if magnitude in _NO_LIMIT and not allow_zero else _seconds(magnitude)

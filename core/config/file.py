@@ -103,10 +103,12 @@ class ConfigFile:
     def _adopt(self, file: TextFile) -> None:
         if not file.text.strip() and self._good and self._good.all_deny_rules:
             raise ConfigError(f"{self.path} is empty or gone. To drop the deny list, write `deny: []`.")
-        reading = loader.read(file.text, os.environ)
-        self._good = reading.require_valid(self.path)
+        settings, problems = loader.read(file.text, os.environ)
+        if errors := [problem.located_in(self.path) for problem in problems if problem.fatal]:
+            raise ConfigError("\n".join(errors))
+        self._good = settings
         self._denied_since_notice |= dict.fromkeys(self._good.all_deny_rules)
-        self._notices = [problem.located_in(self.path) for problem in reading.problems]
+        self._notices = [problem.located_in(self.path) for problem in problems]
         if file.escaped:
             self._notices.append(
                 f"{self.path} has bytes that are not UTF-8, and those were read as Latin-1. Save it as UTF-8."

@@ -29,11 +29,6 @@ class Reading(NamedTuple):
     settings: Settings
     problems: list[Problem]
 
-    def require_valid(self, path: Path) -> Settings:
-        if errors := [problem.located_in(path) for problem in self.problems if problem.fatal]:
-            raise ConfigError("\n".join(errors))
-        return self.settings
-
 
 def read(text: str, environ: Environment[str, str]) -> Reading:
     try:

@@ -2,8 +2,6 @@
 
 import argparse
 
-import anyio
-
 from acp_server.cli import options
 from acp_server.cli.chat.attaching import attach
 from acp_server.cli.session_ids import find_open_session
@@ -15,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_session(parser)
 
 
-def run(state: State, arguments: argparse.Namespace) -> int:
+async def run(state: State, arguments: argparse.Namespace) -> int:
     require_user(state.home)
-    return anyio.run(attach, state, anyio.run(find_open_session, state, arguments.session).session_id)
+    session = await find_open_session(state, arguments.session)
+    return await attach(state, session.session_id)

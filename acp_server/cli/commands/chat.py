@@ -9,8 +9,6 @@ import os
 import sys
 from pathlib import Path
 
-import anyio
-
 from acp_server.cli import options
 from acp_server.cli.chat.client import Chat, Exit, open_chat
 from acp_server.cli.chat.connection import Connection, server_command
@@ -54,12 +52,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(state: State, arguments: argparse.Namespace) -> int:
+async def run(state: State, arguments: argparse.Namespace) -> int:
     settings = ConfigFile(state.home.config_file).current()
-    return anyio.run(_chat, arguments, chosen_agent_flags(arguments.agent, arguments.agent_command, settings))
-
-
-async def _chat(arguments: argparse.Namespace, agent_flags: list[str]) -> int:
+    agent_flags = chosen_agent_flags(arguments.agent, arguments.agent_command, settings)
     present = arguments.query is None and has_terminal()
     flags = ["--surface", "interactive" if present else "single_query", *agent_flags]
     async with open_chat(

@@ -10,8 +10,6 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from pathlib import Path
 
-import anyio
-
 from acp_server.cli.chat.client import Chat, Exit, open_chat
 from acp_server.cli.chat.connection import server_command
 from acp_server.cli.first_run.trials import sandbox_problem
@@ -33,9 +31,9 @@ _WAIT_SECONDS, _UNWATCHED_SECONDS = 30, 2
 _GIT_CONFIG = "[user]\nname=Demo\nemail=demo@example.com\n[commit]\ngpgSign=false\n[core]\nhooksPath=hooks\n"
 
 
-def run(state: State, arguments: argparse.Namespace) -> int:
+async def run(state: State, arguments: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory(prefix="sayso-demo-") as scratch:
-        return anyio.run(_show, Path(scratch, "project"), Path(scratch, "sayso"))
+        return await _show(Path(scratch, "project"), Path(scratch, "sayso"))
 
 
 async def _show(project: Path, home: Path) -> Exit:

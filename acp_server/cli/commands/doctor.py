@@ -45,11 +45,7 @@ class Finding(NamedTuple):
     text: str
 
 
-def run(state: State, arguments: argparse.Namespace) -> int:
-    return anyio.run(_report, state)
-
-
-async def _report(state: State) -> int:
+async def run(state: State, arguments: argparse.Namespace) -> int:
     failed = False
     async for level, subject, text in _checks(state):
         print(f"{level:<5}{subject:<10} {visible(text)}", flush=True)
@@ -132,21 +128,16 @@ async def _transports(home: Home, settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def _editors(settings: Settings) -> AsyncIterator[Finding]:
-    entries = [entry for entry in current_entries() if entry.command or entry.problem]
-    for entry in entries:
+    for entry in (entries := current_entries()):
         if entry.problem:
             yield Finding("FAIL", entry.editor, entry.problem)
-        else:
-            started = f"`{shlex.join(entry.command)}` opens a session"
-            yield await _attempt(entry.editor, try_from_desktop(entry.command, entry.env or {}), started)
-            key = key_variable(settings.model)
-            if (
-                agent_name(entry.command) == "built-in"
-                and os.environ.get(key)
-                and key not in (entry.env or {})
-            ):
-                advice = f"If your editor is opened from the desktop, set ${key} for your login session too."
-                yield Finding("note", entry.editor, advice)
+            continue
+        started = f"`{shlex.join(entry.command)}` opens a session"
+        yield await _attempt(entry.editor, try_from_desktop(entry.command, entry.env), started)
+        key = key_variable(settings.model)
+        if agent_name(entry.command) == "built-in" and os.environ.get(key) and key not in entry.env:
+            advice = f"If your editor is opened from the desktop, set ${key} for your login session too."
+            yield Finding("note", entry.editor, advice)
     if not entries:
         yield Finding("note", "editors", "Sayso is in no editor's settings. Run `sayso install EDITOR`.")
 

@@ -5,8 +5,6 @@ Answer them with `sayso approve`, `deny` and `answer`, or right here with --watc
 
 import argparse
 
-import anyio
-
 from acp_server.cli.inbox import listing
 from acp_server.cli.output import has_terminal
 from core.gate.inbox import Inbox
@@ -20,13 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(state: State, arguments: argparse.Namespace) -> None:
-    anyio.run(_show, Inbox(state), arguments.json, arguments.watch)
-
-
-async def _show(inbox: Inbox, as_json: bool, watch: bool) -> None:
+async def run(state: State, arguments: argparse.Namespace) -> None:
+    inbox, as_json = Inbox(state), arguments.json
     render = listing.as_json if as_json else listing.as_text
-    if not watch:
+    if not arguments.watch:
         prompts = await inbox.pending()
         for prompt in prompts:
             print(render(prompt))

@@ -5,8 +5,6 @@ It starts after the turn that is running. Of the slash commands, only /retry, /c
 
 import argparse
 
-import anyio
-
 from acp_server.cli import options
 from acp_server.cli.inbox.answering import accepted, user_name
 from acp_server.cli.session_ids import find_open_session
@@ -21,9 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("words", metavar="TEXT", nargs="*", help="put -- before text that starts with a dash")
 
 
-def run(state: State, arguments: argparse.Namespace) -> None:
-    session, text = anyio.run(find_open_session, state, arguments.session), " ".join(arguments.words)
-    receipt = anyio.run(lambda: send_or_report(state, session.session_id, text, COMMAND_LINE, by=user_name()))
-    message = accepted(receipt)
+async def run(state: State, arguments: argparse.Namespace) -> None:
+    session, text = await find_open_session(state, arguments.session), " ".join(arguments.words)
+    message = accepted(await send_or_report(state, session.session_id, text, COMMAND_LINE, by=user_name()))
     is_queued = session.is_in_turn and split_command(text)[0] not in REPORTS
     print("Queued until the running turn ends." if is_queued else message)

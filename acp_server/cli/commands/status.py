@@ -5,7 +5,6 @@ import textwrap
 import time
 from collections import Counter
 
-import anyio
 import msgspec
 
 from acp_server.cli.output import print_json, print_table
@@ -27,10 +26,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(state: State, arguments: argparse.Namespace) -> None:
+async def run(state: State, arguments: argparse.Namespace) -> None:
     recently = time.time() - _RECENT_SECONDS
-    sessions = anyio.run(LiveSessions(state).all)
-    closed = anyio.run(lambda: closed_sessions(state, since=0 if arguments.all else recently))
+    sessions = await LiveSessions(state).all()
+    closed = await closed_sessions(state, since=0 if arguments.all else recently)
     sessions += closed if arguments.all else []
     if arguments.json:
         for session in sessions:

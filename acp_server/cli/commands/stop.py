@@ -2,8 +2,6 @@
 
 import argparse
 
-import anyio
-
 from acp_server.cli import options
 from acp_server.cli.inbox.answering import accepted, user_name
 from acp_server.cli.session_ids import find_open_session
@@ -15,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_session(parser)
 
 
-def run(state: State, arguments: argparse.Namespace) -> None:
-    session = anyio.run(find_open_session, state, arguments.session)
-    receipt = anyio.run(lambda: LiveSessions(state).stop(session.session_id, COMMAND_LINE, by=user_name()))
+async def run(state: State, arguments: argparse.Namespace) -> None:
+    session = await find_open_session(state, arguments.session)
+    receipt = await LiveSessions(state).stop(session.session_id, COMMAND_LINE, by=user_name())
     print("No turn was running." if receipt.message == NOT_RUNNING else accepted(receipt))

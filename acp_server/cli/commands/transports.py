@@ -2,8 +2,6 @@
 
 import argparse
 
-import anyio
-
 from acp_server.cli import transports
 from core.store.state import State
 
@@ -16,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     test.add_argument("--question", action="store_true", help="send a question instead of an approval")
 
 
-def run(state: State, arguments: argparse.Namespace) -> None:
+async def run(state: State, arguments: argparse.Namespace) -> None:
     if arguments.action == "list":
         transports.print_list(state.home)
     else:
-        anyio.run(transports.send_test, state.home, arguments.name, arguments.question)
+        await transports.send_test(state.home, arguments.name, arguments.question)

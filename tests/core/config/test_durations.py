@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.config.durations import LONGEST, parse_duration
+from core.config.durations import LONGEST, parse_duration, parse_unclamped
 from core.config.errors import ConfigError
 from core.text.time_format import format_compact, format_countdown, format_duration
 
@@ -50,10 +50,10 @@ def test_refuses_to_guess(written):
 
 
 def test_a_delay_may_be_zero_but_not_negative_or_off():
-    assert parse_duration("0s", allow_zero=True) == 0
+    assert parse_unclamped("0s", allow_zero=True) == 0
     for written in ("-1", "never"):
         with pytest.raises(ConfigError):
-            parse_duration(written, allow_zero=True)
+            parse_unclamped(written, allow_zero=True)
 
 
 @given(st.integers(1, 40 * 86400), st.sampled_from([format_duration, format_compact, format_countdown]))
