@@ -90,7 +90,7 @@ def _hand_over(session: Session, stale: list[ExpiredStep]) -> None:
 async def _allow(session: Session, text: str) -> Ending:
     options = session.journal.header.options
     try:
-        allowed = with_allowed(options, text.replace(",", " ").split())
+        allowed = with_allowed(options, text.replace(",", " ").split() or [text])
     except SaysoError as error:
         session.log.note(f"Nothing was allowed. {error}")
         return "failed"
@@ -113,8 +113,11 @@ async def served_ports(session: Session) -> list[str]:
     return [f"- Port {port} in the sandbox: {address}" for port, address in addresses.items()]
 
 
-async def _list_servers(session: Session, _: str) -> Ending:
+async def _list_servers(session: Session, text: str) -> Ending:
     """`/jobs` for a wrapped agent, which keeps its own list of jobs."""
+    if text:
+        session.log.note("This agent keeps its jobs itself, so ask it to stop one. `/jobs` lists only ports.")
+        return "failed"
     session.log.note("\n".join(await served_ports(session)) or "No port listens in the sandbox.")
     return "finished"
 

@@ -55,7 +55,9 @@ def idle(seconds):
     time.sleep(seconds)
     percent = (cpu_seconds() - before) / seconds * 100
     memory = sum(process.memory_info().rss for process in family) / 2**20
+    private = sum(process.memory_full_info().uss for process in family) / 2**20
     print(f"Idle: {percent:.2f}% of a core, and {memory:.0f} MiB in {len(family)} processes")
+    print(f"Of that memory, {private:.0f} MiB is private")
 
 
 def checkouts(folder, runs):

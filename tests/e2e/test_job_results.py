@@ -34,11 +34,15 @@ def test_a_job_keeps_its_branch_after_an_undo_from_elsewhere(repository, model):
 def test_work_that_does_not_reach_the_branch_is_a_failure(repository, model):
     name = start(repository, "--wait", *EDITS, "Look")
     branch = status_when(name, "idle").branch
-    (repository / ".git/refs/heads" / f"{branch}.lock").touch()
+    (lock := repository / ".git/refs/heads" / f"{branch}.lock").touch()
     model.script(writes("made"))
     done = sayso("run", "--wait", "--resume", name, "Write", cwd=repository)
     assert (done.returncode, done.stderr.count("not on its branch")) == (1, 1), done.stderr
     assert "not on its branch" in status_when(name, "failed").last_words
+    assert "is on the branch" not in sayso("close", name).stdout
+    lock.unlink()
+    assert "is on the branch" in sayso("close", name).stdout
+    assert git(repository, "diff", "--name-only", "main", branch) == "made"
 
 
 def test_a_failed_check_is_told_once_and_off_clears_it(repository):

@@ -215,3 +215,9 @@ def test_an_undo_that_expires_names_the_command_that_asks_again(desk, model):
     editor.turn("First", "allow_once")
     desk.configure(timeout=0.2)
     assert "Send `/undo` to be asked again." in editor.turn("/undo")
+
+
+def test_a_command_that_names_nothing_it_can_act_on_says_so(desk):
+    editor = desk.open()
+    assert "Nothing was allowed" in editor.turn("/allow ,")
+    assert ("ask it to stop one" if desk.is_wrapped else "no job 9") in editor.turn("/jobs stop 9")

@@ -48,7 +48,7 @@ def run(state: State, arguments: argparse.Namespace) -> None:
     if not (checkout := Checkout.around(home, cwd)):  # read again, as its last turn may have moved its branch
         return
     if not arguments.discard:
-        if status.state == "interrupted":
+        if was_open or status.state in ("interrupted", "failed"):  # its last turn may not have got that far
             save_result(home, checkout)
         print(f"Its work is on the branch {checkout.branch}.")
     elif remove_checkout(home, checkout, with_branch=True):
