@@ -77,7 +77,10 @@ def typed_value(dotted: str, text: str) -> object:
         raise ConfigError("The key and the value must be valid UTF-8.")
     if not text.strip() and shape.kind not in ("text", "free"):
         raise ConfigError(f"{dotted} needs a value. For its default, run `sayso config unset {dotted}`.")
-    if not shape.is_mapping and not (shape.kind in ("list", "free") and text.lstrip().startswith(("[", "{"))):
+    is_bracketed = shape.kind in ("list", "free") and text.lstrip().startswith(("[", "{"))
+    if shape.kind == "list" and not is_bracketed and ", " in text:
+        raise ConfigError(f"""{quoted(text)} may be one item or several. Write '["one", "two"]'.""")
+    if not (shape.is_mapping or is_bracketed):
         return _data(tree.Scalar(Span(), text), shape) if text.lower() not in ("", "null", "~") else text
     try:
         return _data(tree.parse(text), shape)

@@ -134,3 +134,10 @@ def test_a_section_hides_its_secrets(path, monkeypatch):
     settings = ConfigFile(path).current()
     assert "header: Bearer ${TOKEN}" in show(settings)
     assert show(settings, "transports.a.header") == "Bearer a-long-secret"
+
+
+def test_a_comma_in_a_list_needs_brackets_that_say_what_it_means(path):
+    with pytest.raises(SaysoError, match="one item or several"):
+        set_(path, "approvals.deny", "git push *, rm *")
+    assert set_(path, "approvals.deny", '["echo a, b"]') == []
+    assert ConfigFile(path).current().approvals.deny == ("echo a, b",)
