@@ -47,10 +47,14 @@ class Restorer:
         for path, step in reversed(files):
             if step.new and step.new.kind == "folder":  # last, since it may be read-only
                 self._try(_set_permissions, path, step)
-        # A branch is made before HEAD names it, and deleted only once HEAD has left it.
-        for path, step in sorted(steps, key=lambda item: (not item[1].new, bool(item[1].old))):
-            if step.subject == "git":
-                self._try(self._move, path, step)
+        refs = {path: step for path, step in steps if step.subject == "git"}
+        # Git has no room for both `fix` and `fix/login`, so the one that goes must go first.
+        nested = {(path, str(above)) for path in refs for above in Path(path).parents if str(above) in refs}
+        for path in {path for pair in nested for path in pair if not refs[path].new}:
+            self._try(self._move, path, refs.pop(path))
+        # Otherwise a branch is made before HEAD names it, and deleted only once HEAD has left it.
+        for path, step in sorted(refs.items(), key=lambda item: (not item[1].new, bool(item[1].old))):
+            self._try(self._move, path, step)
         return self._errors
 
     def _try(self, action: Callable[[Path, Change], None], path: str, step: Change) -> None:

@@ -160,6 +160,9 @@ def test_a_branch_is_renamed_to_a_name_below_its_own_and_back(repository, start_
     for name in ("fix/login/form", "fix"):
         assert run(editor, model, f"git branch -m {name}") == ["(no output)"]
         assert git(repository, "branch") == f"* {name}\n  main"
+    for command, name in (("/undo", "fix/login/form"), ("/redo", "fix")):
+        editor.turn(command, "allow_once")
+        assert git(repository, "branch") == f"* {name}\n  main"
 
     before = refs_and_index(repository)
     wait = "touch began.tmp; until [ -e go.tmp ]; do sleep 0.02; done"
