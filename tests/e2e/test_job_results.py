@@ -1,5 +1,7 @@
 """What a job tells the person who starts it, and whether its branch has what its status says."""
 
+import os
+
 import pytest
 
 from tests.support.jobs import git, make_repository, no_session_left, start, status_when
@@ -62,12 +64,11 @@ def test_a_job_whose_check_could_never_run_is_not_started(repository, model):
     assert git(repository, "branch", "--list", "sayso/*") == ""
 
 
-def test_the_person_hears_that_the_check_waits_for_their_yes(repository, monkeypatch, tmp_path):
+def test_the_person_hears_that_the_check_waits_for_their_yes(repository, inject):
     # However slow the machine, the start of the job is then over only once the prompt is open.
-    (tmp_path / "sitecustomize.py").write_text(
+    env = os.environ | inject(
         "import sys\nif '--detached' in sys.orig_argv:\n"
         "    from acp_server.host import job\n    job._FIRST_WORDS_SECONDS = 60\n"
     )
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    said = sayso("run", *EDITS, "--until", "make test", "Try", cwd=repository, check=True).stderr
+    said = sayso("run", *EDITS, "--until", "make test", "Try", cwd=repository, env=env, check=True).stderr
     assert "waiting for you to allow its check" in said
