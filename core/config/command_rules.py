@@ -9,13 +9,15 @@ _PREFIX_TOOLS = ("Shell", "ShellTool", "run_shell_command")
 _SHELL_TOOLS = ("Bash", "PowerShell", *_PREFIX_TOOLS)
 _TOOL_RULE = re.compile(r"([A-Z][a-z]\w*|run_shell_command)\((.*)\),?", re.DOTALL)
 _OTHER_TOOL = re.compile(r"Read|Edit|Write|MultiEdit|NotebookEdit|Grep|Glob|WebFetch|WebSearch|mcp__\S+")
-# What a word processor or a web page makes of the quotes around a rule, and of an option's hyphens.
-_TYPESET = re.compile(r"^[\u2018-\u201f]|(?<=\s)[\u2013\u2014](?=\S)")
+# A rule that is copied from a page may bring curly quotes around it, or a shell's prompt before it.
+_PASTED = re.compile(r"([\u2018-\u201f])?(?:\$ +)?(?P<rule>.*?)(?(1)[\u2018-\u201f]?)", re.DOTALL)
+# A word processor makes this of either one hyphen or two.
+_LONG_DASH = re.compile(r"(?<=\s)[\u2013\u2014](?=\S)")
 
 
 def globs_of(rule: str) -> list[str]:
     """The globs that an entry stands for. `Bash(make ship:*)` gives `make ship:*` and `make ship *`."""
-    if rule in _SHELL_TOOLS:
+    if (rule := _as_typed(rule)) in _SHELL_TOOLS:
         return ["*"]
     tool, glob = _split(rule)
     # In `npm run deploy:*`, the ending may be a glob's or mean "with any arguments", so it counts as both.
@@ -26,15 +28,19 @@ def globs_of(rule: str) -> list[str]:
 
 def problem_with(rule: str) -> str:
     """Why an entry could never apply, and the fix. Empty if it can."""
-    if found := _TYPESET.search(rule):
-        return f"{quoted(rule)} would match nothing, because of its `{found[0]}`. Type a plain quote or `-`."
-    tool, _ = _split(rule)
+    if found := _LONG_DASH.search(rule):
+        return f"{quoted(rule)} would match nothing, because of its `{found[0]}`. Type `-` or `--` instead."
+    tool, _ = _split(rule := _as_typed(rule))
     if tool in ("", *_SHELL_TOOLS) and not _OTHER_TOOL.fullmatch(rule):
         return ""
     return (
         f"{quoted(rule)} is a rule for a tool, but this list holds only commands, such as `git push *`. "
         "Remove it here, and keep it in the settings of the agent that it was written for."
     )
+
+
+def _as_typed(rule: str) -> str:
+    return found["rule"] if (found := _PASTED.fullmatch(rule)) else rule
 
 
 def _split(rule: str) -> tuple[str, str]:

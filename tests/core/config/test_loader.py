@@ -158,8 +158,8 @@ def test_rules_that_yaml_joins_into_one_are_pointed_out(lines):
     assert "read as one item" in only_problem(f"approvals:\n  deny:\n    {lines}\n").message
 
 
-@pytest.mark.parametrize("rule", ["\u201cgit push *\u201d", "\u2018rm *\u2019", '"git push \u2013force*"'])
-def test_a_typeset_rule_is_an_error_as_it_would_block_nothing(rule):
+@pytest.mark.parametrize("rule", ["git push \u2013force*", "rm \u2014rf *"])
+def test_a_long_dash_in_a_rule_is_an_error_as_it_would_block_nothing(rule):
     problem = only_problem(f"approvals:\n  deny: [{rule}]\n")
     assert (problem.fatal, "would match nothing" in problem.message) == (True, True)
 

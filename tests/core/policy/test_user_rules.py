@@ -45,6 +45,9 @@ def test_asking_lifts_no_block_and_no_confinement():
     [
         "Bash(./release.sh:*)",
         "./release.sh:*",
+        "$ ./release.sh *",
+        "\u201c./release.sh *\u201d",
+        "\u2018Bash(./release.sh:*)\u2019",
         "Bash(./release.sh *)",
         "Shell(./release.sh)",
         "run_shell_command(./release.sh)",
