@@ -100,7 +100,7 @@ class Supervisor:
                     creationflags=process_groups.GROUP_FLAGS,
                 )
             group = process_groups.ProcessGroup(process.pid)
-        _collect_error_of(process.stdin)
+        collect_error_of(process.stdin)
         self._groups.add(process.pid)
         self._tell_reaper()
         try:
@@ -153,7 +153,7 @@ class Supervisor:
             self._reaper.stdin.write(f"{' '.join(map(str, self._groups))}\n".encode())
 
 
-def _collect_error_of(stdin: Any) -> None:
+def collect_error_of(stdin: Any) -> None:
     """Take the error with which a child's input closes, if a write has just missed the child's end.
 
     The writer hears of it, but early Python 3.11 logs it too, since anyio never waits for the pipe to close.

@@ -30,6 +30,7 @@ from core import __version__
 from core.errors import SaysoError
 from core.jsonrpc.frames import parse
 from core.jsonrpc.peer import ConnectionClosedError, Handler, Peer
+from core.processes.supervisor import collect_error_of
 from core.tasks import task_group
 from core.text.display import visible
 from core.text.redaction import redacted_end
@@ -125,6 +126,7 @@ async def open_connection(
             raise SaysoError(f"Cannot start {command[0]}: {error.strerror}.") from error
         assert process.stdin
         assert process.stdout
+        collect_error_of(process.stdin)
         peer = Peer(process.stdout, process.stdin)
         try:
             async with task_group() as serving:
