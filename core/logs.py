@@ -23,6 +23,19 @@ def log_to_file(home: Home) -> None:
     level = logging.getLevelNamesMapping().get(os.environ.get("SAYSO_LOG", "").upper(), logging.WARNING)
     for package in ("core", "transport_plugins", "acp_server"):
         logging.getLogger(package).setLevel(level)
+    ignore_broken_pipes()
+
+
+def ignore_broken_pipes() -> None:
+    """Keep asyncio from logging a write that just missed a child's end. The writer hears of it anyway.
+
+    Early Python 3.11 logs it with a traceback, as an exception that was never retrieved.
+    """
+    logging.getLogger("asyncio").addFilter(_is_no_broken_pipe)
+
+
+def _is_no_broken_pipe(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and record.exc_info[0] is BrokenPipeError and record.msg.startswith("Future"))
 
 
 class _PrivateLog(logging.FileHandler):

@@ -100,7 +100,6 @@ class Supervisor:
                     creationflags=process_groups.GROUP_FLAGS,
                 )
             group = process_groups.ProcessGroup(process.pid)
-        collect_error_of(process.stdin)
         self._groups.add(process.pid)
         self._tell_reaper()
         try:
@@ -151,12 +150,3 @@ class Supervisor:
         assert self._reaper.stdin
         with suppress(OSError):
             self._reaper.stdin.write(f"{' '.join(map(str, self._groups))}\n".encode())
-
-
-def collect_error_of(stdin: Any) -> None:
-    """Take the error with which a child's input closes, if a write has just missed the child's end.
-
-    The writer hears of it, but early Python 3.11 logs it too, since anyio never waits for the pipe to close.
-    """
-    if stdin and sys.version_info < (3, 12):
-        stdin._stream._protocol._stdin_closed.add_done_callback(lambda closed: closed.exception())

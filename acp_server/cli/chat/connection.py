@@ -30,7 +30,7 @@ from core import __version__
 from core.errors import SaysoError
 from core.jsonrpc.frames import parse
 from core.jsonrpc.peer import ConnectionClosedError, Handler, Peer
-from core.processes.supervisor import collect_error_of
+from core.logs import ignore_broken_pipes
 from core.tasks import task_group
 from core.text.display import visible
 from core.text.redaction import redacted_end
@@ -116,6 +116,7 @@ async def open_connection(
     command: Sequence[str], handler: Handler, cwd: str, env: Mapping[str, str] | None = None
 ) -> AsyncIterator[Connection]:
     """Start a server and initialize it. Raises SaysoError, with its stderr, if the server exits."""
+    ignore_broken_pipes()
     with tempfile.TemporaryFile() as stderr:
         try:
             # In a session of its own, so that Ctrl-C reaches only the client.
@@ -126,7 +127,6 @@ async def open_connection(
             raise SaysoError(f"Cannot start {command[0]}: {error.strerror}.") from error
         assert process.stdin
         assert process.stdout
-        collect_error_of(process.stdin)
         peer = Peer(process.stdout, process.stdin)
         try:
             async with task_group() as serving:

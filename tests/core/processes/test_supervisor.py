@@ -8,12 +8,13 @@ from contextlib import suppress
 import anyio
 import pytest
 
+from core.logs import ignore_broken_pipes
 from core.processes.supervisor import Supervisor
 
-pytestmark = [pytest.mark.anyio, pytest.mark.platforms("linux", "darwin", reason="a shell")]
+pytestmark = pytest.mark.platforms("linux", "darwin", reason="a shell")
 
 
-async def test_a_write_that_just_misses_a_child_leaves_nothing_in_the_log(home, project, caplog):
+def test_a_write_that_just_misses_a_child_leaves_nothing_in_the_log(home, project, caplog):
     script = "until [ -e go ]; do sleep 0.01; done; exec <&-; touch closed; exec sleep 100"
 
     async def write_too_late(supervisor):
@@ -24,8 +25,8 @@ async def test_a_write_that_just_misses_a_child_leaves_nothing_in_the_log(home, 
             with suppress(anyio.BrokenResourceError):
                 await process.stdin.send(b"too late\n")
 
+    ignore_broken_pipes()
     with Supervisor(home) as supervisor:
-        await write_too_late(supervisor)
-    await anyio.wait_all_tasks_blocked()
+        anyio.run(write_too_late, supervisor)  # the test runner's loop would take the error itself
     gc.collect()
     assert caplog.text == ""
