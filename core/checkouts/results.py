@@ -42,6 +42,9 @@ class _Leftovers:
         self._git = git = git_in(checkout.path, "core.ignoreStat=false", *off).with_variables(
             GIT_INDEX_FILE=str(self._index), **_IDENTITY
         )
+        # On an orphan branch HEAD has no commit, and the files are compared with the empty tree.
+        self.head = git.text("rev-list", "-1", "--ignore-missing", "HEAD", "--")
+        self._base = self.head or git.text("hash-object", "-t", "tree", "--stdin")
         shutil.copy2(self._folder / "index", self._index)
         self._clear_marks()
         git.text_or_empty("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
@@ -49,7 +52,9 @@ class _Leftovers:
         rebuilt = tuple(f"{folder}/" for folder in ignored.rebuildable)
         compared = ("--name-only", "--ignore-submodules=dirty")
         unstaged = set(git.fields("diff-files", *compared))
-        staged = partial(git.fields, "diff-index", "--cached", "--ita-invisible-in-index", *compared, "HEAD")
+        staged = partial(
+            git.fields, "diff-index", "--cached", "--ita-invisible-in-index", *compared, self._base
+        )
         untracked = git.fields("ls-files", "--others", "--exclude-standard")
         # The paths whose files differ from the index.
         self._unstaged = unstaged.union(path for path in untracked if not path.startswith(rebuilt))
@@ -73,14 +78,14 @@ class _Leftovers:
         ]
 
     def commit(self) -> str:
-        """Commit all that may be, and return the commit that now holds the job's work."""
-        git, head = self._git, self._git.text("rev-parse", "--verify", "HEAD")
+        """Commit all that may be, and return the commit that now holds the job's work, if there is one."""
+        git, head = self._git, self.head
         if not (kept := self.paths - self.left_out):
             return head
         entries = git.fields("ls-files", "--stage") if self._only_staged else []
         if unwanted := self.left_out | self._conflicts:  # they may be staged
             from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
-            git.text("reset", "--quiet", *from_input, head, given=nul_ended(unwanted))
+            git.text("reset", "--quiet", *from_input, self._base, given=nul_ended(unwanted))
         commit, is_behind = head, self._is_index_behind()
         if self._only_staged & kept and not is_behind:
             commit = self._commit_index(commit, _STAGED_MESSAGE)
@@ -118,28 +123,29 @@ class _Leftovers:
 
     def _commit_index(self, parent: str, message: str) -> str:
         """Return a commit with the index's files, which is `parent` if that has them."""
-        if (tree := self._git.text("write-tree")) == self._git.text("rev-parse", f"{parent}^{{tree}}"):
+        git, parents = self._git, ("-p", parent) if parent else ()
+        if (tree := git.text("write-tree")) == git.text("rev-parse", f"{parent or self._base}^{{tree}}"):
             return parent
-        return self._git.text("commit-tree", "--no-gpg-sign", "-p", parent, "-m", message, tree)
+        return git.text("commit-tree", "--no-gpg-sign", *parents, "-m", message, tree)
 
     def _is_index_behind(self) -> bool:
         """Whether the index is that of an earlier commit, as when Sayso was killed while it took one in."""
-        trees = self._git.text("log", "--format=%T", f"--max-count={_RECENT_COMMITS}", "HEAD", "--")
+        trees = self._git.text("log", "--format=%T", f"-{_RECENT_COMMITS}", "--ignore-missing", "HEAD", "--")
         return self._git.text("write-tree") in trees.split()[1:]
 
 
 def save_result(home: Home, checkout: Checkout) -> list[str]:
-    """Commit what the job has left, and move its branch there. Returns the paths that are not on it.
+    """Commit what the job has left, and move its branch there. Returns the refs and paths not on it.
 
     If the user has moved the branch or checked it out, `checkout.branch` changes. Raises SaysoError.
     """
     try:
         _settle_pending(checkout)
         leftovers = _Leftovers(checkout)
-        if (commit := leftovers.commit()) != checkout.commit:
+        if (commit := leftovers.commit()) not in ("", checkout.commit):
             _publish(home, checkout, commit)
         checkout.save(home)
-        return sorted({*leftovers.left_out, *leftovers.outside_git})
+        return _refs_only_here(checkout) + sorted({*leftovers.left_out, *leftovers.outside_git})
     except GitError as error:
         raise SaysoError(f"{error}.") from error
     except OSError as error:
@@ -151,14 +157,9 @@ def holds_work(checkout: Checkout) -> bool:
     if not Path(checkout.path).exists():
         return False
     try:
-        job, user = git_in(checkout.path), git_in(checkout.repository)
-        # The refs that came with the clone have no log.
-        refs = job.text("for-each-ref", "--format=%(refname)", "refs/heads", "refs/stash").splitlines()
-        moved = [ref for ref in refs if Path(checkout.path, ".git/logs", ref).exists()]
-        tips = set(job.text("rev-parse", "HEAD", *moved).split())
-        is_kept = all(user.text_or_empty("for-each-ref", "--count=1", "--contains", tip) for tip in tips)
         leftovers = _Leftovers(checkout)
-        return bool(not is_kept or leftovers.paths or leftovers.outside_git)
+        is_ahead = leftovers.head and not _is_kept(checkout, leftovers.head)
+        return bool(is_ahead or _refs_only_here(checkout) or leftovers.paths or leftovers.outside_git)
     except (SaysoError, OSError):
         return True
 
@@ -178,6 +179,18 @@ def remove_checkout(home: Home, checkout: Checkout, *, with_branch: bool) -> boo
         return False
     git_in(checkout.repository).text("update-ref", "-d", f"refs/heads/{checkout.branch}", checkout.commit)
     return True
+
+
+def _refs_only_here(checkout: Checkout) -> list[str]:
+    """The job's branches, and its stash, that have a commit which the user's repository lacks."""
+    listed = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/stash")
+    tips = (line.split(" ", 1) for line in git_in(checkout.path).run(*listed).split("\n")[:-1])
+    logs = Path(checkout.path, ".git/logs")  # the refs that came with the clone have none
+    return [ref for tip, ref in tips if (logs / ref).exists() and not _is_kept(checkout, tip)]
+
+
+def _is_kept(checkout: Checkout, commit: str) -> bool:
+    return bool(git_in(checkout.repository).text_or_empty("for-each-ref", "--count=1", "--contains", commit))
 
 
 def _publish(home: Home, checkout: Checkout, commit: str) -> None:

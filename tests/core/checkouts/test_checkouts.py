@@ -243,6 +243,43 @@ def test_an_unfinished_merge_is_saved_and_stays_unfinished(home, repository, mak
     assert git(path, "status", "--short") == "UU a"
 
 
+@pytest.mark.parametrize(
+    ("command", "files"), [("checkout", [".gitignore", "a", "b", "page"]), ("switch", ["page"])]
+)
+def test_work_on_an_orphan_branch_with_no_commit_is_saved(home, repository, make, command, files):
+    checkout, path = make()
+    git(path, command, "--orphan", "pages")
+    write_files(path, {"page": "", "id_rsa": "secret"})
+    git(path, "add", "id_rsa")
+    assert save_result(home, checkout) == ["id_rsa"]
+    assert git(repository, "ls-tree", "--name-only", checkout.branch).split() == files
+    assert git(path, "status", "--short") == "?? id_rsa"
+
+
+def test_an_empty_orphan_branch_leaves_the_result_as_it_was(home, repository, make):
+    checkout, path = make()
+    git(path, "switch", "--orphan", "pages")
+    assert (save_result(home, checkout), holds_work(checkout)) == ([], False)
+    assert git(repository, "rev-parse", checkout.branch) == git(repository, "rev-parse", "main")
+
+
+@pytest.mark.parametrize(
+    ("commands", "named"),
+    [
+        (["stash"], ["refs/stash"]),
+        (["switch -c side", "commit -am Side", "switch main"], ["refs/heads/side"]),
+        (["commit -am Work", "switch --orphan pages"], ["refs/heads/{}"]),
+        (["switch -c side", "commit -am Side", "switch -", "merge side"], []),
+    ],
+)
+def test_commits_that_the_job_has_moved_away_from_are_named(home, make, commands, named):
+    checkout, path = make()
+    write_files(path, {"a": "2"})
+    for command in commands:
+        git(path, *command.split())
+    assert save_result(home, checkout) == [ref.format(checkout.branch) for ref in named]
+
+
 @pytest.mark.parametrize("taking", ["checkout {}", "branch --force {} main~", "branch -D {}"])
 def test_a_branch_that_the_user_has_taken_is_left_alone(home, repository, make, taking):
     git(repository, "commit", "--allow-empty", "-m", "Second")
