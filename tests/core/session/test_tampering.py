@@ -2,7 +2,7 @@
 
 import pytest
 
-from core.session.tampering import changed_scripts, weakened_tests
+from core.session.tampering import changed_scripts, tampering_warning, weakened_tests
 
 
 @pytest.mark.parametrize(
@@ -17,10 +17,28 @@ from core.session.tampering import changed_scripts, weakened_tests
         ("./check.sh", "spellcheck.sh", False),
         ("pytest tests", "tests/test_new.py", False),
         ("pytest .", "package.json", False),
+        ("uv run python3 -u check.py", "check.py", True),
+        ("ruff check app.py", "app.py", False),
     ],
 )
 def test_the_checks_own_script(check, path, is_script):
     assert changed_scripts(check, "/code/app", [path]) == [path] * is_script
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "is_named"),
+    [
+        ("test -e done", "done", False),
+        ("make && [ -s out/report.pdf ]", "out/report.pdf", False),
+        ("pytest >test.log 2>&1", "test.log", False),
+        ("./app | diff - expected", "expected", True),
+        ("test -e done && lua check.lua", "check.lua", True),
+        ("pytest --config-file=ci.ini", "ci.ini", True),
+    ],
+)
+def test_a_file_that_the_check_reads_but_not_one_that_it_waits_for(check, path, is_named):
+    warning = tampering_warning(check, "/code/app", {path: "added"}, {})
+    assert warning == f"This turn changed a file that the check names, `{path}`." * is_named
 
 
 @pytest.mark.parametrize(
