@@ -91,6 +91,8 @@ class Note(Event, frozen=True):
     message_id: str | None = None
     # A client shows it at once, even between turns.
     is_urgent: bool = False
+    # It is no part of the turn before it, even if that has no end.
+    is_between_turns: bool = False
 
 
 class StepOpened(Event, frozen=True):

@@ -9,6 +9,7 @@ from msgspec.structs import asdict, replace
 from core.session.events import (
     Event,
     Markdown,
+    Note,
     Relayed,
     Said,
     SavedEvent,
@@ -45,7 +46,7 @@ class Transcript:
             while self._held:
                 self._journal.add("events", self._held.popleft())
         if not self._is_in_turn:
-            self._held.append(event)
+            self._held.append(replace(event, is_between_turns=True) if isinstance(event, Note) else event)
         else:
             self._journal.add("events", event, _join)
         self._is_in_turn &= not isinstance(event, TurnEnded)
@@ -68,7 +69,7 @@ def condensed(events: Iterable[Event], *, is_running: bool = False) -> Iterator[
     """
     turn: list[Event] = []
     for event in events:
-        if isinstance(event, TurnBegan):
+        if isinstance(event, TurnBegan) or (isinstance(event, Note) and event.is_between_turns):
             yield from _condensed_turn(turn, is_over=True)
             turn = []
         turn.append(event)

@@ -9,7 +9,8 @@ import pytest
 from core.policy.actions import Command
 from core.policy.searches import SecretFinder
 from core.session.clients import Attachment
-from core.session.events import Said, StepOpened, TurnBegan, TurnEnded
+from core.session.events import Note, Said, StepOpened, TurnBegan, TurnEnded
+from core.session.transcript import Transcript
 from core.session.turn import Turn, UserInput
 from tests.support.gate import HandTransport
 from tests.support.model import runs, says
@@ -46,6 +47,16 @@ async def test_a_turn_needs_no_client_and_can_be_read_afterwards(new_session, mo
         "It is done.",
         "finished",
     )
+
+
+async def test_a_note_from_after_a_kill_is_replayed_after_the_interruption(new_session):
+    async with new_session() as session:
+        Transcript(session.journal)(TurnBegan(text="Killed"))
+        session.log.note("This message was not used")
+        at_load = list(session.transcript.replay())
+        await session.submit(UserInput("Go on")).wait()
+        for events in (at_load, list(session.transcript.replay())):
+            assert [type(event) for event in events[:4]] == [TurnBegan, Said, TurnEnded, Note]
 
 
 async def test_the_search_for_secrets_never_holds_up_the_event_loop(new_session, project):
