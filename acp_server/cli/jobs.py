@@ -15,6 +15,7 @@ from core.checkouts.making import has_uncommitted_changes
 from core.config.settings import Settings, Surface
 from core.gate.inbox import INBOX
 from core.gate.transport import EDITOR
+from core.session.options import check_named
 from core.text.display import visible
 
 
@@ -25,7 +26,7 @@ def announce(job: Job, task: Task, settings: Settings, surface: Surface, *, is_n
     result = f", and its result is the branch {checkout.branch}" if checkout else " itself"
     lines = (
         f"The job works in {job.cwd}{result}.",
-        task.until and f"It goes on until this check passes: {task.until}",
+        check_named(task.until) and f"It goes on until this check passes: {task.until}",
         f"Follow it: sayso attach {name}",
         f"Read it:   sayso changes {name} --all",
         f"Keep it:   git merge {checkout.branch}" if checkout else "",
@@ -39,7 +40,11 @@ def announce(job: Job, task: Task, settings: Settings, surface: Surface, *, is_n
     ]
     if surface == "interactive" and not reaching:
         warn("No transport would tell you of a prompt, so one may expire unseen. `sayso setup` adds one.")
-    if task.mode == "auto" and not (settings.sandbox.hosts or any(not each.isdigit() for each in task.allow)):
+    if (
+        is_new
+        and task.mode == "auto"
+        and not (settings.sandbox.hosts or settings.sandbox.ports or task.allow)
+    ):
         warn("No host is listed in `sandbox.hosts`, so an install waits for your answer. See --allow.")
     if ending := logout_warning():
         warn(ending)

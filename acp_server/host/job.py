@@ -16,10 +16,9 @@ from core.errors import SaysoError
 from core.gate.describe import name_paths
 from core.policy.actions import Command
 from core.policy.verdicts import Grant
-from core.session.check import check_named
 from core.session.events import Alert, Changed, Event, Note, Relayed, Said, StepOpened, Thought, TurnEnded
 from core.session.log import WARNING_LEAD
-from core.session.options import ALLOWED, CHECK, with_allowed
+from core.session.options import ALLOWED, CHECK, check_named, with_allowed
 from core.session.session import Session
 from core.session.slash import is_command
 from core.session.turn import Turn, UserInput

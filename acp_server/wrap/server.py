@@ -98,7 +98,15 @@ class _Server:
                     watching.start_soon(hook.server.serve, relay.sessions.from_hook)
                 await agent.peer.serve(Dispatcher(), relay.from_agent)
                 watching.cancel_scope.cancel()
-            relay.to_agent.fail(agent.error(await agent.cause_of_end(), "Restart it from your editor."))
+            relay.to_agent.fail(agent.error(await agent.cause_of_end(), self._after_exit()))
+
+    def _after_exit(self) -> str:
+        """What to do about an agent that has ended."""
+        if not self.sessions:
+            return "Check that this command speaks ACP, and start it again."
+        if self.sessions[0].clients.is_detached:
+            return "To go on, open the session again, or use `sayso run --resume`."
+        return "To go on, restart it from your editor, or start the chat again."
 
     async def _watch(self, relay: Relay, agent: AgentProcess) -> None:
         """Fail requests that the agent leaves unanswered. Time is in ticks, so a laptop's sleep is free."""

@@ -15,7 +15,7 @@ from core.policy.actions import Command
 from core.policy.verdicts import Decision
 from core.prompts import Outcome
 from core.session.events import Markdown
-from core.session.options import CHECK
+from core.session.options import CHECK, check_named
 from core.session.session import Session
 from core.session.shell import run_in_shell
 from core.session.steps import Card
@@ -188,11 +188,6 @@ class Check:
         history = self._session.checkpointing.checkpoints.history
         files = [file for changes in history.turns(1) for file in changes.files]
         return {file.path: diff.text for file, diff in zip(files, history.diffs(files), strict=True)}
-
-
-def check_named(text: str) -> str | None:
-    """The command that the person named as the check, or None if they turned it off."""
-    return None if text.lower() == "off" else text
 
 
 def is_check(step: ExpiredStep) -> bool:

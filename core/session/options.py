@@ -22,6 +22,11 @@ def mode_named(name: object) -> SessionMode | None:
     return next((mode for mode in MODES if mode == name), None)
 
 
+def check_named(text: str) -> str | None:
+    """The command that the person named as the check, or None if they turned it off."""
+    return None if text.lower() == "off" else text
+
+
 def with_picks(picked: Mapping[str, str], settings: Settings) -> Settings:
     """The settings with what was picked: the model, the effort, the approval timeout, hosts and ports."""
     if (name := picked.get("model")) in settings.model.alternatives:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.jobs import git, make_repository, no_session_left, start, status_when
 from tests.support.model import calls
-from tests.support.programs import sayso
+from tests.support.programs import require_program, sayso
 
 pytestmark = pytest.mark.usefixtures(no_session_left.__name__)
 EDITS = ("--mode", "accept_edits")
@@ -53,8 +53,19 @@ def test_a_failed_check_is_told_once_and_off_clears_it(repository):
     name = done.stdout.strip()
     status_when(name, "failed")
     assert sayso("attach", name).stdout.count("has not passed") == 1
-    start(repository, "--wait", "--resume", name, "--until", "off", "Leave it")
+    cleared = sayso("run", "--wait", "--resume", name, "--until", "off", "Leave it", check=True)
+    assert "until this check passes" not in cleared.stderr
     assert status_when(name, "idle").until == ""
+
+
+def test_a_listed_port_may_be_the_registry(repository):
+    require_program("bwrap")
+    assert "No host" not in sayso("run", "--allow", "8099", "Install", cwd=repository, check=True).stderr
+
+
+def test_a_command_that_is_no_agent_is_not_blamed_on_an_editor(repository):
+    done = sayso("run", "Try", "--", "true", cwd=repository)
+    assert "exited with code 0. Check that this command speaks ACP" in done.stderr
 
 
 def test_a_job_whose_check_could_never_run_is_not_started(repository, model):
