@@ -1,14 +1,16 @@
 """Real Claude and Codex, whose hooks bring each step to the gate before it happens."""
 
 import json
+import re
 import shlex
+from functools import partial
 
 import pytest
 
 from core.files.placeholders import PLACEHOLDERS
 from tests.support.editor import PROMPT_METHODS
 from tests.support.observe import descendants, eventually, is_running, records
-from tests.support.peers import ToolCall
+from tests.support.peers import Text, ToolCall
 from tests.support.programs import require_program, sayso
 from tests.support.real_agents import SETTINGS
 from tests.support.web_app_task import PROJECT, STEPS, WRITTEN, Read, Run, Write, lay_out
@@ -69,14 +71,16 @@ def test_rules_hold_for_reads_and_the_model_hears_why(wrap_real, configure, proj
 
 @both
 def test_a_killed_hook_or_a_killed_sayso_lets_nothing_run(wrap_real, name):
-    agent = wrap_real(name)
+    allows_all = {".claude/settings.json": json.dumps({"permissions": {"allow": ["Bash"]}})}
+    agent = wrap_real(name, settings=allows_all)
     editor = agent.editor
     turn, ran_without_hook = agent.open_up("hook")
     editor.asked()
     for process in descendants(editor.process.pid, "-I", "hook"):
         process.kill()
     editor.finish(turn)
-    assert "hook ended before it had an answer" in editor.said()
+    # Claude refuses the step by itself, so its turn goes on.
+    assert ("hook ended before it had an answer" in editor.said()) == (name == "codex2")
 
     turn, ran_without_sayso = agent.open_up("sayso")
     editor.asked()
@@ -84,6 +88,35 @@ def test_a_killed_hook_or_a_killed_sayso_lets_nothing_run(wrap_real, name):
     editor.process.kill()
     eventually(lambda: not any(is_running(process.pid) for process in left))
     assert (ran_without_hook(), ran_without_sayso()) == (False, False)
+
+
+def test_claude_goes_on_after_it_stops_a_sub_agent_whose_step_waits_for_an_answer(wrap_real, project):
+    require_program("bwrap")
+    put(project / "wait.sh", "until test -e asked; do sleep 0.05; done")
+    agent = wrap_real("claude", "auto")
+    editor, leave = agent.editor, partial(agent.launch.call, "unconfined", reason="To be asked")
+    helper = agent.model.script(leave(command="touch late"), Text())
+    task = {"description": "Help", "prompt": f"Go {helper.marker}", "run_in_background": True}
+    turn, script = agent.begin(ToolCall("Agent", task), agent.shell("sh wait.sh")), agent.script
+    editor.asked()
+    eventually(script.results)
+    [helper_id] = re.findall(r"agentId: (\w+)", script.results()[0])
+    stop = ToolCall("TaskStop", {"task_id": helper_id})
+    script.steps = (*script.steps[:2], stop, leave(command="touch last"), Text())
+    editor.handlers["session/request_permission"] = lambda _: ALLOW
+    (project / "asked").touch()
+    assert (editor.finish(turn), "**Warning" in editor.said()) == ("end_turn", False)
+    assert [(project / name).exists() for name in ("late", "last")] == [False, True]
+
+
+def test_between_the_rounds_of_a_check_claude_asks_its_model_for_no_suggestion(wrap_real, project):
+    """Claude would put that request's tool calls to the hook, and then run none of them."""
+    agent = wrap_real("claude", handlers={"session/request_permission": lambda _: ALLOW})
+    agent.editor.turn("/until sleep 0.5; test -e b")
+    first, second = (agent.launch.call("write", path=project / name, text="x") for name in "ab")
+    agent.take(first, Text(), second)
+    assert "SUGGESTION MODE" not in str(agent.script.requests)
+    assert (project / "b").exists()
 
 
 @both

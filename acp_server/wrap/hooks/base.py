@@ -47,6 +47,8 @@ class AgentHook(ABC, Generic[Own]):
     about_sandbox = ""
     # Whether the agent confines its own commands. Then its request about one may be to run it unconfined.
     has_own_sandbox = False
+    # Whether it refuses a step whose hook was killed. Otherwise the turn has to be stopped.
+    fails_closed = False
     # The arguments of its file tools that hold a path, if the hook can change them.
     path_keys: frozenset[str] = frozenset()
     # The agent's mode for each of Sayso's, as long as the hook works.

@@ -37,6 +37,8 @@ _START_SECONDS = 3
 class ClaudeHook(AgentHook[ClaudeSettings]):
     """Gives each session the hook and the shell prefix, as far as the user's own settings allow them."""
 
+    # It also kills the hook itself when it calls a step off, such as that of a sub-agent which it stops.
+    fails_closed = True
     path_keys = frozenset({"file_path", "notebook_path", "path"})
     about_sandbox = (
         "Edits in the workspace go ahead, and Bash commands run in a sandbox without asking. There they can "
@@ -64,6 +66,8 @@ class ClaudeHook(AgentHook[ClaudeSettings]):
             # A project's shared settings cannot turn the hook off.
             "disableAllHooks": False,
             "env": dict.fromkeys(HOOKLESS_VARIABLES, "0"),
+            # The request for a suggestion puts its tool calls to the hook, and then runs none of them.
+            "promptSuggestionEnabled": False,
         }
         if own.unreadable:
             return dict(merged(own.session_meta, session_options(injected)))
