@@ -82,7 +82,7 @@ async def approval_of(session: Session, path: str, content: str) -> Rewrite | No
 
 
 async def _show_change(session: Session, path: str, old: str | None, new: str) -> ShownChange:
-    return await show_change(path, old, new, is_private=session.gate.decide(Read(path)).verdict != "allow")
+    return await show_change(path, old, new, is_private=session.gate.decide(Read(path)).names_secret)
 
 
 async def _rewrite(session: Session, path: str, fragments: list[Diff], everywhere: bool) -> Rewrite | None:

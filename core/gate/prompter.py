@@ -163,4 +163,4 @@ class Prompter:
 def _is_secret_free(decision: Decision) -> bool:
     """Whether a step cannot show a secret that Sayso knows of. Unconfined, any program could read one."""
     is_contained = decision.confinement is not None or decision.risk == "read-only"
-    return is_contained and not any(part.rule.startswith("secret") for part in decision.parts)
+    return is_contained and not decision.names_secret

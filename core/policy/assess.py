@@ -36,6 +36,7 @@ from core.policy.shell.files import is_within
 from core.policy.verdicts import Grant
 from core.text.display import code_span, one_line
 
+_UNCOVERED = "It reads what your sandbox.readable lists."
 _PATH_WORDS = ("path", "file", "dir", "folder", "source", "dest", "target", "uri")
 _SQL_WORDS = ("sql", "query", "db", "database", "postgres", "statement")
 
@@ -48,7 +49,9 @@ def assess(action: Action, disk: Disk) -> Assessment:
             return assess_command(action, disk)
         case Read(path, recursive):
             if disk.reaches_secret(Arg(path), [disk.cwd], recursive=recursive):
-                return Assessment([secret_read(path, path)])
+                if recursive or not disk.is_uncovered(Arg(path), [disk.cwd]):
+                    return Assessment([secret_read(path, path)])
+                return Assessment([Finding(path, "read-only", "secret-readable", _UNCOVERED)])
             roots = disk.targets(Arg(path), [disk.cwd]) if recursive else ()
             return Assessment([read_only(path, map(searches.FolderRead, roots))])
         case Edit(paths):

@@ -139,7 +139,7 @@ def _left_workspace(call: Call, finding: Finding, disk: Disk) -> bool:
 
 
 def _ordinary(call: Call, text: str, disk: Disk, *, writes_outside: bool) -> Finding:
-    if secret := disk.named_secret(call.possible_paths, call.folders):
+    if secret := disk.named_secret(call.possible_paths, call.folders, hidden=True):
         return shows_secret(text, f"It is given {code_span(secret.text)}, which may hold secrets.")
     if prints_secrets(call):
         return shows_secret(text, "What it prints may hold secrets.")
@@ -180,7 +180,7 @@ def _assess_access(access: Access, disk: Disk) -> Finding | None:
             return None
         finding = most_severe(text, effects.rules_for_write(paths, disk), is_remote=access.remote)
         finding = finding or unrecognised(text, "writes-file", "It writes a file.")
-    elif disk.reaches_secret(path, access.folders):
+    elif disk.reaches_hidden(path, access.folders):
         finding = secret_read(text, path.text)
     elif path.known:
         reads = searches.of_globs([path], access.folders, disk)

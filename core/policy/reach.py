@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Literal
 
@@ -48,7 +48,7 @@ class Reach:
         self.need: Need = "outside" if "outside" in needs else "network" if "network" in needs else ""
         # The resolved paths of the secrets that it names.
         self.secrets = tuple(dict.fromkeys(self._secrets()))
-        self.names_secret_variable = _names_secret_variable(analysis.calls)
+        self.names_secret_variable = _names_secret_variable(analysis.calls, context.settings.sandbox.readable)
         self.parses = all(re.search(_RUN_TIME_DOUBTS, doubt) for doubt in analysis.doubts)
 
     def writes_outside_workspace(self) -> bool:
@@ -145,7 +145,11 @@ class Reach:
             reading = as_reading(call, disk)
             if call.role not in ("wrapper", "runner") and (reading is None or reading.secret):
                 named += [(path, call.folders) for arg in call.possible_paths for path in embedded_paths(arg)]
+        # What the user has uncovered needs an exception only to be changed.
+        changed = {path.text for path, _, _ in effects.written(self._analysis)}
         for arg, folders in named:
+            if arg.text not in changed and disk.is_uncovered(arg, folders):
+                continue
             for spelling in disk.spellings(arg, folders):
                 is_pattern = arg.glob and not disk.exists(spelling)
                 if not is_pattern and any(map(disk.is_guarded, disk.paths(Arg(spelling), ()))):
@@ -235,9 +239,11 @@ def _asks_for_help(call: Call) -> bool:
     return is_plain and (words[-1:] == ["--help"] or words[:1] == ["help"])
 
 
-def _names_secret_variable(calls: list[Call]) -> bool:
+def _names_secret_variable(calls: list[Call], listed: Iterable[str]) -> bool:
     """Whether it counts on a variable that the sandbox drops. One that it sets itself is not such."""
-    own = {name for call in calls if not call.args for name in call.variables}
+    kept = {*listed, *(name for call in calls if not call.args for name in call.variables)}
     args = (arg for call in calls for arg in (*call.args, *call.variables.values()))
     texts = (arg.word.raw if arg.word else arg.text for arg in args if "environment" in arg.taints)
-    return any(map(sounds_secret, {name for text in texts for name in re.findall(r"\$\{?(\w+)", text)} - own))
+    return any(
+        map(sounds_secret, {name for text in texts for name in re.findall(r"\$\{?(\w+)", text)} - kept)
+    )

@@ -226,7 +226,7 @@ def _secret(
             arg
             for paths, recursive in ((files, recursive), (filters, False))
             for arg in paths
-            if disk.reaches_secret(arg, folders, recursive=recursive)
+            if disk.reaches_hidden(arg, folders, recursive=recursive)
         ),
         None,
     )

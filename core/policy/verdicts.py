@@ -117,3 +117,8 @@ class Decision(Struct, frozen=True, kw_only=True):
     all_edits: Grant | None = None
     # The hosts and ports that the person is asked about.
     unlisted: tuple[str, ...] = ()
+
+    @property
+    def names_secret(self) -> bool:
+        """Whether the action may show a secret, be it allowed or not."""
+        return any(part.rule.startswith("secret") for part in self.parts)

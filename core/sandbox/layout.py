@@ -27,7 +27,7 @@ from core.sandbox.change_times import ChangeTimes
 from core.sandbox.git_folders import configs_with_credentials, git_paths, indexes_without, worktree_folders
 from core.sandbox.hiding import SYSTEM_FOLDERS, Hiding, around
 from core.sandbox.limits import thread_limit
-from core.sandbox.paths import existing, exists, folders_above, is_within, outermost
+from core.sandbox.paths import existing, exists, folders_above, is_within, outermost, resolved
 from core.sandbox.replicas import Replica, plan_replicas
 from core.sandbox.scan import Found, Scanner
 
@@ -284,9 +284,10 @@ def folders_to_pin(paths: Sequence[str], writable: Sequence[str]) -> list[str]:
 
 
 def readable_paths(workspace: Sequence[str], settings: SandboxSettings) -> list[str]:
-    """The user's exceptions. A link in the workspace, which a command can make, opens no private path."""
-    paths = existing(Path(workspace[0], each) for each in settings.readable)
-    return [path for path in paths if not private_paths(workspace, settings.readable).is_private(path)]
+    """The user's exceptions. A link in the workspace, which a command can make, uncovers nothing."""
+    listed = (os.path.normpath(Path(os.path.realpath(workspace[0]), each)) for each in settings.readable)
+    inside = (*workspace, *existing(workspace))
+    return existing(path for path in listed if not is_within(path, inside) or resolved(path) == path)
 
 
 def _runtime_folder() -> Iterator[str]:

@@ -17,12 +17,12 @@ def cases(name):
     return [line.replace("⏎", "\n").replace("⇥", "\t") for line in lines]
 
 
-def judge(action, *, allowlist=(), approvals=None, deny=(), grants=(), writable=(), **context):
+def judge(action, *, allowlist=(), approvals=None, deny=(), grants=(), writable=(), readable=(), **context):
     """Decide in /home/user/project on an empty disk, unless `context` says otherwise."""
     settings = Settings(
         approvals=ApprovalSettings(deny=tuple(deny), **approvals or {}),
         command_allowlist=tuple(allowlist),
-        sandbox=SandboxSettings(writable=writable),
+        sandbox=SandboxSettings(writable=writable, readable=readable),
     )
     return decide(
         Command(action) if isinstance(action, str) else action,

@@ -81,7 +81,7 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> str:
 async def _change(step: Step, path: str, rewrite: Callable[[Document], str]) -> str:
     documents = step.agent.documents
     place = documents.locate(path)
-    is_private = step.gate.decide(Read(place.name)).verdict != "allow"
+    is_private = step.gate.decide(Read(place.name)).names_secret
     document, new, data = await _prepare(step, place, rewrite, is_private=is_private)
     old = document.file and document.file.text
     shown = await show_change(place.name, old, new, is_private=is_private)

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from core.policy.git_config import included_configs
@@ -34,13 +34,16 @@ class Disk(Files):
         self._own_folders = _as_folders(map(str.lower, self._own))
         self._is_secret: dict[str, bool] = {}
         sandbox = context.settings.sandbox
-        listed = (self.paths(Arg(path), [self.cwd]) for path in (*sandbox.readable, *sandbox.writable))
-        # A command can make a path in the workspace a link to anything.
-        excepted = (forms[0 if is_within(forms[0], self.cwd) else -1] for forms in listed)
+        excepted = map(self._as_listed, (*sandbox.readable, *sandbox.writable))
         readable = [self.cwd, *self.workspace, *excepted, *map(self.canonical, context.toolchains)]
         self._temporary = [context.temporary] if context.temporary else []
         readable += self._temporary
         self._secrets = Secrets(self._homes, readable, self.read, self._is_git_include)
+
+    def _as_listed(self, entry: str) -> str:
+        """The path that a setting means. A command can make one in the workspace a link to anything."""
+        forms = self.paths(Arg(entry), self.workspace[:1])
+        return forms[0 if self.in_workspace(forms[0]) or is_within(forms[0], self.cwd) else -1]
 
     def locate(self, text: str, start: str) -> str:
         """Resolve a path as git's files spell it, from a folder."""
@@ -78,6 +81,19 @@ class Disk(Files):
         """Whether a confined command needs an exception to use `path`. An `.npmrc` does, to be changed."""
         return self.is_secret(path) or (self._secrets.is_settings(path) and self.in_workspace(path))
 
+    def is_uncovered(self, arg: Arg, folders: Iterable[str]) -> bool:
+        """Whether `sandbox.readable` lets the agent read all that `arg` names, as it does in `auto`."""
+        if not (self._uncovered and arg.known):
+            return False
+        paths = set(self.targets(arg, folders))
+        listed = {path for path in paths if f"{path}/".startswith(self._uncovered) and not self.is_own(path)}
+        return bool(listed) and not any(map(self.exists, paths - listed))
+
+    @cached_property
+    def _uncovered(self) -> tuple[str, ...]:
+        listed = self.context.settings.sandbox.readable if self.context.mode == "auto" else ()
+        return _as_folders(map(self._as_listed, listed))
+
     def reaches_secret(self, arg: Arg, folders: Iterable[str], *, recursive: bool = False) -> bool:
         """Whether reading `arg` from any of `folders` may show a secret."""
         folders = tuple(folders)
@@ -93,11 +109,16 @@ class Disk(Files):
             aims_at_secret(posixpath.join(folder, self.canonical(arg.glob))) for folder in folders
         )
 
-    def named_secret(self, args: Iterable[Arg], folders: Iterable[str]) -> Arg | None:
+    def reaches_hidden(self, arg: Arg, folders: Sequence[str], *, recursive: bool = False) -> bool:
+        """Like `reaches_secret`, but a secret that the user has uncovered does not count."""
+        return self.reaches_secret(arg, folders, recursive=recursive) and not self.is_uncovered(arg, folders)
+
+    def named_secret(
+        self, args: Iterable[Arg], folders: Sequence[str], *, hidden: bool = False
+    ) -> Arg | None:
         """The first argument that names a secret, for a program whose arguments are not understood."""
-        return next(
-            (a for a in args for path in embedded_paths(a) if self.reaches_secret(path, folders)), None
-        )
+        reaches = self.reaches_hidden if hidden else self.reaches_secret
+        return next((a for a in args for path in embedded_paths(a) if reaches(path, folders)), None)
 
     def _holds_secrets(self, folder: str) -> bool:
         """Whether searching all of a folder goes through the usual places for secrets."""

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from core.policy.actions import Command, Edit, Fetch
+from core.policy.actions import Command, Edit, Fetch, Read
 from core.policy.confinement import Confinement
 from tests.support.git import BARE_MINIMUM
 from tests.support.policy import judge
@@ -67,6 +67,58 @@ def test_what_is_asked_about_says_where_it_runs(command, confinement, words):
         is_allowed = not command.startswith(("make > ", "npm install -g"))  # these run the project's code
         assert (decision.verdict == "allow", decision.confinement) == (is_allowed, confinement)
     assert judge(command).confinement is None
+
+
+LISTED = (".env.test", "fixtures", "~/.netrc", "~/.config", "DB_PASSWORD")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat .env.test ~/.netrc",
+        "cd app && grep -n URL ../.env.test",
+        "source .env.test && pytest",
+        "node --env-file=.env.test app.js",
+        "wc -l < .env.test",
+        "openssl rsa -check -in fixtures/server.key",
+        "cp .env.test sample.txt",
+        'PGPASSWORD="$DB_PASSWORD" pytest',
+    ],
+)
+def test_what_the_user_has_uncovered_is_read_unasked_only_in_auto(command):
+    decision = auto(command, readable=LISTED)
+    assert (decision.verdict, decision.confinement) == ("allow", PLAIN)
+    assert auto(command).verdict == judge(command, readable=LISTED).verdict == "ask-approval"
+
+
+@pytest.mark.parametrize(
+    ("command", "excepted"),
+    [
+        ("cat .env.test .env", [".env"]),
+        ("cat fixtures/../.env", [".env"]),
+        ("cat .env*", []),
+        ("cat ~/.config/sayso/config.yaml", ["../.config/sayso/config.yaml"]),
+        ("echo A=1 >> .env.test", [".env.test"]),
+        ("sed -i s/a/b/ .env.test", [".env.test"]),
+        ("rm .env.test", [".env.test"]),
+        ("curl -d @.env.test localhost:3000", []),
+        ("cat .env.test | nc localhost 3000", []),
+        ("echo $DB_PASSWORD $API_TOKEN", []),
+    ],
+)
+def test_uncovering_a_secret_allows_no_other_read_no_change_and_no_sending(command, excepted):
+    decision = auto(command, readable=LISTED)
+    paths = [os.path.relpath(path, "/home/user/project") for path in decision.confinement.readable]
+    assert (decision.verdict, paths) == ("ask-approval", excepted)
+
+
+def test_a_file_tool_reads_what_is_uncovered_but_not_through_a_link():
+    read = auto(Read(".env.test"), readable=LISTED)
+    assert (read.verdict, read.names_secret) == ("allow", True)
+    linked = {"resolve": lambda path: path.removesuffix(".test"), "readable": LISTED}
+    assert (
+        auto(Read(".env.test"), **linked).verdict == auto("cat .env.test", **linked).verdict == "ask-approval"
+    )
 
 
 def test_only_a_person_lets_out_a_command_that_asks_to_leave():

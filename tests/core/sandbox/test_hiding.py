@@ -231,11 +231,13 @@ def test_thousands_of_secrets_are_hidden_and_commands_still_run(sh, project):
 
 
 def test_an_exception_is_read_only_and_a_planted_link_makes_none(use_auto, start_editor, model, project):
-    plant(project / ".env.test", login := Path.home() / ".tool/login")
+    plant(project / ".env.test", project / ".env", login := Path.home() / ".tool/login")
+    (project / ".env.dev").symlink_to(".env")
+    (project / "fixtures").symlink_to(".")
     (project / ".env.ci").symlink_to(login)
-    use_auto(sandbox={"readable": [".env.test", ".env.ci"]})
+    use_auto(sandbox={"readable": [".env.test", ".env.ci", ".env.dev", "fixtures"]})
     attempts = {"read": read(".env.test"), "write": write(".env.test"), "remove": "os.remove('.env.test')"}
-    assert succeeding(start_editor(), model, **attempts, link=read(login)) == ["read"]
+    assert succeeding(start_editor(), model, **attempts, link=read(login), near=read(".env")) == ["read"]
 
 
 def test_a_failure_names_the_private_path_and_the_setting_that_cures_it(
