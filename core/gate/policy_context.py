@@ -18,7 +18,7 @@ from core.git import Git, GitError
 from core.policy.actions import Action, size_of
 from core.policy.decide import decide
 from core.policy.platforms import LINUX, MACOS, WINDOWS
-from core.policy.toolchains import find_toolchains
+from core.policy.toolchains import find_toolchains, home_links
 from core.policy.verdicts import Decision, Grant, PolicyContext
 from core.store.state import State
 from core.tasks import off_loop_if_large
@@ -51,6 +51,7 @@ def policy_context(
         path_rules=WINDOWS if platform.IS_WINDOWS else MACOS if platform.IS_MACOS else LINUX,
         search_path=tuple(os.get_exec_path()),
         toolchains=find_toolchains((cwd, *additional_dirs)),
+        home_links=home_links,
         inherited=frozenset(os.environ),
         additional_dirs=tuple(additional_dirs),
         grants=frozenset([*session_grants, *state.grants.in_folder(cwd)]),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 
 from core.files.reading import read_small_file
 from core.policy.credentials import has_git_credentials, is_public_pem, without_credentials
@@ -38,7 +38,7 @@ _FILES = (
     "id_ed25519_sk etc/shadow etc/shadow- etc/gshadow etc/gshadow- etc/sudoers etc/master.passwd "
     ".bash_history .zsh_history .psql_history .mysql_history .python_history consolehost_history.txt"
 )
-_ENDINGS = ".env .pem .key .p12 .pfx .p8 .jks .keystore .ppk .kdbx .tfstate .tfstate.backup .tfvars"
+_ENDINGS = ".env .pem .key .p12 .pfx .p8 .jks .keystore .ppk .kdbx .tfstate .tfvars .tfvars.json"
 
 SECRET_FOLDERS = (
     *_FOLDERS.split(),
@@ -55,8 +55,16 @@ _INSIDE = tuple(f"/{folder}/" for folder in SECRET_FOLDERS)
 _TAILS = (*(f"/{file}" for file in SECRET_FILES), *SECRET_ENDINGS)
 _TEMPLATES = (".example", ".sample", ".template", ".dist", ".defaults", ".pub")
 _FAMILIES = (
-    r"(?s)/(?:\.env[._~-][^/]*+|ssh_host_\w+_key|(?:service[_-]?account|client_secret)[^/]{0,99}\.json)\Z"
+    r"(?s)/(?:\.env(?:rc)?[._~-][^/]*+|ssh_host_\w+_key"
+    r"|(?:service[_-]?account|client_secret)[^/]{0,99}\.json)\Z"
 )
+# What an editor, a file manager or a person adds to the name of a file's copy.
+_COPY_ENDINGS = ("~", "#", ".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo")
+_COPY_MARKS = (
+    r"^#|^\.(?=.*\.sw[op]\Z)|(?:[~#]|(?:\.\d{1,14})?\.(?:bak|backup|old|orig|save|sw[op]))\Z"
+    r"|(?:(?: -)? copy(?: \d+)?| \((?:\d+|copy)\))(?=\.|\Z)"
+)
+_LONGEST_NAME = 255
 _READABLE = tuple(f"{entry}/" for entry in READABLE)
 _ABOVE_READABLE = {
     "",
@@ -68,7 +76,8 @@ class Secrets:
     """Tells which resolved, absolute paths hold secrets.
 
     A path does if it has a secret's name, such as `.env`, or if it is private: in a hidden entry of the home
-    folder that is not known to be readable. A settings file or a `.pem` is judged by what it holds.
+    folder that is not known to be readable, or where such an entry links to.
+    A settings file or a `.pem` is judged by what it holds.
     `toolchains.local_secrets` makes one for this machine.
 
     >>> secrets = Secrets(["/home/me"])
@@ -82,11 +91,14 @@ class Secrets:
         readable: Iterable[str] = (),
         read: Callable[[str], str] = read_small_file,
         is_git_include: Callable[[str], bool] = lambda _: False,
+        find_links: Callable[[], Iterable[tuple[str, str]]] = tuple,
     ) -> None:
         """`homes` spell the home folder. Nothing in `readable`, such as the workspace, is private.
 
         `is_git_include` tells the files that git's config pulls in, which count as part of it.
+        `find_links` gives each link among the home folder's hidden entries, with where it leads.
         """
+        self._find_links = find_links
         self._is_git_include = is_git_include
         self._homes = tuple(map(_as_prefix, homes))
         prefixes = map(_as_prefix, readable)
@@ -94,6 +106,21 @@ class Secrets:
         self._read = read
 
     def is_secret(self, path: str) -> bool:
+        return self._is_secret_there(path) or self.is_linked_secret(path)
+
+    def is_linked_secret(self, path: str) -> bool:
+        """Whether a link makes `path` a secret, as `~/.zshrc` may make `~/dotfiles/zshrc` one."""
+        return not _as_prefix(path).startswith(self._readable) and any(
+            self._is_secret_there(link + path[len(target) - 1 :])
+            for link, target in self._links
+            if _as_prefix(path).startswith(target)
+        )
+
+    @cached_property
+    def _links(self) -> list[tuple[str, str]]:
+        return [(link, _as_prefix(target)) for link, target in self._find_links()]
+
+    def _is_secret_there(self, path: str) -> bool:
         if self.is_settings(path):
             text = self._read(path)
             return without_credentials(text) != text if text else has_secret_name(path)
@@ -146,7 +173,11 @@ def has_secret_name(path: str) -> bool:
         return False
     if path.startswith("/proc/") and path.endswith(("/environ", "/mem")):
         return True
-    return path.endswith(_TAILS) or re.match(_FAMILIES, path[path.rfind("/") :]) is not None
+    folder, _, name = path.rpartition("/")
+    if path.endswith(_TAILS) or re.match(_FAMILIES, f"/{name}"):
+        return True
+    original = re.sub(_COPY_MARKS, "", name) if name.endswith(_COPY_ENDINGS) or " " in name else name
+    return original != name and len(name) <= _LONGEST_NAME and has_secret_name(f"{folder}/{original}")
 
 
 def in_secret_folder(path: str) -> bool:

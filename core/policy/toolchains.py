@@ -11,7 +11,7 @@ from core.files.reading import read_small_file
 from core.files.work_trees import work_tree_of
 from core.policy.credentials import is_public_pem
 from core.policy.git_config import included_configs
-from core.policy.rules.home import MOVED_BY, READABLE, TOOLCHAIN_PARTS, TOOLCHAIN_VARIABLES
+from core.policy.rules.home import MOVED_BY, PUBLIC_FOLDERS, READABLE, TOOLCHAIN_PARTS, TOOLCHAIN_VARIABLES
 from core.policy.secrets import Secrets
 
 _Paths = tuple[str, ...]
@@ -24,11 +24,13 @@ _secrets = lru_cache(maxsize=16)(Secrets)
 def local_secrets(workspace: Sequence[str], excepted: Sequence[str] = ()) -> Secrets:
     """What is secret on this machine for a session in `workspace`. `excepted` paths count as not private."""
     includes = included_configs(map(str, filter(None, map(work_tree_of, workspace))))
-    return Secrets(*_homes_and_readable(workspace, excepted), is_git_include=includes.__contains__)
+    return Secrets(
+        *_homes_and_readable(workspace, excepted), is_git_include=includes.__contains__, find_links=home_links
+    )
 
 
 def private_paths(workspace: Sequence[str], excepted: Sequence[str]) -> Secrets:
-    """Like `local_secrets`, but quicker, since it does not know the files that git's config includes."""
+    """Like `local_secrets`, but quicker, since it knows neither the home's links nor git's included files."""
     return _secrets(*_homes_and_readable(workspace, excepted))
 
 
@@ -48,6 +50,27 @@ def _outside_of(workspace: tuple[str, ...], excepted: tuple[str, ...], home: Pat
         for path in paths
         if Path(workspace[0]) == home or not any(map(path.is_relative_to, workspace))
     ]
+
+
+def home_links() -> Iterator[tuple[str, str]]:
+    """Each link among the home folder's private entries, with where it leads, as into a dotfiles folder."""
+    home = str(Path.home())
+    secrets, folders, real_home = _secrets((home,)), [home], os.path.realpath(home)
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                is_link, has_parts = entry.is_symlink(), secrets.leads_to_readable(entry.path)
+                if (is_link or has_parts) and secrets.is_private(entry.path):
+                    folders += [entry.path] if has_parts else []
+                    if is_link and not is_general(target := os.path.realpath(entry), real_home):
+                        yield entry.path, target
+
+
+def is_general(target: str, home: str) -> bool:
+    """Whether a link leads to what is there for other uses too, so that it makes nothing private."""
+    path = Path(target)
+    is_top = path.parent == path.parent.parent
+    return is_top or Path(home).is_relative_to(path) or any(map(path.is_relative_to, PUBLIC_FOLDERS))
 
 
 def find_toolchains(workspace: Sequence[str]) -> tuple[str, ...]:

@@ -60,6 +60,8 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     search_path: tuple[str, ...] = ()
     # What the PATH and other variables make readable among the home folder's hidden entries.
     toolchains: tuple[str, ...] = ()
+    # The links among those entries, each with where it leads.
+    home_links: Callable[[], Iterable[tuple[str, str]]] = tuple
     # The names of the variables that commands inherit. Setting one of these changes what programs see.
     inherited: frozenset[str] = frozenset()
     # Folders besides the cwd that belong to the workspace.

@@ -12,10 +12,9 @@ from core.files.no_follow import read_bytes
 from core.files.reading import read_small_file
 from core.policy.credentials import has_git_credentials, without_credentials
 from core.policy.secrets import Secrets, has_secret_name, is_git_config
+from core.policy.toolchains import is_general
 from core.sandbox.paths import folders_above, is_within
 
-# Everybody can read these, so a link into one of them leads to nothing private.
-SYSTEM_FOLDERS = ("/bin", "/gnu", "/lib", "/nix", "/usr")
 _SETTINGS_BYTES = 1 << 20
 
 
@@ -73,9 +72,8 @@ class Hiding:
                 self.paths.append(real)
 
     def _is_only_private(self, target: str) -> bool:
-        """Whether to hide where a private entry leads. A link may lead to what is there for other uses."""
-        is_general = target.count("/") == 1 or is_within(self.home, [target])
-        return not (is_general or is_within(target, (*self._needed, *SYSTEM_FOLDERS)))
+        """Whether to hide where a private entry leads."""
+        return not (is_general(target, self.home) or is_within(target, self._needed))
 
     def _add_settings(self, path: str) -> None:
         with suppress(SaysoError, OSError):

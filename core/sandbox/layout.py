@@ -20,12 +20,13 @@ from core.files.work_trees import is_work_tree
 from core.policy.confinement import Confinement
 from core.policy.credentials import is_secret_variable
 from core.policy.git_config import included_configs
+from core.policy.rules.home import PUBLIC_FOLDERS
 from core.policy.rules.places import USUAL_OWN_FOLDERS
 from core.policy.secrets import SECRET_FILES, SECRET_FOLDERS, has_secret_name
 from core.policy.toolchains import private_paths
 from core.sandbox.change_times import ChangeTimes
 from core.sandbox.git_folders import configs_with_credentials, git_paths, indexes_without, worktree_folders
-from core.sandbox.hiding import SYSTEM_FOLDERS, Hiding, around
+from core.sandbox.hiding import Hiding, around
 from core.sandbox.limits import thread_limit
 from core.sandbox.paths import existing, exists, folders_above, is_within, outermost, resolved
 from core.sandbox.replicas import Replica, plan_replicas
@@ -239,7 +240,7 @@ class Layouts:
     def _behind_links(self, inside: Iterable[Found], writable: Sequence[str]) -> list[str]:
         """The secrets that links out of the workspace lead to."""
         targets = existing(link for each in inside for link in each.links)
-        outside = outermost(path for path in targets if not is_within(path, (*writable, *SYSTEM_FOLDERS)))
+        outside = outermost(path for path in targets if not is_within(path, (*writable, *PUBLIC_FOLDERS)))
         secrets = list(filter(has_secret_name, outside))
         for folder in filter(os.path.isdir, outside):
             secrets += self._scan(folder, _OTHER_FOLDERS).secrets

@@ -33,6 +33,8 @@ class Place(NamedTuple):
     name: str
     # Absolute, as the editor knows it. The session's folder may itself be a link.
     in_editor: str
+    # The path as it was given, if links lead from there to the file.
+    link: str = ""
 
 
 class Document(NamedTuple):
@@ -84,13 +86,14 @@ class Documents:
             path = _path_in(path)
         if "\0" in path:
             raise SaysoError("A path cannot hold a NUL character.")
-        absolute = str(Path(self._cwd, os.path.expanduser(path)))  # noqa: PTH111
-        real = Path(os.path.realpath(locate(self._session, absolute)))
-        root = os.path.realpath(self._cwd)
+        given = locate(self._session, str(Path(self._cwd, os.path.expanduser(path))))  # noqa: PTH111
+        real, root = Path(os.path.realpath(given)), os.path.realpath(self._cwd)
         name = str(real.relative_to(root) if real.is_relative_to(root) else real)
         if name != valid_unicode(name):
             raise SaysoError(f"{name!a} is not a Unicode name, so it can be reached only by `terminal`.")
-        return Place(real, f"./{name}" if name.startswith("~") else name, str(Path(self._cwd, name)))
+        in_editor = str(Path(self._cwd, name))
+        link = "" if given == in_editor else given
+        return Place(real, f"./{name}" if name.startswith("~") else name, in_editor, link)
 
     async def open(self, place: Place) -> Document:
         """Read a file. Raises SaysoError if it is not text."""

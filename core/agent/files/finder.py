@@ -17,6 +17,7 @@ from core.agent.files.ignoring import files_under
 from core.errors import SaysoError
 from core.files.no_follow import read_bytes
 from core.files.text_file import TextFile
+from core.policy.secrets import Secrets
 from core.policy.toolchains import local_secrets
 
 _FINDINGS = 200
@@ -34,10 +35,14 @@ def find(
     ignore_case: bool,
     hidden: Sequence[str],
     ripgrep: str | None = None,
+    excepted: Sequence[str] = (),
 ) -> Iterator[str]:
-    """`root` and `cwd` are resolved paths. Nothing inside the `hidden` folders is walked over."""
+    """`root` and `cwd` are resolved paths. Nothing inside the `hidden` folders is walked over.
+
+    A link from the home folder makes nothing secret in `cwd` or the `excepted` paths.
+    """
     wanted = _compile(pattern, ignore_case) if pattern else None
-    files, too_large = _candidates(root, glob, hidden), 0
+    files, too_large = _candidates(root, glob, hidden, local_secrets([cwd], excepted)), 0
     while batch := list(islice(files, _BATCH)):
         worth_reading = _matching_files(ripgrep, wanted, [target for _, target in batch]) if wanted else set()
         for file, target in batch:
@@ -84,7 +89,7 @@ def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
         return re.compile(re.escape(pattern), flags)
 
 
-def _candidates(root: str, glob: str, hidden: Sequence[str]) -> Iterator[tuple[str, str]]:
+def _candidates(root: str, glob: str, hidden: Sequence[str], secrets: Secrets) -> Iterator[tuple[str, str]]:
     """The files to search, each with where it leads. Making a `Path` of each would be too slow."""
     from pathspec import GitIgnoreSpec
 
@@ -107,6 +112,7 @@ def _candidates(root: str, glob: str, hidden: Sequence[str]) -> Iterator[tuple[s
             not target.startswith(inside)
             or target.startswith(left_out)
             or any(map(is_secret, {entry.path, target}))
+            or secrets.is_linked_secret(target)
         ):
             continue
         if entry.is_file() and (named is None or named.match_file(entry.path.removeprefix(inside))):

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from core.agent.files.documents import Document, Place
 from core.agent.tool import Step, Tool, ToolError
-from core.agent.tools.read_file import permit_reading
+from core.agent.tools.read_file import permit_reading, secret_name
 from core.errors import SaysoError
 from core.files.text_file import TextFile
 from core.gate.shown_change import show_change
@@ -81,10 +81,10 @@ def replace(text: str, old: str, new: str, *, everywhere: bool) -> str:
 async def _change(step: Step, path: str, rewrite: Callable[[Document], str]) -> str:
     documents = step.agent.documents
     place = documents.locate(path)
-    is_private = step.gate.decide(Read(place.name)).names_secret
-    document, new, data = await _prepare(step, place, rewrite, is_private=is_private)
+    secret = secret_name(step, place)
+    document, new, data = await _prepare(step, place, rewrite, secret)
     old = document.file and document.file.text
-    shown = await show_change(place.name, old, new, is_private=is_private)
+    shown = await show_change(place.name, old, new, is_private=bool(secret))
     if card := step.session.steps.get(step.id):
         card.content = [FileDiff(visible(place.in_editor), *excerpt) for excerpt in shown.excerpts]
         location = Location(place.in_editor, shown.first_line)
@@ -94,16 +94,16 @@ async def _change(step: Step, path: str, rewrite: Callable[[Document], str]) -> 
         if documents.locate(path) != place or await documents.open(place) != document:
             raise ToolError(f"{place.name} changed while the edit waited, so it was not made. Read it again.")
 
-    await step.permit(Edit((place.name,), shown.unified), recheck)
+    await step.permit(Edit((secret or place.name,), shown.unified), recheck)
     await documents.save(document, data)
     done = f"{'Created' if old is None else 'Edited'} {place.name}."
     # Diagnostics quote the file.
-    problems = "" if is_private else await step.agent.checkers.check(place, old, new)
+    problems = "" if secret else await step.agent.checkers.check(place, old, new)
     return f"{done}\n\n{problems}".strip()
 
 
 async def _prepare(
-    step: Step, place: Place, rewrite: Callable[[Document], str], *, is_private: bool
+    step: Step, place: Place, rewrite: Callable[[Document], str], secret: str | None
 ) -> tuple[Document, str, bytes]:
     """Open the file, and work out its new text and bytes. Nobody is asked about what cannot be written.
 
@@ -112,11 +112,11 @@ async def _prepare(
     Where both would be asked about, one prompt serves: for the edit if it fits, and else for the read.
     """
     ask_if_unfit = False
-    if is_private:
-        read, edit = (step.gate.decide(action).verdict for action in (Read(place.name), Edit((place.name,))))
+    if secret:
+        read, edit = (step.gate.decide(action).verdict for action in (Read(secret), Edit((secret,))))
         ask_if_unfit = read == edit == "ask-approval"
         if edit not in ("allow", "ask-approval"):
-            await step.permit(Edit((place.name,)))
+            await step.permit(Edit((secret,)))
         if not ask_if_unfit:
             await permit_reading(step, place)
     try:

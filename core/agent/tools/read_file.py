@@ -26,12 +26,18 @@ class Arguments(Struct, forbid_unknown_fields=True):
     limit: Annotated[int, Meta(ge=0), about("How many lines.")] | None = None
 
 
+def secret_name(step: Step, place: Place) -> str | None:
+    """The path by which a file is a secret, if any. That may be a link's, such as `.env`."""
+    paths = filter(None, (place.name, place.link))
+    return next((path for path in paths if step.gate.decide(Read(path)).names_secret), None)
+
+
 async def permit_reading(step: Step, place: Place) -> None:
     async def recheck() -> None:
-        if step.agent.documents.locate(str(place.real)) != place:
+        if step.agent.documents.locate(str(place.real)).real != place.real:
             raise ToolError(f"{place.name} became a link to somewhere else meanwhile, so it was not read.")
 
-    await step.permit(Read(place.name), recheck)
+    await step.permit(Read((place.link and secret_name(step, place)) or place.name), recheck)
 
 
 async def _run(arguments: Arguments, step: Step) -> str:

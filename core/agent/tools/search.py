@@ -10,8 +10,8 @@ import anyio
 from msgspec import Struct
 
 from core.agent.tool import Step, Tool, ToolError, about
+from core.agent.tools.read_file import secret_name
 from core.policy.actions import Read
-from core.policy.toolchains import local_secrets
 from core.processes.programs import find_program
 from core.processes.supervisor import environment_without
 
@@ -30,8 +30,8 @@ class Arguments(Struct, forbid_unknown_fields=True):
 async def _run(arguments: Arguments, step: Step) -> str:
     documents, settings = step.agent.documents, step.gate.settings
     place = documents.locate(arguments.path or ".")
-    if local_secrets(step.gate.context.folders, settings.sandbox.readable).is_secret(str(place.real)):
-        raise ToolError(f"{place.name} holds secrets, which search never shows. `read_file` asks the user.")
+    if secret := secret_name(step, place):
+        raise ToolError(f"{secret} holds secrets, which search never shows. `read_file` asks the user.")
     await step.permit(Read(place.name))
     query = {
         "root": str(place.real),
@@ -42,6 +42,7 @@ async def _run(arguments: Arguments, step: Step) -> str:
         # Sayso's config and state can hold secrets.
         "hidden": [str(folder) for folder in step.session.runtime.state.home],
         "ripgrep": find_program("rg", step.gate.context.folders),
+        "excepted": [*step.gate.context.additional_dirs, *settings.sandbox.readable],
     }
     found, exit_code = bytearray(), None
     env = environment_without(settings.secret_variables)

@@ -12,6 +12,8 @@ def _inside(folders: str, entries: str) -> frozenset[str]:
 
 # The entries that count as hidden begin like this. The last three are macOS's, Windows's and Ubuntu's.
 HIDDEN = (".", "library/", "appdata/", "ntuser.", "snap/")
+# Everybody can read these, so a link into one of them leads to nothing private.
+PUBLIC_FOLDERS = ("/bin", "/gnu", "/lib", "/nix", "/usr")
 
 _TOOLCHAINS = (
     names(

@@ -38,7 +38,10 @@ class Disk(Files):
         readable = [self.cwd, *self.workspace, *excepted, *map(self.canonical, context.toolchains)]
         self._temporary = [context.temporary] if context.temporary else []
         readable += self._temporary
-        self._secrets = Secrets(self._homes, readable, self.read, self._is_git_include)
+        self._secrets = Secrets(self._homes, readable, self.read, self._is_git_include, self._home_links)
+
+    def _home_links(self) -> list[tuple[str, str]]:
+        return [(self.canonical(link), self.canonical(target)) for link, target in self.context.home_links()]
 
     def _as_listed(self, entry: str) -> str:
         """The path that a setting means. A command can make one in the workspace a link to anything."""

@@ -8,7 +8,7 @@ import pytest
 
 from core.errors import SaysoError
 from core.files import no_follow
-from tests.support.agent import edits, load, reads, set_mode, writes
+from tests.support.agent import edits, load, reads, searches, set_mode, writes
 from tests.support.editor import PROMPT_METHODS, ClientError
 from tests.support.model import calls, delegates, runs
 from tests.support.observe import outcomes
@@ -156,6 +156,27 @@ def test_nothing_of_a_secret_file_reaches_the_model_without_a_yes(use_model, sta
     assert len(set(refused)) == 1
     assert "hunter" in allowed
     assert "B=other" not in str(editor.sent(*PROMPT_METHODS)[2])
+
+
+def test_a_secret_that_is_a_link_to_an_ordinary_name_stays_one(use_model, start_editor, model, project):
+    use_model(approvals={"mode": "manual", "denial_breaker_threshold": 0})
+    dotfiles = Path.home() / "dotfiles"
+    dotfiles.mkdir()
+    for link, file in (
+        (Path.home() / ".zshrc", dotfiles / "zshrc"),
+        (project / ".env", project / "dev.conf"),
+    ):
+        file.write_text("KEY=hunter2\n")
+        link.symlink_to(file)
+    (dotfiles / "README").write_text("no KEY here\n")
+    asked = [reads("~/.zshrc"), reads(dotfiles / "zshrc"), runs("cat ~/dotfiles/zshrc"), reads(".env")]
+    asked += [edits(".env", "KEY", "K"), writes(".env", "")]
+    model.script(*asked, searches(pattern="KEY", path=".env"), searches(pattern="KEY", path=str(dotfiles)))
+    set_mode(editor := start_editor(), "accept_edits")
+    editor.turn("go", *["deny"] * len(asked))
+    assert "hunter2" not in str(model.tool_results())
+    assert model.tool_results()[-1] == f"{dotfiles / 'README'}:1: no KEY here"
+    assert (project / ".env").read_text() == "KEY=hunter2\n"
 
 
 def test_the_modes(agent, model, project, tmp_path):

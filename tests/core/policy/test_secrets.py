@@ -47,6 +47,39 @@ def test_a_workspace_in_a_hidden_folder_is_not_private_but_the_home_as_workspace
     assert readable(*names, workspace=".") == []
 
 
+@pytest.mark.platforms("linux", "darwin", reason="links")
+def test_what_a_private_entry_links_to_is_judged_as_that_entry():
+    put("dotfiles/npmrc", "//npm.test/:_authToken=abc")
+    put("dotfiles/gitconfig", "[user]\nname = A")
+    for name in ("zshrc", "config", "npmrc", "gitconfig", "nvim"):
+        (Path.home() / f".{name}").symlink_to(f"dotfiles/{name}")
+    put("dotfiles/config/ruff/ruff.toml")
+    (Path.home() / ".config/fish").symlink_to(Path.home() / "dotfiles/fish")
+    (Path.home() / ".everything").symlink_to(Path.home())
+    private = [f"dotfiles/{name}" for name in ("zshrc", "npmrc", "config/tool/login", "fish/config.fish")]
+    plain = [f"dotfiles/{name}" for name in ("zshrc.md", "gitconfig", "config/ruff/ruff.toml", "nvim/a.lua")]
+    assert readable(*private, *plain, workspace="dotfiles/nvim") == plain
+
+
+def test_a_copy_of_a_secret_is_one():
+    copies = (
+        "#.env#|.env copy|.envrc.local|prod.env.bak|secrets.yaml~|.secrets.yaml.swp|server.key.orig.old"
+        "|id_rsa.old|credentials (1).json|credentials - Copy.json|terraform.tfstate.backup"
+        "|terraform.tfstate.1700000000.backup|prod.tfvars.json"
+    )
+    others = [
+        "notes.bak",
+        "id_rsa.pub.old",
+        ".envrc.example",
+        "my copy.json",
+        "~",
+        "a.key copy/b",
+        "~" * 3000,
+    ]
+    names = [f"project/{name}" for name in (*copies.split("|"), *others)]
+    assert readable(*names) == [f"project/{name}" for name in others]
+
+
 def test_the_path_opens_programs_and_their_libraries_but_no_login_beside_them(monkeypatch):
     programs = ".fly/bin/fly", ".flat/tool", ".vm/v/1/bin/node", ".local/share/linked/app/bin/linked"
     for name in programs:
