@@ -40,11 +40,9 @@ def announce(job: Job, task: Task, settings: Settings, surface: Surface, *, is_n
     ]
     if surface == "interactive" and not reaching:
         warn("No transport would tell you of a prompt, so one may expire unseen. `sayso setup` adds one.")
-    if (
-        is_new
-        and task.mode == "auto"
-        and not (settings.sandbox.hosts or settings.sandbox.ports or task.allow)
-    ):
+    # A port may be a local registry, and a resumed session has allowances of its own.
+    has_network = settings.sandbox.hosts or settings.sandbox.ports or task.allow
+    if is_new and task.mode == "auto" and not has_network:
         warn("No host is listed in `sandbox.hosts`, so an install waits for your answer. See --allow.")
     if ending := logout_warning():
         warn(ending)

@@ -98,6 +98,8 @@ async def begin_job(session: Session, task: Task) -> list[str]:
         raise SaysoError(f"No job can be started in that folder from here, because {cause}.")
     if not (session.journal.header.agent or gate.settings.model.name or is_command(task.text)):
         raise SaysoError("No model is set up, so the job was not started. Run `sayso setup`.")
+    if checkout:
+        checkout.users_git()  # or the work would have nowhere to go
     session.log.subscribe(follow)
     try:
         if task.allow:
@@ -154,7 +156,7 @@ async def keep_results(session: Session, turn: Turn) -> None:
             cautions.append(problem)
     if checkout.branch != branch:
         cautions.append(
-            f"You have moved or checked out `{branch}`, so the work is now on `{checkout.branch}`."
+            f"You have moved, deleted or checked out `{branch}`, so the work is now on `{checkout.branch}`."
         )
     for caution in cautions:
         session.log.note(caution)

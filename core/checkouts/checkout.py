@@ -8,7 +8,9 @@ from msgspec import Struct
 
 from core.config.home import Home
 from core.config.settings import is_in_folder
+from core.errors import SaysoError
 from core.files.atomic import write_atomically
+from core.files.work_trees import is_work_tree
 from core.git import Git
 
 
@@ -24,6 +26,8 @@ class Checkout(Struct):
     # The branch in the user's repository, and the commit at which Sayso last left it.
     branch: str
     commit: str
+    # The git folder that the user's work trees share.
+    common: str
     submodules: list[str] = []
     # The folders that a tool rebuilds, which the user's work tree has and the clone did not get.
     missing: list[str] = []
@@ -52,6 +56,14 @@ class Checkout(Struct):
         """For each job that was started in or below `folder`, its own folder and the one to list it under."""
         jobs = cls.all(home)
         return {each.cwd: folder or each.folder for each in jobs if is_in_folder(each.folder, folder or "/")}
+
+    def users_git(self, *settings: str) -> Git:
+        """Git in the user's repository, which outlasts a linked work tree. Raises SaysoError."""
+        if is_work_tree(self.repository):
+            return git_in(self.repository, *settings)
+        if not Path(self.common, "objects").is_dir():
+            raise SaysoError(f"The job's repository is no longer at {self.repository}. Put it back there.")
+        return git_in(self.common, *settings).with_variables(GIT_DIR=self.common)
 
     def record(self, home: Home) -> Path:
         """The file that describes it. It is written after each turn."""

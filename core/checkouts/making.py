@@ -14,7 +14,7 @@ from core.checkouts.results import remove_checkout
 from core.config.home import Home
 from core.errors import SaysoError
 from core.files.atomic import make_private_dir
-from core.files.work_trees import is_work_tree, work_tree_of
+from core.files.work_trees import git_folders, is_work_tree, work_tree_of
 from core.git import Git, GitError
 from core.policy.toolchains import local_secrets
 from core.text.redaction import redacted_start
@@ -43,8 +43,8 @@ def make_checkout(home: Home, folder: str, task: str, readable: Collection[str])
         raise SaysoError("This repository has no commit to start a job from. Make one, or add --here.")
     words = re.findall("[a-z0-9]{1,16}", redacted_start(task, 200).lower())[:_NAME_WORDS]
     name = "-".join([*words, os.urandom(3).hex()])
-    path = home.checkouts_dir / name / top.name
-    checkout = Checkout(name, str(path), str(top), folder, f"sayso/{name}", commit)
+    path, common = home.checkouts_dir / name / top.name, git_folders(f"{top}/.git")[-1]
+    checkout = Checkout(name, str(path), str(top), folder, f"sayso/{name}", commit, common)
     try:
         user.text("update-ref", "-m", "sayso run", f"refs/heads/{checkout.branch}", commit, "")
         make_private_dir(path)

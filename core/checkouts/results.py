@@ -19,6 +19,8 @@ from core.git import GitError, nul_ended
 from core.policy.toolchains import local_secrets
 
 _SAFE_FILTERS = ("lfs", "git-crypt")
+# The user's settings must not have git overlook a change, or refuse a file for its line ends.
+_SAVE_ALL = ("core.ignoreStat=false", "core.safecrlf=false")
 _MESSAGE = "Sayso: save what the job left uncommitted"
 _STAGED_MESSAGE = "Sayso: save what the job had staged"
 _RECENT_COMMITS = 100
@@ -39,7 +41,7 @@ class _Leftovers:
         filters = {name[len("filter.") :].rpartition(".")[0] for name in names if name.startswith("filter.")}
         filters -= set(_SAFE_FILTERS)
         off = [f"filter.{name}.{key}=" for name in filters for key in ("clean", "process", "required")]
-        self._git = git = git_in(checkout.path, "core.ignoreStat=false", *off).with_variables(
+        self._git = git = git_in(checkout.path, *_SAVE_ALL, *off).with_variables(
             GIT_INDEX_FILE=str(self._index), **_IDENTITY
         )
         # On an orphan branch HEAD has no commit, and the files are compared with the empty tree.
@@ -86,11 +88,11 @@ class _Leftovers:
         if unwanted := self.left_out | self._conflicts:  # they may be staged
             from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
             git.text("reset", "--quiet", *from_input, self._base, given=nul_ended(unwanted))
-        commit, is_behind = head, self._is_index_behind()
-        if self._only_staged & kept and not is_behind:
+        commit = head
+        if self._only_staged & kept and not self._is_index_behind():
             commit = self._commit_index(commit, _STAGED_MESSAGE)
         # Otherwise an ignored file that the job has taken out of the index would go back in.
-        self._stage(kept if is_behind else kept & self._unstaged)
+        self._stage(kept & self._unstaged)
         commit = self._commit_index(commit, _MESSAGE)
         # What may not be committed, and is nowhere but in the index, stays there.
         if staying := self._only_staged & self.left_out:
@@ -158,7 +160,7 @@ def holds_work(checkout: Checkout) -> bool:
         return False
     try:
         leftovers = _Leftovers(checkout)
-        is_ahead = leftovers.head and not _is_kept(checkout, leftovers.head)
+        is_ahead = leftovers.head and not is_kept(checkout, leftovers.head)
         return bool(is_ahead or _refs_only_here(checkout) or leftovers.paths or leftovers.outside_git)
     except (SaysoError, OSError):
         return True
@@ -172,12 +174,12 @@ def remove_checkout(home: Home, checkout: Checkout, *, with_branch: bool) -> boo
         checkout.record(home).unlink(missing_ok=True)
     except OSError as error:
         raise SaysoError(f"{error.filename} cannot be removed ({error.strerror}).") from error
-    if not (with_branch and Path(checkout.repository).is_dir()):
+    if not (with_branch and Path(checkout.common).is_dir()):
         return False
     _settle_pending(checkout)
     if not _is_still_ours(checkout):
         return False
-    git_in(checkout.repository).text("update-ref", "-d", f"refs/heads/{checkout.branch}", checkout.commit)
+    checkout.users_git().text("update-ref", "-d", f"refs/heads/{checkout.branch}", checkout.commit)
     return True
 
 
@@ -186,18 +188,20 @@ def _refs_only_here(checkout: Checkout) -> list[str]:
     listed = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/stash")
     tips = (line.split(" ", 1) for line in git_in(checkout.path).run(*listed).split("\n")[:-1])
     logs = Path(checkout.path, ".git/logs")  # the refs that came with the clone have none
-    return [ref for tip, ref in tips if (logs / ref).exists() and not _is_kept(checkout, tip)]
+    return [ref for tip, ref in tips if (logs / ref).exists() and not is_kept(checkout, tip)]
 
 
-def _is_kept(checkout: Checkout, commit: str) -> bool:
-    return bool(git_in(checkout.repository).text_or_empty("for-each-ref", "--count=1", "--contains", commit))
+def is_kept(checkout: Checkout, commit: str, refs: str = "refs") -> bool:
+    """Whether a commit is on one of these refs in the user's repository."""
+    question = ("for-each-ref", "--count=1", "--contains", commit, refs)
+    return bool(checkout.users_git().text_or_empty(*question))
 
 
 def _publish(home: Home, checkout: Checkout, commit: str) -> None:
-    user = git_in(checkout.repository, "fetch.fsckObjects=true", "protocol.version=2", "gc.auto=0")
+    user = checkout.users_git("fetch.fsckObjects=true", "protocol.version=2", "gc.auto=0")
     nothing_else = ("--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules")
     user.text("fetch", "--quiet", "--no-write-commit-graph", *nothing_else, checkout.path, commit)
-    _copy_lfs_objects(checkout, Path(checkout.repository, user.text("rev-parse", "--git-common-dir")))
+    _copy_lfs_objects(checkout)
     branch, expected = checkout.branch, checkout.commit
     if not _is_still_ours(checkout):
         names = (f"sayso/{checkout.name}-{number}" for number in itertools.count(2))
@@ -211,18 +215,18 @@ def _publish(home: Home, checkout: Checkout, commit: str) -> None:
 
 def _settle_pending(checkout: Checkout) -> None:
     """Take note of a move that Sayso made and could not record, so that it is not taken for the user's."""
+    user = checkout.users_git()  # without the repository, all else would fail in git's own words
     if checkout.pending:
         branch, commit = checkout.pending
-        question = ("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
-        if git_in(checkout.repository).text(*question) == commit:
+        if user.text("for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}") == commit:
             checkout.branch, checkout.commit = branch, commit
         checkout.pending = None
 
 
-def _copy_lfs_objects(checkout: Checkout, common: Path) -> None:
+def _copy_lfs_objects(checkout: Checkout) -> None:
     ours = Path(checkout.path, ".git")
     for file in ours.glob("lfs/objects/*/*/*"):
-        if not (copy := common / file.relative_to(ours)).exists():
+        if not (copy := checkout.common / file.relative_to(ours)).exists():
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(file, copy)
 
@@ -230,4 +234,4 @@ def _copy_lfs_objects(checkout: Checkout, common: Path) -> None:
 def _is_still_ours(checkout: Checkout) -> bool:
     """Whether the branch is where Sayso left it, and is checked out nowhere."""
     question = ("for-each-ref", "--format=%(objectname)%(worktreepath)", f"refs/heads/{checkout.branch}")
-    return git_in(checkout.repository).text(*question) == checkout.commit
+    return checkout.users_git().text(*question) == checkout.commit

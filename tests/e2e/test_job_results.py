@@ -1,6 +1,7 @@
 """What a job tells the person who starts it, and whether its branch has what its status says."""
 
 import os
+import shutil
 
 import pytest
 
@@ -45,6 +46,23 @@ def test_work_that_does_not_reach_the_branch_is_a_failure(repository, model):
     lock.unlink()
     assert "is on the branch" in sayso("close", name).stdout
     assert git(repository, "diff", "--name-only", "main", branch) == "made"
+
+
+def test_closing_says_where_the_work_really_is(repository, model, tmp_path):
+    model.script(writes("made"))
+    status = status_when(name := start(repository, "--wait", *EDITS, "Write"), "idle")
+    git(status.cwd, "init", "nested")
+    assert "`nested/`" in sayso("close", name, check=True).stdout
+
+    repository.rename(tmp_path / "moved")
+    for words in (("close", name), ("run", "--resume", name, "More")):
+        assert "Put it back" in sayso(*words).stderr
+    (tmp_path / "moved").rename(repository)
+
+    shutil.rmtree(status.cwd)
+    assert "is on the branch" in sayso("close", name, check=True).stdout
+    git(repository, "branch", "-D", status.branch)
+    assert "is on the branch" not in sayso("close", name, check=True).stdout
 
 
 def test_a_failed_check_is_told_once_and_off_clears_it(repository):

@@ -1,6 +1,7 @@
 """End a detached session, with its processes. Its branch and its checkout stay, unless you discard them."""
 
 import argparse
+from pathlib import Path
 
 import anyio
 
@@ -10,9 +11,11 @@ from acp_server.cli.session_ids import find_session, refuse_discarded
 from acp_server.detached.address import Address
 from acp_server.detached.connection import end_session, require_user
 from core.checkouts.checkout import Checkout
-from core.checkouts.results import remove_checkout, save_result
+from core.checkouts.results import is_kept, remove_checkout, save_result
+from core.config.home import Home
 from core.config.settings import is_in_folder
 from core.errors import SaysoError
+from core.gate.describe import name_paths
 from core.store.sessions import Sessions
 from core.store.state import State
 
@@ -48,12 +51,19 @@ def run(state: State, arguments: argparse.Namespace) -> None:
     if not (checkout := Checkout.around(home, cwd)):  # read again, as its last turn may have moved its branch
         return
     if not arguments.discard:
-        if was_open or status.state in ("interrupted", "failed"):  # its last turn may not have got that far
-            save_result(home, checkout)
-        print(f"Its work is on the branch {checkout.branch}.")
+        _say_where_the_work_is(home, checkout)
     elif remove_checkout(home, checkout, with_branch=True):
         print(f"Removed its checkout, and the branch {checkout.branch}, which was at {checkout.commit[:12]}.")
     else:
-        print(
-            f"Removed its checkout. {checkout.branch} was left alone, as you have moved it or checked it out."
-        )
+        print(f"Removed its checkout, but not {checkout.branch}, which is checked out, moved or gone.")
+
+
+def _say_where_the_work_is(home: Home, checkout: Checkout) -> None:
+    # Its last turn may not have got that far, and a background job may have written since.
+    only_here = save_result(home, checkout) if Path(checkout.path).exists() else []
+    if is_kept(checkout, checkout.commit, f"refs/heads/{checkout.branch}"):
+        print(f"Its work is on the branch {checkout.branch}.")
+    else:
+        print(f"You have moved or deleted {checkout.branch}. Its work was the commit {checkout.commit[:12]}.")
+    if only_here:
+        print(f"Not on the branch, and only in {checkout.path}: {name_paths(only_here)}.")

@@ -106,6 +106,30 @@ def test_a_job_can_start_from_a_linked_work_tree(home, repository, make, tmp_pat
     save_result(home, checkout)
     assert git(repository, "rev-parse", f"{checkout.branch}~") == git(linked, "rev-parse", "HEAD")
 
+    git(repository, "worktree", "remove", linked)
+    write_files(path, {"d": ""})
+    save_result(home, checkout)
+    assert git(repository, "diff", "--name-only", "other", checkout.branch).split() == ["c", "d"]
+    assert remove_checkout(home, checkout, with_branch=True)
+
+
+def test_a_file_is_saved_whatever_its_line_ends(home, repository, make):
+    for setting in ("core.autocrlf", "core.safecrlf"):
+        git(repository, "config", setting, "true")
+    checkout, path = make()
+    write_files(path, {"c": "1\n"})
+    save_result(home, checkout)
+    assert git(repository, "diff", "--name-only", "main", checkout.branch) == "c"
+
+
+def test_an_ignored_file_that_was_committed_and_taken_out_again_leaves_the_branch(home, repository, make):
+    checkout, path = make()
+    write_files(path, {"dev.db": "rows"})
+    for command in ("add --force dev.db", "commit -m Oops", "rm --cached dev.db"):
+        git(path, *command.split())
+    save_result(home, checkout)
+    assert git(repository, "diff", "--name-only", "main", checkout.branch) == ""
+
 
 def test_what_is_left_is_committed_without_secrets_and_runs_nothing(home, repository, make, tmp_path):
     git(repository, "config", "filter.tidy.clean", "./tidy")
