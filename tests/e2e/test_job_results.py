@@ -76,6 +76,12 @@ def test_a_failed_check_is_told_once_and_off_clears_it(repository):
     assert status_when(name, "idle").until == ""
 
 
+def test_the_morning_shows_a_failed_job_that_had_no_branch(repository):
+    done = sayso("run", "--wait", "--here", *EDITS, "--until", "test -e done", "Try", cwd=repository)
+    sayso("close", done.stdout.strip(), check=True)
+    assert "Closed in the last day: 1 failed" in sayso("status").stdout
+
+
 def test_a_listed_port_may_be_the_registry(repository):
     require_program("bwrap")
     assert "No host" not in sayso("run", "--allow", "8099", "Install", cwd=repository, check=True).stderr

@@ -17,6 +17,7 @@ from core.store.state import State
 from core.text.display import one_line
 
 _RECENT_SECONDS = 24 * 3600
+_UNFINISHED = ("interrupted", "failed", "stalled")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +45,7 @@ async def run(state: State, arguments: argparse.Namespace) -> None:
     for session in sessions:
         if session.open or session.updated_at > recently:
             _print_needs(session)
-    endings = Counter(each.state for each in closed if each.branch or each.state == "interrupted")
+    endings = Counter(each.state for each in closed if each.branch or each.state in _UNFINISHED)
     if endings and not arguments.all:
         counts = ", ".join(f"{count} {ending}" for ending, count in endings.items())
         print(f"\nClosed in the last day: {counts}. `sayso status --all` lists them.")
