@@ -16,6 +16,7 @@ from core import platform
 from core.config.settings import Settings
 from core.git import Git, GitError
 from core.policy.actions import Action, size_of
+from core.policy.credentials import is_secret_variable
 from core.policy.decide import decide
 from core.policy.platforms import LINUX, MACOS, WINDOWS
 from core.policy.toolchains import find_toolchains, home_links
@@ -53,9 +54,14 @@ def policy_context(
         toolchains=find_toolchains((cwd, *additional_dirs)),
         home_links=home_links,
         inherited=frozenset(os.environ),
+        inherits_secret=_inherits_secret,
         additional_dirs=tuple(additional_dirs),
         grants=frozenset([*session_grants, *state.grants.in_folder(cwd)]),
     )
+
+
+def _inherits_secret(name: str) -> bool:
+    return name.isidentifier() and name in os.environ and is_secret_variable(name, os.environ[name])
 
 
 def _is_linked_outside(workspace: Sequence[str], path: str) -> bool:

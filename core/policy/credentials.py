@@ -6,10 +6,10 @@ from functools import lru_cache
 from core.text.redaction import redact
 
 _NAME = (
-    r"(?i:token|secret|passw|passphrase|credential|authorization|api_?key|access_?key|account_?key|webhook"
-    r"|connection_?string|(?<![a-z])(?:keys?|pass|auth|authident|cookie|dsn|pat|sig)(?![a-z])|[_.;]pwd\b"
-    r"|extraheader)"
-    r"|(?<=[a-z])(?:Key|Pass|Auth)(?![a-z])"
+    r"(?i:token|secret|passw|passphrase|credential|authorization|webhook|connection_?string|extraheader"
+    r"|(?:api|access|account|private|master|license|encryption)_?key|[_.;]pwd\b|mnemonic"
+    r"|(?<![a-z])(?:keys?|(?:ssh|db|pg|smtp)?pass|pw|creds?|jwt|auth|authident|cookie|dsn|pat|sig)(?![a-z]))"
+    r"|(?<=[a-z])(?:Key|Pass|Pwd?|Auth)(?![a-z])"
 )
 # `name = value`, `name: value` or `name "value"`, unless the value only turns something on or off.
 _SETTING = (
@@ -17,7 +17,8 @@ _SETTING = (
     r"(?:[ \t]*+(?:=|:(?!/|\d+/))| (?=[\"'](?!http)))[ \t]*+(?![\"']?(?i:true|false)\b)"
 )
 # A password may hold any character. A token may stand alone, which the `git` of `ssh://git@` does not.
-_LOGIN_IN_URL = r"(?<=://)(?:[^\s/:@]*+:(?!\d+/)\S*|(?!git@)[^\s/:@]+)@"
+# Conda puts its token in the path.
+_LOGIN_IN_URL = r"(?<=://)(?:[^\s/:@]*+:(?!\d+/)\S*|(?!git@)[^\s/:@]+)@|/t/(?:\w\w-)?[0-9a-f-]{32,64}(?=/)"
 # Without a scheme, as in Go's `user:password@tcp(host)/db` or Oracle's `user/password@host`.
 _BARE_LOGIN = r"(?:^|[\s=]|thin:)[\w.-]++[:/](?!/)\S+@"
 _XML_ELEMENT = rf"(?s)(<([\w.-]*?(?:{_NAME})[\w.-]*+|value)>).*?(</\2>)"

@@ -36,6 +36,8 @@ def as_reading(call: Call, disk: Disk) -> Reading | None:
     has_argument_file = any(arg.text.startswith(read_only.ARGUMENT_FILES.get(program, ())) for arg in args)
     if has_argument_file or _may_fill_memory(program, args):
         return None
+    if program == "printenv" and any(disk.context.inherits_secret(arg.text) for arg in args):
+        return None
     if program in ("test", "[", "[["):
         return Reading() if scripts.condition_only_reads(call.args) else None
     if program == "printf":

@@ -64,6 +64,8 @@ class PolicyContext(Struct, frozen=True, kw_only=True):
     home_links: Callable[[], Iterable[tuple[str, str]]] = tuple
     # The names of the variables that commands inherit. Setting one of these changes what programs see.
     inherited: frozenset[str] = frozenset()
+    # Whether one of those variables holds a credential, whatever its name suggests.
+    inherits_secret: Callable[[str], bool] = lambda _: False
     # Folders besides the cwd that belong to the workspace.
     additional_dirs: tuple[str, ...] = ()
     grants: frozenset[Grant] = frozenset()

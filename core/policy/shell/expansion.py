@@ -29,6 +29,7 @@ class Expander(Struct):
     variables: dict[str, Arg]
     substitute: Callable[[Substitution], Stream]
     limits: Limits
+    inherits_secret: Callable[[str], bool]
 
     def fields(self, word: Word) -> list[Arg]:
         """The arguments that a word becomes."""
@@ -93,7 +94,8 @@ class Expander(Struct):
         name, modifier = variable.name, variable.modifier
         value = self.variables.get(name)
         if value is None:
-            taints: Taints = CLEAN if is_harmless_to_show(name) else frozenset(["environment"])
+            is_harmless = is_harmless_to_show(name) and not self.inherits_secret(name)
+            taints: Taints = CLEAN if is_harmless else frozenset(["environment"])
             if sounds_secret(name):
                 taints |= {"secret"}
             default = modifier.lstrip(":")[1:] if modifier.startswith(("-", ":-")) else ""

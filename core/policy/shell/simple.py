@@ -123,7 +123,8 @@ class SimpleCommands:
         return source
 
     def _expander(self, scope: Scope, stdin: Stream) -> Expander:
-        return Expander(scope.variables, partial(self._substitute, scope, stdin), self._limits)
+        substitute = partial(self._substitute, scope, stdin)
+        return Expander(scope.variables, substitute, self._limits, self._disk.context.inherits_secret)
 
     def _substitute(self, scope: Scope, stdin: Stream, substitution: Substitution) -> Stream:
         # `>(sh)` is fed whatever the command writes to it.

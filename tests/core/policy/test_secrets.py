@@ -5,8 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from core.config.settings import Settings
+from core.gate.policy_context import policy_context
+from core.policy.actions import Command
 from core.policy.credentials import is_secret_variable, without_credentials
+from core.policy.decide import decide
 from core.policy.toolchains import local_secrets
+from core.store.state import State
 from tests.support.policy import judge
 
 CERTIFICATE = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n"
@@ -157,6 +162,8 @@ def test_certificates_and_settings_are_secret_only_with_a_credential_in_them(mon
             '[url "https://g.test/"]\n\tinsteadOf = a:\n',
         ),
         ("[http]\n\textraHeader = Authorization: Basic hunter2\n\tx = 1\n", "[http]\n\tx = 1\n"),
+        ("nexusPwd=hunter2\nossrhPw=hunter2\nsmtppass = hunter2\nbypass=a\n", "bypass=a\n"),
+        (f"- https://conda.test/t/ab-{'0123-4567' * 4}/team\n", "- https://conda.test/team\n"),
         ("<id>a</id><password>\nhunter2\n</password>", "<id>a</id><password></password>"),
         (
             '<add key="a" value="b"/>\n<add key="ClearTextPassword" value="hunter2"/>',
@@ -201,6 +208,24 @@ def test_settings_that_only_sound_like_credentials_stay():
 )
 def test_a_variable_is_secret_by_its_value(value):
     assert is_secret_variable("SERVICE", value)
+
+
+def test_a_variable_is_secret_by_a_shortened_name():
+    names = ["SSHPASS", "DBPASS", "DB_PW", "GH_CREDS", "JWT", "PRIVATEKEY", "MNEMONIC"]
+    others = ["BYPASS", "COMPASS_DIR", "PWSH_HOME", "CREDITS", "HOTKEY"]
+    assert [name for name in (*names, *others) if is_secret_variable(name, "hunter2")] == names
+
+
+@pytest.mark.parametrize("command", ["echo $NAME", "printenv HOME NAME", "cat <<E\n${NAME:-none}\nE"])
+@pytest.mark.parametrize("name", ["db_url", "REDIS_PATH"])
+def test_a_harmless_name_does_not_show_a_login(home, project, monkeypatch, command, name):
+    def verdict(value):
+        monkeypatch.setenv(name, value)
+        with State(home) as state:
+            context = policy_context(state, Settings(), str(project))
+            return decide(Command(command.replace("NAME", name)), context).verdict
+
+    assert (verdict("redis://cache"), verdict("redis://me:hunter2@cache")) == ("allow", "ask-approval")
 
 
 def test_ordinary_variables_are_not():
