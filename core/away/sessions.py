@@ -17,7 +17,7 @@ from core.text.display import valid_unicode
 
 # The route of `sayso send` and `sayso stop`, which needs no `notifications.replies`.
 COMMAND_LINE = "cli"
-RETRY = "/retry"
+RETRY, STOP = "/retry", "/stop"
 CLOSED = "That session is no longer open, so nothing was done."
 AGENTS_MAY_NOT = "An agent started this process, so it may not do that. Use your own terminal."
 NOT_RUNNING = "No turn is running, so nothing was stopped."
@@ -49,6 +49,8 @@ class LiveSessions:
         """Queue `text` after the running turn. A second message with the same `key` on a route is dropped."""
         if not text.strip():
             return Receipt("invalid", "The message is empty, so nothing was sent.")
+        if text.strip() == STOP:
+            return await self.stop(session_id, route, by=by, key=key)
         return await self._deliver(
             Message(session_id, valid_unicode(text), route, by), key, "The session has it."
         )

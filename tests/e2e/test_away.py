@@ -278,7 +278,10 @@ def test_only_a_transport_that_gets_notices_is_told_the_task(leave, start_editor
     assert "private" not in str(phone.messages())
 
 
-def test_send_waits_behind_the_editors_turn_and_stop_cancels(configure, start_editor, model, home):
+@pytest.mark.parametrize(("verb", "words"), [("stop", ()), ("send", ("/stop",))])
+def test_send_waits_behind_the_editors_turn_and_stop_cancels(
+    configure, start_editor, model, home, verb, words
+):
     configure(model=model.settings, approvals={"mode": "manual"})
     editor = start_editor()
     model.script(runs("touch first"), says("First is done."), runs("touch second"))
@@ -292,7 +295,7 @@ def test_send_waits_behind_the_editors_turn_and_stop_cancels(configure, start_ed
     editor.pick(asked, "allow_once")
     assert editor.finish(turn) == "end_turn"
     assert title_of(editor.asked()).startswith("touch second")
-    assert sayso("stop", editor.session, check=True).stdout == "The turn was stopped.\n"
+    assert sayso(verb, editor.session, *words, check=True).stdout == "The turn was stopped.\n"
     status_when("idle")
     assert outcomes(home) == [("approved", True), ("cancelled", False)]
 

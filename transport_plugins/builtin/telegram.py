@@ -25,7 +25,7 @@ from transport_plugins.chat import (
     utf16_length,
 )
 from transport_plugins.chat.session_cards import Offer
-from transport_plugins.chat.transport import ONLY_TEXT
+from transport_plugins.chat.transport import ONLY_TEXT, is_for_session
 from transport_plugins.http import Service, date_of
 from transport_plugins.options import read_options, web_address
 from transport_plugins.retry import retry
@@ -191,7 +191,7 @@ class Telegram(ChatTransport[_Message]):
 
     async def _written(self, host: Host, message: _Message, user: str, heard_at: float) -> None:
         original = message.reply_to_message
-        offer = original and self._session_offer(original)
+        offer = original and self._session_offer(original, message.text)
         if not message.text:
             is_for_sayso = offer or (original and original.payloads) or message.chat.id == int(user)
             reaction = Reaction(ONLY_TEXT if is_for_sayso and user in self.allowed_users else "")
@@ -221,12 +221,13 @@ class Telegram(ChatTransport[_Message]):
         """Zero stands for a backlog, which was sent to nobody."""
         return sent_at and await self._api.local_time(sent_at, "POST", "/getMe")
 
-    def _session_offer(self, original: _Message) -> Offer | None:
-        """The session that a reply to `original` is for. None for an open prompt or another's message."""
+    def _session_offer(self, original: _Message, text: str) -> Offer | None:
+        """The session that a reply is for. None for an answer to a prompt, or for another's message."""
         if original.sender and original.sender.id != self._bot_id:
             return None
         if original.payloads:
-            offer = Offer.parse(original.payloads[0])
+            # An open prompt's own buttons come before its Stop.
+            offer = Offer.parse(original.payloads[-1 if is_for_session(text) else 0])
             return Offer(offer.handle, 0, "say") if offer else None
         hint = _REPLY_HINT.search(original.text)
         return Offer(hint[1], 0, "say") if hint else None

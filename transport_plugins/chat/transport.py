@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from core.away.sessions import CLOSED, RETRY
+from core.away.sessions import CLOSED, RETRY, STOP
 from core.gate.answer_draft import AnswerDraft
 from core.prompts import Answer, Notice, Outcome, Prompt
 from core.session.reports import REPORTS
@@ -37,10 +37,15 @@ _OFFERS_KEPT = 5
 _LAPSE_SECONDS = 60
 # A session starts its turn just after it has confirmed the message.
 _TURN_START_SECONDS = 1
-_TYPED: dict[str, Action] = {RETRY: "retry", "/stop": "stop"}
+_TYPED: dict[str, Action] = {RETRY: "retry", STOP: "stop"}
 _REPLIES_OFF = "Sayso takes no messages here, so nothing was done. See `notifications.replies`."
 ONLY_TEXT = "Sayso takes only text here, so that was not used. Send it again without the attachment."
 LAPSED = "That did not reach Sayso at once, so nothing was done. Send it again if you still want it."
+
+
+def is_for_session(text: str) -> bool:
+    """Whether typed text is a command that a session takes from elsewhere."""
+    return text.strip() in _TYPED or split_command(text)[0] in REPORTS
 
 
 class Reaction(Struct):

@@ -1,6 +1,6 @@
 """Give an open session a message, as if typed in its editor.
 
-It starts after the turn that is running. Of the slash commands, only /retry, /changes and /usage work.
+It starts after the turn that is running. Of the slash commands, only /stop, /retry, /changes and /usage work.
 """
 
 import argparse
@@ -22,5 +22,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 async def run(state: State, arguments: argparse.Namespace) -> None:
     session, text = await find_open_session(state, arguments.session), " ".join(arguments.words)
     message = accepted(await send_or_report(state, session.session_id, text, COMMAND_LINE, by=user_name()))
-    is_queued = session.is_in_turn and split_command(text)[0] not in REPORTS
+    is_queued = session.is_in_turn and split_command(text)[0] not in (*REPORTS, "stop")
     print("Queued until the running turn ends." if is_queued else message)

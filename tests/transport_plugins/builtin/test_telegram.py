@@ -14,7 +14,7 @@ from transport_plugins import Question
 from transport_plugins.away_contract import ReplyContract, read
 from transport_plugins.chat.session_cards import Offer, handle_of
 from transport_plugins.contract import TransportContract
-from transport_plugins.trial import sample_approval
+from transport_plugins.trial import sample_approval, sample_questions
 
 
 @pytest.fixture
@@ -60,6 +60,14 @@ class TestReplies(ReplyContract):
         person.replies(notice, "another")
         eventually(lambda: len(session.received) == 2)
         assert set(session.received) == {f"{'a' * 4096}{'b' * 4000}\nthe end", "another"}
+
+    def test_stop_in_reply_to_a_question_is_no_answer_but_a_path_is(self, sayso, person, session):
+        session.become(state="working")
+        asked = sayso.show(replace(sample_questions([Question("Where?")], 60), session_id="shop"))
+        person.writes("/stop", person.original(asked.prompt))
+        assert eventually(lambda: session.received) == [None]
+        person.writes("/srv", person.original(asked.prompt))
+        assert asked.outcome.values == ("/srv",)
 
     def test_a_clock_that_is_ahead_of_telegrams_lapses_nothing(self, sayso, telegram, person, session):
         telegram.clock_offset = -120
