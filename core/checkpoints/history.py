@@ -247,6 +247,8 @@ def _diff(store: Store, file: FileChange) -> FileDiff:
         return FileDiff(note=f"permissions {file.old.permissions:o} to {file.new.permissions:o}")
     if texts[0] == texts[1]:
         return FileDiff(note="encoding" if texts[0] else "")
+    if all(text.count("\r\n") == text.count("\n") for text in texts):  # no line end has changed
+        texts = [text.replace("\r\n", "\n") for text in texts]
     text = Diff(texts[0], texts[1]).unified(one_line(file.path, 5000), is_new=not file.old)
     signs = [line[:1] for line in text.partition("\n@@ ")[2].split("\n")[1:]]
     return FileDiff(text, signs.count("+"), signs.count("-"))

@@ -111,6 +111,7 @@ async def test_a_read_only_folder_does_not_stop_an_undo(agent, project):
         (b"caf\xe9\n", b"caf\xe8\n", "-caf\\xe9\n+caf\\xe8"),
         ("a\nb\n".encode("utf-16"), "a\nc\n".encode("utf-16"), "-b\n+c"),
         (b"a\r\n", b"a\n", "-a\r\n+a"),
+        (b"a\r\nb\r\n", b"a\r\nc\r\n", " a\n-b\n+c"),
     ],
 )
 async def test_a_diff_shows_the_change_however_the_file_is_saved(agent, project, old, new, shown):
