@@ -57,7 +57,10 @@ def _fit(data: bytes, name: str) -> tuple[str, Image]:
         opened = Pillow.open(io.BytesIO(data), formats=_FORMATS)
         if opened.width * opened.height > _PIXELS:
             raise Pillow.DecompressionBombError
-        picture = ImageOps.exif_transpose(opened).convert("RGBA")
+        picture = ImageOps.exif_transpose(opened)
+        if picture.mode.startswith("I"):  # a conversion clips greys of 16 bits to white
+            picture = picture.point(lambda grey: grey / 256)
+        picture = picture.convert("RGBA")
     except Pillow.DecompressionBombError:
         raise SaysoError(f"{name} has over {_PIXELS:,} pixels, which is too many to look at.") from None
     except Exception:  # each decoder has errors of its own

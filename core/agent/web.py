@@ -13,6 +13,7 @@ from bs4 import BeautifulSoup, ParserRejectedMarkup
 from markdownify import MarkdownConverter
 
 from core import __version__
+from core.agent.images import starts_like_image
 from core.agent.tool import Step, ToolError
 from core.config.hosts import canonical_host
 from core.errors import SaysoError
@@ -80,9 +81,8 @@ def _port(url: httpx2.URL) -> int:
 
 
 async def _describe(url: httpx2.URL, response: httpx2.Response, offset: int, step: Step) -> str:
-    is_image = re.match(r"image/(png|jpeg|webp|gif)", response.headers.get("Content-Type", ""))
     is_cut = len(response.content) > PAGE_BYTES
-    if is_image and response.is_success and not is_cut:
+    if starts_like_image(response.content) and response.is_success and not is_cut:
         return await step.show_image(response.content, str(url))
     whole = await anyio.to_thread.run_sync(readable_text, response, abandon_on_cancel=True)
     end = offset + _CHARACTERS

@@ -12,6 +12,7 @@ import trustme
 
 from core.agent import web
 from core.errors import SaysoError
+from tests.core.agent.test_images import encoded, images_in
 from tests.support.agent import MANUAL, set_mode
 from tests.support.editor import PROMPT_METHODS, title_of
 from tests.support.hosts import ADDRESS, Site, with_names
@@ -142,6 +143,16 @@ def test_the_users_proxy_is_followed(start, model):
         model.script(fetches("http://docs.test/a"))
         start(env={"HTTP_PROXY": proxy.url("127.0.0.1", "")}).turn("go")
     assert [path for path, _, _ in proxy.requests] == ["http://docs.test/a"]
+
+
+def test_a_picture_is_known_by_its_bytes_whatever_the_server_calls_it(start, model):
+    kinds = (b"image/png", b"image/jpg", b"application/octet-stream")
+    with answering(
+        *(b"HTTP/1.1 200 OK\r\nContent-Type: %s\r\n\r\n%s" % (k, encoded()) for k in kinds)
+    ) as url:
+        model.script(fetches(url, url, url))
+        start().turn("go")
+    assert len(images_in(model.requests[-1])) == 3
 
 
 def test_a_page_past_a_limit_or_a_broken_answer_gets_a_message(start, model):

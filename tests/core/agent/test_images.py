@@ -106,6 +106,12 @@ async def test_any_picture_becomes_one_that_every_api_takes(make, size):
     assert len(image.base64) < 5_000_000
 
 
+async def test_a_scaled_picture_of_16_bits_keeps_its_greys():
+    Image.new("I;16", (4000, 10), 100 * 257).save(saved := io.BytesIO(), "PNG")
+    _, image = await fit_image(saved.getvalue(), "a")
+    assert Image.open(io.BytesIO(base64.b64decode(image.base64))).convert("L").getpixel((0, 0)) == 100
+
+
 async def test_a_picture_that_would_fill_the_memory_is_refused():
     Image.new("1", (9000, 9000)).save(saved := io.BytesIO(), "PNG")
     with pytest.raises(SaysoError, match="too many"):
