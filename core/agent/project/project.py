@@ -18,7 +18,7 @@ from core.gate.describe import presentable
 from core.session.session import Session
 from core.text.display import code_span
 
-# Of each group, the first file that a folder has is read.
+# Of each group, the first file that is there and not empty is read.
 _INSTRUCTIONS = (("AGENTS.md", "CLAUDE.md"), (".claude/CLAUDE.md",), ("CLAUDE.local.md",))
 _MOST_SKILLS = 200
 _MOST_WARNINGS = 20
@@ -51,7 +51,7 @@ class Project:
             files.add(file, users)
         for folder, source in self._folders(visited):
             for names in _INSTRUCTIONS:
-                if first := next(filter(os.path.exists, map(folder.joinpath, names)), None):
+                if first := next(filter(_has_content, map(folder.joinpath, names)), None):
                     files.add(first, source)
         sections = {str(file): f"# Instructions from {file}\n{text}" for file, text in files.texts.items()}
         return sections | {"Skills": catalog(self.skills())}
@@ -107,7 +107,14 @@ class Project:
         ]
         for folder, source in (*places, (f"{Path.home()}/.agents", users), (self._claude, users)):
             with suppress(OSError), os.scandir(f"{folder}/skills") as entries:
-                for file in sorted(Path(each, "SKILL.md") for each in entries):
-                    if os.path.exists(file) and (real_path(file), source) not in seen:  # noqa: PTH110
+                for skill in sorted(map(Path, entries)):
+                    file = next(filter(os.path.exists, (skill / "SKILL.md", skill / "skill.md")), None)
+                    if file and (real_path(file), source) not in seen:
                         seen.add((real_path(file), source))
                         yield file, source
+
+
+def _has_content(file: Path) -> bool:
+    with suppress(OSError):
+        return file.stat().st_size > 0
+    return False

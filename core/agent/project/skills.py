@@ -15,9 +15,11 @@ from core.text.display import valid_unicode
 SKILL_BYTES = 128 * 1024
 _DESCRIPTION_CHARACTERS = 1024
 _FRONT_MATTER = re.compile(r"(?ms)\A---[ \t]*$(.*?)^---[ \t]*$(.*)")
-# Other agents take `description: Use when: asked` and `argument-hint: [a] [b]`, which are not YAML.
+# Other agents take `description: Use when: asked`, `paths: *.ts` and `argument-hint: [a] [b]`, which are not
+# YAML. So a value is read as prose, unless it is a name or a switch, or starts as YAML's other forms do.
 _PROSE = re.compile(
-    r"""(?m)^(description:(?= +[^\s"'\[{|>])|(?:argument-hint|when_to_use):(?= +[^\s|>])) +"""
+    r"(?m)^(?!name:|disable-model-invocation:|user-invocable:)"
+    r"""([\w-]+:(?= +(?!# )[^\s"'\[{|>&])|(?:argument-hint|when_to_use):(?= +[^\s|>])) +"""
 )
 _NAME = re.compile(r"\w[\w.:-]{0,63}")
 _CATALOG_LEAD = """\

@@ -169,11 +169,19 @@ def test_skills_are_listed_and_can_be_called_but_take_no_command_and_allow_nothi
         ("description: Use when: asked # or not\n  at all", "folder", "Use when: asked # or not at all"),
         ("name: 2024\ndescription: >\n  Two\n  lines\nargument-hint: [a] [b]", "2024", "Two lines"),
         ("name: Two Words\ndescription: 'It''s'\nmetadata: {v: 1}", "folder", "It's"),
+        ("description: #1\nallowed-tools: Bash(git add: *)\npaths: **/*.ts\nauthor: @ada", "folder", "#1"),
+        ("name: b # c\ndescription: # d\n  A\nuser-invocable: true # e\ntools: # f\n- g", "b", "A"),
     ],
 )
 def test_front_matter_as_people_write_it(front, name, description):
     parsed = parse_skill(Path("folder/SKILL.md"), f"---\n{front}\n---\nA\n---\nB")
     assert (parsed.name, parsed.description, parsed.body) == (name, description, "A\n---\nB")
+
+
+def test_an_empty_agents_md_hides_nothing_and_a_skills_file_may_be_in_lower_case(agent, model, project):
+    put(project, {"AGENTS.md": "", "CLAUDE.md": "The rule.", ".claude/skills/a/skill.md": skill("ship")})
+    agent.turn("go")
+    assert re.findall("The rule|- ship", system(model)) == ["The rule", "- ship"]
 
 
 def test_a_skill_can_be_called_from_a_folder_whose_name_is_not_unicode():
