@@ -62,7 +62,7 @@ async def restore(
         done, errors = await anyio.to_thread.run_sync(history.apply, now)
         if done.does_something:
             summary = journal.summary(Summary) or Summary()
-            summary.check = None  # it ran on other files
+            summary.check, summary.changed, summary.changes = None, (), ""  # the files are others now
             summary.news.append(presentable(wording.news_for_agent(history, done)))
             journal.set_summary(summary)
             journal.add("events", Note(f"*`/{done.direction}` was carried out {where}.*", new_message_id()))

@@ -36,8 +36,10 @@ class Status:
         session = self._session
         status = status_of(session.runtime.state.home, session.journal.header, session.summary, self._state())
         with suppress(StoreError):
-            if status.check and session.journal.is_behind():  # as after an undo from elsewhere
-                status = replace(status, check=(session.journal.summary(Summary) or Summary()).check)
+            # An undo from elsewhere outdates these.
+            if (status.check or status.changes) and session.journal.is_behind():
+                saved = session.journal.summary(Summary) or Summary()
+                status = replace(status, check=saved.check, changed=saved.changed, changes=saved.changes)
         pause = session.turn.pauses[-1] if session.turn and session.turn.pauses else None
         return replace(status, pause=pause, updated_at=self._updated_at)
 
@@ -56,7 +58,7 @@ class Status:
         if message.text.strip() == RETRY:
             return "" if session.is_busy or gate.expired.all() else "Nothing is left to ask again about."
         if is_command(message.text):
-            return f"{RETRY}, /changes and /usage are the only slash commands that work from elsewhere."
+            return f"/stop, {RETRY}, /changes and /usage are the only slash commands that work from here."
         if is_transport and gate.runs_everything_unasked:
             return f"This session's approvals are off, so from here it takes only {RETRY} and a stop."
         return ""

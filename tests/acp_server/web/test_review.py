@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.core.text.test_redaction import KEY, leaked
 from tests.support.browser import WEB_REPLIES, button, in_one_browser, open_cards
 from tests.support.jobs import git, make_repository, start, write_files
-from tests.support.model import calls, runs, says
+from tests.support.model import asks, calls, runs, says
 from tests.support.observe import eventually
 from tests.support.programs import require_program, sayso
 
@@ -120,6 +120,22 @@ def test_a_prompt_is_one_press_away_from_a_review(worked, open_page):
     worked.prompt("/run touch more")
     button(page, "1 waiting").click()
     expect(open_cards(page)).to_be_in_viewport()
+
+
+def test_an_open_session_stops_listing_changes_that_the_page_has_undone(worked, start_web):
+    web = Client(start_web())
+    eventually(lambda: statuses()[0]["changed"] and not is_any_in_turn())
+    assert web.post("/restore", **web.plan(worked.session), key="1")["status"] == "accepted"
+    eventually(lambda: [(each["changed"], each["changes"]) for each in statuses()] == [([], "")])
+
+
+def test_no_buttons_label_is_cut_on_a_narrow_phone(worked, open_page, model):
+    page = open_page("phone", viewport={"width": 320, "height": 640})
+    model.script(asks({"question": "Which?"}))
+    worked.prompt("Ask me")
+    expect(button(page, "Send answer")).to_be_visible()
+    is_cut = "all => all.filter(each => each.scrollWidth > each.clientWidth).map(each => each.textContent)"
+    assert page.locator("button").evaluate_all(is_cut) == []
 
 
 def test_a_confirmation_counts_only_for_the_turn_and_the_files_that_it_listed(
