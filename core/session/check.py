@@ -48,6 +48,9 @@ class Check:
 
     async def until(self, text: str) -> Ending:
         """Carry out `/until`, which shows, sets or clears the check."""
+        if "\n" in text and text != self.command:  # only its last line would have to pass
+            self._session.log.note("Nothing was set. A check is one line, so send the task by itself.")
+            return "failed"
         if text and not await self._set(check_named(text)):
             self._session.log.note(f"The check was not {'changed' if self.command else 'set'}.")
             return "failed"

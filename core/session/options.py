@@ -1,5 +1,6 @@
 """What the person has picked for one session, which is saved with it and laid over the config."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import get_args
 
@@ -24,6 +25,8 @@ def mode_named(name: object) -> SessionMode | None:
 
 def check_named(text: str) -> str | None:
     """The command that the person named as the check, or None if they turned it off."""
+    if code := re.fullmatch("`([^`]+)`", text):  # a shell would run the command's output
+        return code[1]
     return None if text.lower() == "off" else text
 
 

@@ -49,6 +49,19 @@ def test_the_agent_goes_on_until_the_check_passes_which_is_asked_about_once(desk
     assert times_run(editor) == 2
 
 
+def test_a_check_as_people_write_it_in_a_chat(start_editor):
+    editor = start_editor()
+    assert "A check is one line" in editor.turn("/until ls done\nMend the tests")
+    assert "No check is set" in editor.turn("/until")
+    assert "until `ls done` passes" in editor.turn("/until `ls done`")
+
+
+def test_a_time_limit_is_not_called_a_limit_on_requests(configure, model, project):
+    configure(model=model.settings, agent={"max_time": 1})
+    model.script([STALL])
+    assert "ended early: it reached a limit" in sayso("chat", "-q", "Think", cwd=project).stderr
+
+
 def test_three_rounds_that_change_nothing_or_a_no_end_it_as_failed(desk, model, home):
     desk.listen(home)
     editor = desk.open()

@@ -154,7 +154,8 @@ class Chat:
         if stop_reason == "cancelled" and not verdict.get("failed"):
             return Exit.INTERRUPTED
         if stop_reason != "end_turn":
-            self.screen.say(f"The turn ended early: {stop_reason}.", "red")
+            cause = "it reached a limit" if stop_reason.startswith("max_") else stop_reason
+            self.screen.say(f"The turn ended early: {cause}.", "red")
         if verdict.get("refused"):
             return Exit.BLOCKED
         return Exit.FAILED if verdict.get("failed") or stop_reason != "end_turn" else Exit.DONE
