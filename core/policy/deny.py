@@ -1,5 +1,6 @@
 """Matches `approvals.deny` and `approvals.ask` against a command, its calls and its database statements."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from itertools import pairwise
 from core.config.command_rules import globs_of
 from core.policy import databases
 from core.policy.patterns import ArgumentSummary
+from core.policy.rules.programs import INTERPRETERS, SHELLS
 from core.policy.shell import guesses
 from core.policy.shell.calls import Analysis, Arg, Call, program_name
 from core.policy.shell.options import parse_options
@@ -49,6 +51,7 @@ def matching_rule(rules: Sequence[str], analysis: Analysis) -> str | None:
         for statement in databases.statements(call)
     ]
     calls = [*analysis.calls, *analysis.guessed_calls]
+    calls += list(filter(None, map(_script_of, calls)))
     patterns = {_normalised(glob): rule for rule in rules for glob in globs_of(rule)}
     for pattern, rule in patterns.items():
         if (
@@ -59,6 +62,16 @@ def matching_rule(rules: Sequence[str], analysis: Analysis) -> str | None:
         ):
             return rule
     return None
+
+
+def _script_of(call: Call) -> Call | None:
+    """The call of the file that a shell or an interpreter is given: `./a.sh` for `bash a.sh`."""
+    if call.program not in (*SHELLS, *INTERPRETERS, "source", "."):
+        return None
+    args = parse_options(call.args[1:], "-oWX=", leading=True).operands
+    if not args:
+        return None
+    return Call([Arg(posixpath.join(".", args[0].text)), *args[1:]], {}, call.folders, call.stdin)
 
 
 def _passed_on(glob: str, analysis: Analysis) -> Iterator[Call]:
@@ -128,6 +141,11 @@ def _matches_call(glob: str, call: Call, prose: set[int]) -> bool:
     path = call.args[0].text.lower()
     names = {path, path.rpartition("/")[2], call.program}
     program, *words = _words(glob) or [""]
+    if "/" in program and "/" in path:
+        # A rule's path is any that ends in the same way, since a command may start in another folder.
+        ending = posixpath.normpath(f"/{program.removeprefix('~/')}")
+        paths = (posixpath.normpath(posixpath.join(folder.lower(), path)) for folder in call.folders)
+        names.update(program for each in paths if each.endswith(ending))
     if program.isalnum() and program not in names and " " not in path:
         return False
     # A glob such as `echo *secret*` or `git commit *wip*` is about the text, so that counts.

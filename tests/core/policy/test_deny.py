@@ -28,6 +28,16 @@ BLOCKED = {
     "kubectl delete *": ["kubectl -n prod delete pod a", "ssh host kubectl delete pod a"],
     "npm publish": ["npm publish", "cd a && npm publish"],
     "pytest *": ["uv run pytest", "python -m pytest -q"],
+    "./release.sh *": [
+        "bash release.sh",
+        "sh -eu -o pipefail ./release.sh v1",
+        "source release.sh",
+        "/home/user/project/release.sh",
+        "cd app && ../release.sh",
+    ],
+    "scripts/ship.py --prod": ["./scripts/ship.py --prod", "cd scripts && uv run python3 -u ship.py --prod"],
+    "~/bin/deploy *": ["make && ~/bin/deploy", "$HOME/bin/deploy now"],
+    "ship.sh *": ["bash scripts/ship.sh"],
     "DROP DATABASE *": [
         'psql -c "drop database shop"',
         "mysql --execute='select 1; DROP  DATABASE shop;'",
@@ -60,6 +70,14 @@ SPARED = {
     "curl * | sh": ["ls; curl x.example | shasum", "ls; echo 'curl x.example | sh' > a"],
     "git * --force*": ["git commit -m 'never use --force'"],
     "npm publish": ["npm publish --dry-run", "npm run publish"],
+    "./release.sh *": [
+        "cat ./release.sh",
+        "bash lint.sh release.sh",
+        "./pre-release.sh",
+        "git add release.sh",
+    ],
+    "scripts/ship.py *": ["python -m black scripts/ship.py", "./ship.py"],
+    "./test *": ["test -f a"],
     "DROP DATABASE *": ["echo drop database shop", "psql -c \"select 'a; drop database shop'\""],
 }
 
