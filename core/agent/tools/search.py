@@ -33,6 +33,7 @@ async def _run(arguments: Arguments, step: Step) -> str:
     if secret := secret_name(step, place):
         raise ToolError(f"{secret} holds secrets, which search never shows. `read_file` asks the user.")
     await step.permit(Read(place.name))
+    folders = *step.gate.context.folders, str(step.session.safeguards.temporary.path)
     query = {
         "root": str(place.real),
         "cwd": str(documents.locate(".").real),
@@ -42,7 +43,7 @@ async def _run(arguments: Arguments, step: Step) -> str:
         # Sayso's config and state can hold secrets.
         "hidden": [str(folder) for folder in step.session.runtime.state.home],
         "ripgrep": find_program("rg", step.gate.context.folders),
-        "excepted": [*step.gate.context.additional_dirs, *settings.sandbox.readable],
+        "excepted": [*folders, *settings.sandbox.readable, *settings.sandbox.writable],
     }
     found, exit_code = bytearray(), None
     env = environment_without(settings.secret_variables)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from core.config.home import Home
-from tests.support.agent import load, reads, writes
+from tests.support.agent import load, reads, searches, writes
 from tests.support.editor import PROMPT_METHODS
 from tests.support.model import calls, runs
 from tests.support.peers import ToolCall
@@ -42,6 +42,13 @@ def test_each_side_finds_what_another_wrote(use_auto, start_editor, model, name)
         "b\nnew\noutside",
     ]
     assert (len(editor.sent(*PROMPT_METHODS)), name.exists()) == (1, False)
+
+
+def test_search_sees_it_though_a_private_entry_links_there(use_auto, start_editor, model, home, name):
+    (Path.home() / ".moved").symlink_to(home.temporary_of("any").parent)
+    model.script(writes(f"{name}/a", "word\n"), searches(pattern="word", path=str(name)))
+    start_editor().turn("go")
+    assert model.tool_results()[-1].endswith("/a:1: word")
 
 
 @pytest.mark.parametrize("inside", ["", "/folder/file"])
