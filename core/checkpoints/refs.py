@@ -41,8 +41,12 @@ class Repository:
         return f"{self.top}{os.sep}.git{os.sep}{name}"
 
     def refs(self) -> dict[str, str]:
-        """The value of HEAD and of each branch and tag, and the stash's entries, newest first."""
-        fields = "--format=%(refname) %(objectname) %(if)%(HEAD)%(then)%(else)%(worktreepath)%(end)"
+        """The value of HEAD and of each branch and tag, and the stash's entries, newest first.
+
+        That of a symbolic ref is its target's name.
+        """
+        target = "%(if)%(symref)%(then)%(symref)%(else)%(objectname)%(end)"
+        fields = f"--format=%(refname) {target} %(if)%(HEAD)%(then)%(else)%(worktreepath)%(end)"
         lines = self._git.text("for-each-ref", fields, "refs/heads", "refs/tags", STASH).splitlines()
         rows = (f"{line} ".split(" ", 2) for line in lines)
         refs = {name: ELSEWHERE if checkout.strip() else value for name, value, checkout in rows}
@@ -92,7 +96,7 @@ class Repository:
             return "a merge, a rebase or the like is unfinished"
         pushed = "".join(f"^{commit}\n" for commit in self._pushed())
         for name, (current, wanted) in moves.items():
-            if name.startswith("refs/heads/") and current:
+            if name.startswith("refs/heads/") and current and not current.startswith("refs/"):
                 lost = ("rev-list", "--count", "--stdin", *_gained(name, wanted, current), "--")
                 if self._git.run(*lost) != self._git.run(*lost, given=pushed):
                     return f"{name.removeprefix('refs/heads/')} has been pushed"
@@ -102,7 +106,9 @@ class Repository:
         """Give a ref another value. An empty one deletes it."""
         if name == STASH:
             self._move_stash(current.splitlines(), wanted.splitlines(), reason)
-        elif name == "HEAD":
+        elif current.startswith("refs/") and not wanted:
+            self._git.run("symbolic-ref", "-d", name)
+        elif name == "HEAD" or wanted.startswith("refs/"):
             command = ("symbolic-ref",) if wanted.startswith("refs/") else ("update-ref", "--no-deref")
             self._git.run(*command, "-m", reason, name, wanted)
         else:

@@ -83,8 +83,11 @@ class Import:
         """
         private, base, ours = self._private, self._base, self._ours
         was_behind = private.is_behind()
-        if self._refs or self._heads or any(self._paths.values()) or [*ours.stashes] != [*base.stashes]:
+        symbolic = {name for name, _ in ours.symbolic ^ base.symbolic if name.startswith(_IMPORTED)}
+        has_stashed = [*ours.stashes] != [*base.stashes]
+        if self._refs or self._heads or any(self._paths.values()) or has_stashed or symbolic:
             checked = self._receive()
+            self._check_symbolic(symbolic)
             with Transaction(private.git) as transaction:
                 drafts = {each: transaction.lock_index(each) for each in self._checkouts}
                 was_behind = private.is_behind()
@@ -148,6 +151,13 @@ class Import:
         given = _lines([*wanted, *commits])
         checked.run("rev-list", "--objects", "--quiet", "--stdin", "--not", "--all", given=given)
         return checked
+
+    def _check_symbolic(self, names: Iterable[str]) -> None:
+        """Refuse a change to these symbolic refs, unless only their target has come or gone."""
+        sides = self._git, self._confined.at(self._checkouts[0])
+        for name in names:
+            if len({git.text_or_empty("symbolic-ref", "-q", name) for git in sides}) > 1:
+                raise GitError(f"it changes the symbolic ref {code_span(name)}{_NEEDS_THE_OUTSIDE}")
 
     def _check_conflicts(self, real: State) -> None:
         """Refuse to overwrite what the person, or another session, has done meanwhile."""

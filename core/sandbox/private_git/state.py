@@ -23,6 +23,8 @@ class State(NamedTuple):
     heads: Mapping[Checkout, str]
     # For each checkout, its entries as `ls-files --stage` prints them.
     indexes: Mapping[Checkout, frozenset[str]]
+    # Each symbolic ref with its target, if that exists.
+    symbolic: frozenset[tuple[str, str]] = frozenset()
 
     @classmethod
     def read(cls, git: Git, folders: Mapping[Checkout, Path]) -> "State":
@@ -30,13 +32,15 @@ class State(NamedTuple):
         first = git.at(next(iter(folders)))
         # Asking for the type makes git look for the object.
         listed = first.run("for-each-ref", "--format=%(refname) %(objectname) %(objecttype) %(symref)")
-        refs = {words[0]: words[1] for line in _lines(listed) if not (words := line.split(" "))[3]}
+        rows = [line.split(" ") for line in _lines(listed)]
+        refs = {name: tip for name, tip, _, target in rows if not target}
         stashes = first.run("log", "-g", "--format=%H %gs", STASH, "--") if STASH in refs else ""
         return cls(
             refs,
             dict(line.partition(" ")[::2] for line in _lines(stashes)),
             {checkout: head_in(folder) for checkout, folder in folders.items()},
             {each: entries_of(git.at(each)) for each in folders},
+            frozenset((name, target) for name, _, _, target in rows if target),
         )
 
     def commit(self, checkout: Checkout) -> str:

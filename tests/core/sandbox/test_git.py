@@ -427,3 +427,16 @@ def test_status_works_where_a_filter_writes_to_the_folder_of_git_lfs(repository,
     [result] = run(start_editor(), model, "echo b > a && git diff a && cat .git/lfs/copy")
     assert result.endswith("-a\n+b\nb")
     assert not (repository / ".git/lfs/copy").exists()
+
+
+def test_a_symbolic_branch_stays_one_through_imports_and_undos(repository, start_editor, model):
+    git(repository, "symbolic-ref", "refs/heads/alias", "refs/heads/main")
+    editor, before = start_editor(), refs_and_index(repository)
+    for command in ("git commit --allow-empty -m B", "git branch -m trunk"):
+        assert "did not reach" not in run(editor, model, command)[0]
+        for verb in ("/undo", "/redo", "/undo"):
+            assert "Warning" not in editor.turn(verb, "allow_once")
+        assert git(repository, "symbolic-ref", "refs/heads/alias") == "refs/heads/main"
+    for result in run(editor, model, "git branch -d alias", "git symbolic-ref refs/heads/b refs/heads/main"):
+        assert "changes the symbolic ref" in result
+    assert refs_and_index(repository) == before
