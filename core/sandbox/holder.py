@@ -44,7 +44,7 @@ from core.sandbox.process_table import ProcessTable
 from core.sandbox.view import View, reveal
 
 _NEW_MOUNT_NAMESPACE = 1 << 17
-_MOVED_IN, _CREATED = 1 << 7, 1 << 8
+_MOVED_IN, _CREATED, _WATCH_ENDED = 1 << 7, 1 << 8, 1 << 15
 # A user's editors and dev servers share a limit on watches with it.
 _MOST_WATCHES = 5000
 
@@ -148,6 +148,8 @@ class _Holder:
     def _cover_new_entries(self) -> None:
         for watch, kind, name in inotify_events(self._events):
             path = f"{self._watched.get(watch, '')}/{name}"
+            if kind & _WATCH_ENDED:
+                self._watched.pop(watch, None)
             secrets = self._new_secrets(path, is_folder=bool(kind & IS_FOLDER)) if name else {}
             for each, stand_in in secrets.items():
                 self._stand_ins.setdefault(each, stand_in)
