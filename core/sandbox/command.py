@@ -35,6 +35,8 @@ class ConfinedCommand(Struct):
     unsaveable: Callable[[], Collection[str]] = tuple
     # The end of what it printed, once it has ended.
     output: str = ""
+    # The last lines of its calls that ran outside, whose errors are not the sandbox's doing.
+    printed_outside: set[str] = field(default_factory=set)
     # None while it runs, and if it was stopped.
     exit_code: int | None = None
     # What the model must know besides the output, as sentences. They are complete once the block has ended.

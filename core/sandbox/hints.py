@@ -34,11 +34,16 @@ _ABOUT_OPEN_FILES = (
     "A confined command cannot see which files and ports another's processes have open. Find a background "
     "command with `pgrep` or `ps`, or stop it with the tool for that."
 )
+_NOT_LISTENING = r"connection refused|\bECONNREFUSED\b|could(?: not|n't) connect"
+_ABOUT_PORTS = (
+    "The sandbox has a localhost of its own. If this needs a service of the user's, ask for its port: the "
+    "user can send `/allow PORT`, or list it under `sandbox.ports`."
+)
 LIKE_A_REFUSAL = re.compile(
-    r"(?i)read-only file|permission denied|not permitted|network is unreachable|connection refused|busy"
-    r"|not resolve|name resolution|name or service|getaddrinfo|dns error"
-    r"|gh auth login|could not read Username"
-    r"|EROFS|EACCES|EPERM|ENOTFOUND|EAI_AGAIN|^bwrap: |^Sayso's sandbox |sandbox hides|cannot connect"
+    r"(?i)read-only file|permission denied|not permitted|network is unreachable|resource busy"
+    r"|resolve (?:host|proxy|address)|name resolution|name or service|getaddrinfo|dns error"
+    rf"|gh auth login|could not read Username|{_NOT_LISTENING}|cannot connect"
+    r"|\b(?:EROFS|EACCES|EPERM|EBUSY|ENOTFOUND|EAI_AGAIN)\b|^bwrap: |^Sayso's sandbox |sandbox hides"
 )
 _SANDBOX_HINT = (
     "This ran in the sandbox, which may be why it failed: it limits the network, hides secrets, and can "
@@ -70,16 +75,19 @@ def hints_for(
         yield _ABOUT_PROCESSES
     if command.exit_code == 0:
         return
-    if hidden := _hidden_paths_in(command.output, workspace, settings):
+    output = "\n".join(line for line in command.output.splitlines() if line not in command.printed_outside)
+    if hidden := _hidden_paths_in(output, workspace, settings):
         yield (
             f"The sandbox hides {_listed(hidden)}. If the command needs that, the user can list it, or its "
             "folder, under `sandbox.readable` in Sayso's config."
         )
-    elif re.search(_NAMESPACE_REFUSED, command.output):
+    elif re.search(_NAMESPACE_REFUSED, output):
         yield _ABOUT_NAMESPACES
-    elif not backend.has_unix_sockets and re.search(_SOCKET_REFUSED, command.output):
+    elif not backend.has_unix_sockets and re.search(_SOCKET_REFUSED, output):
         yield _ABOUT_SOCKETS
-    elif LIKE_A_REFUSAL.search(command.output):
+    elif backend.loopback and re.search(_NOT_LISTENING, output, re.IGNORECASE):
+        yield _ABOUT_PORTS
+    elif LIKE_A_REFUSAL.search(output):
         yield _SANDBOX_HINT
 
 

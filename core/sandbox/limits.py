@@ -22,7 +22,8 @@ from core.sandbox.late_protection import protect
 from core.sandbox.paths import is_within
 from core.tasks import task_group
 
-_MARK = "SAYSO_CONFINED"
+# The variable by which a command's processes are found.
+MARK = "SAYSO_CONFINED"
 _THREADS_EACH = 4
 _NAMED = 5
 _POLL_SECONDS, _MEASURE_SECONDS = 0.2, 5
@@ -35,7 +36,7 @@ async def limited(
     command: ConfinedCommand, folders: Sequence[str], settings: SandboxSettings
 ) -> AsyncIterator[None]:
     """Watch a command that runs within the block, and writes to `folders`. A note says why it is stopped."""
-    watch = Watch(folders, settings)
+    watch = Watch(folders, settings, has_hooks=bool(command.confinement.outside))
     command.spec = replace(command.spec, env={**command.spec.env, **watch.variables})
 
     async def poll() -> None:
@@ -83,9 +84,11 @@ def thread_limit(settings: SandboxSettings) -> int:
 class Watch:
     """Measures and stops the processes of one command."""
 
-    def __init__(self, folders: Sequence[str], settings: SandboxSettings) -> None:
+    def __init__(self, folders: Sequence[str], settings: SandboxSettings, *, has_hooks: bool = False) -> None:
+        """If it `has_hooks`, a git that runs outside for it may start further roots."""
+        self._has_hooks = has_hooks
         # What the command must be started with, to be found.
-        self.variables = {_MARK: os.urandom(8).hex()}
+        self.variables = {MARK: os.urandom(8).hex()}
         memory = psutil.virtual_memory()
         self._most_memory = parse_size(settings.max_memory) or memory.total * 3 // 4
         self._most_processes = settings.max_processes
@@ -149,6 +152,10 @@ class Watch:
             self._roots = [each for each in marked.values() if each.info["ppid"] not in marked]
             starters = (each.info["ppid"] for each in self._roots)
             self._outside = {"", *map(_namespace_of, (os.getpid(), *starters))}
+        elif self._has_hooks:
+            others = (each for each in psutil.process_iter(["ppid"]) if each not in self._processes)
+            from_outside = (each for each in others if _namespace_of(each.info["ppid"]) in self._outside)
+            self._roots += filter(self._is_marked, from_outside)
         known, self._processes = self._processes, set()
         for root in self._roots:
             with suppress(psutil.Error):
@@ -164,7 +171,7 @@ class Watch:
 
     def _is_marked(self, process: psutil.Process) -> bool:
         with suppress(psutil.Error, OSError):
-            return process.environ().get(_MARK) == self.variables[_MARK]
+            return process.environ().get(MARK) == self.variables[MARK]
         return False
 
     def _memory(self, *, is_exact: bool) -> int:

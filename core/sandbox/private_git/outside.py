@@ -36,6 +36,7 @@ from core.processes.supervisor import Supervisor, environment_without
 from core.sandbox.command import FIND_STAND_INS
 from core.sandbox.hints import LIKE_A_REFUSAL
 from core.sandbox.layout import Mount
+from core.sandbox.limits import MARK
 from core.sandbox.loopback import Loopback
 from core.sandbox.paths import STAND_INS, is_within
 from core.sandbox.private_git.session import GitUse, Repositories
@@ -202,6 +203,8 @@ class Outside:
             code = await run()
         elif call.kind != "read":
             use.note(f"Only {code_span(f'{call.words[0]} {call.words[1]}')} ran outside the sandbox.")
+        if not (scratch / "pre-push.failed").exists():
+            use.command.printed_outside.update(os.fsdecode(caller.shown.encode("latin-1")).splitlines())
         await self._repositories.sync(use, refresh=True)
         return {"exit": code}
 
@@ -243,16 +246,24 @@ class Outside:
             env["GIT_CEILING_DIRECTORIES"] = str(scratch.parent)
         else:
             env |= {"GIT_DIR": checkout.folder, "GIT_WORK_TREE": checkout.top}
-            settings |= await self._tracking(checkout, is_push=call.words[1] == "push")
+            settings |= await self._tracking(checkout, call)
         if call.words[1] == "push":
             settings["core.hooksPath"] = str(scratch)
         return env | as_variables(settings, int(env.get("GIT_CONFIG_COUNT") or 0))
 
-    async def _tracking(self, checkout: Checkout, *, is_push: bool) -> dict[str, str]:
-        """The settings of the branches that track another only in the sandbox. None redirects a push."""
+    async def _tracking(self, checkout: Checkout, call: OutsideCall) -> dict[str, str]:
+        """The settings of the branches that track another only in the sandbox. None redirects a push.
+
+        Raises SaysoError if a push would then go to another remote than the command takes it to.
+        """
         private, settings = self._repositories.private(checkout), dict[str, str]()
-        remotes = await self._remotes(checkout)
+        remotes, is_push = await self._remotes(checkout), call.words[1] == "push"
+        git = self._repositories.git.at(checkout)
         for branch, remote, merge in private.added_upstreams() if private else ():
+            is_implied = branch == call.branch and not call.remote and remote != "origin"
+            if is_implied and not await run_sync(git.text_or_empty, "config", "remote.pushDefault"):
+                example = code_span(f"git push {remote} {branch}")
+                raise SaysoError(f"only the sandbox knows this branch's remote. Name it, as in {example}.")
             is_harmless = not is_push or (remote, merge) == ("origin", f"refs/heads/{branch}")
             if is_harmless and merge.startswith("refs/heads/") and remote in remotes:
                 settings |= {f"branch.{branch}.remote": remote, f"branch.{branch}.merge": merge}
@@ -265,7 +276,8 @@ class Outside:
             return ""
         argv = ("/usr/bin/env", "-i", *map("=".join, env.items()), *_RUN_HOOK, hook)
         confined = await self._use.confine(CommandSpec(argv, checkout.top), self._use.mounts)
-        line = f'env -i {shlex.join(confined.argv)} "$@" || {{ echo $? > "$0.failed"; exit 1; }}'
+        marked = shlex.join((f"{MARK}={self._use.command.spec.env[MARK]}", *confined.argv))
+        line = f'env -i {marked} "$@" || {{ echo $? > "$0.failed"; exit 1; }}'
         _write_script(hooks / "pre-push", f"{_NO_PASSWORD}\n{line}")
         return hook
 
@@ -278,6 +290,7 @@ class Outside:
             return False
         title = "Run `pre-push` outside the sandbox"
         if is_allowed := await self._use.consent.agrees(title, hook, _HOOK_FAILED, needs_person=True):
+            (hooks / "pre-push.failed").unlink()
             _write_script(hooks / "pre-push", f'exec {shlex.join((*_RUN_HOOK, hook))} "$@"')
         result = "ran outside, with the user's yes" if is_allowed else "got no yes to run outside"
         self._use.note(f"The `pre-push` hook failed in the sandbox, and then {result}.")

@@ -170,3 +170,39 @@ def test_a_script_reads_through_gh_unasked_and_cannot_write(project, editor, mod
     [result] = run(editor, model, "sh review.sh")
     assert "it is not what was allowed" in result
     assert (Path.home() / "gh.log").read_text() == "pr list\n"
+
+
+def test_a_bare_push_does_not_go_to_origin_from_a_branch_that_tracks_another_remote(
+    project, remote, editor, model
+):
+    git(project, "clone", "--bare", ".", str(private := remote.with_name(".private.git")))
+    git(project, "remote", "add", "private", str(private))
+    git(project, "push", "private", "main:fix")
+    git(project, "config", "push.default", "current")
+    run(editor, model, "git switch fix && git commit --allow-empty -m Fix")
+    assert "`git push private fix`" in run_with_answer(editor, model, "git push")
+    assert git(remote, "branch", "--list", "fix") == ""
+    run_with_answer(editor, model, "git push private fix")
+    assert git(private, "log", "-1", "--format=%s", "fix") == "Fix"
+    git(project, "config", "remote.pushDefault", "origin")
+    run_with_answer(editor, model, "git push")
+    assert git(remote, "log", "-1", "--format=%s", "fix") == "Fix"
+
+
+def test_a_runaway_pre_push_is_stopped_with_its_command(project, remote, use_auto, start_editor, model):
+    use_auto(sandbox={"max_memory": "150MiB"})
+    hold = "python3 -c 'import time; held = b\"x\" * (200 << 20); time.sleep(20)'"
+    put_script(project / ".git/hooks/pre-push", "sleep 1", hold)
+    first = "python3 -c 'import time; held = b\"x\" * (60 << 20); time.sleep(0.5)'"  # so it is measured early
+    [result] = run(start_editor("--yolo"), model, f"{first}; git commit --allow-empty -m B; git push")
+    assert "it used over 150 MiB of memory" in result
+    assert git(remote, "log", "--format=%s") == "First"
+
+
+def test_the_sandbox_is_not_blamed_for_what_failed_outside_it(project, editor, model, tmp_path):
+    put_script(
+        tmp_path / "bin/gh", 'echo "The token in $HOME/.login is bad. Run gh auth login" >&2', "exit 4"
+    )
+    outside, inside = run(editor, model, "gh pr list", f"gh pr list; {hidden_script(project, 'touch ../a')}")
+    assert outside.endswith("[exit code 4]")
+    assert "This ran in the sandbox" in inside
