@@ -27,14 +27,15 @@ def parse_host(text: str, *, wildcard: bool = True) -> str:
     """An entry of `sandbox.hosts`. Raises ConfigError."""
     text = text.strip()
     prefix = "*." if wildcard and text.startswith("*.") else ""
-    if (host := canonical_host(text.removeprefix(prefix))) is None:
+    host = canonical_host(text.removeprefix(prefix))
+    if re.search(r"(?:^|[./])localhost(?:$|[:/])", host or text):
+        raise ConfigError(f"{quoted(text)} is this machine. Give the port of its service, by itself.")
+    if host is None:
         also = ", `*.example` for all below a domain" if wildcard else ""
         raise ConfigError(
             f"{quoted(text)} is not a host. Give a name such as `docs.example`{also}, or an IP address, "
             "with no scheme, port or path."
         )
-    if host.rpartition(".")[2] == "localhost":
-        raise ConfigError(f"{quoted(text)} is this machine. Give the port of its service instead.")
     return prefix + host
 
 

@@ -5,8 +5,10 @@ and Sayso needs no way into the namespace itself.
 """
 
 import os
+import re
 import socket
 import sys
+from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
@@ -51,16 +53,18 @@ class Loopback:
             raise
 
     async def connect(self, port: int) -> TcpStream:
-        """Connect to a confined server, on IPv4 or IPv6. Raises OSError if none listens there."""
-        for address in ADDRESSES:
+        """Connect to a confined server, on any address. Raises OSError if none listens there."""
+        # The table is read only if it has to be.
+        for address in chain(
+            ADDRESSES, (address for address, its_port in self._servers() if its_port == port)
+        ):
             with suppress(OSError):
                 return await TcpStream.connect(await self._socket(address), address, port)
         raise ConnectionRefusedError(f"nothing listens on port {port} in the sandbox")
 
     def listening_ports(self) -> list[int]:
         """The ports on which confined commands listen."""
-        rows = (row for row in self._sockets() if row[3] == _LISTENING and int(row[9]) not in self._own)
-        return sorted({int(row[1].rpartition(":")[2], 16) for row in rows})
+        return sorted({port for _, port in self._servers()})
 
     def missed_routes(self) -> int:
         """How often a command has tried an address or a DNS server that is out of reach."""
@@ -71,10 +75,14 @@ class Loopback:
             return int(counts.get(b"OutNoRoutes", 0)) + int(counts.get(b"NoPorts", 0))
         return 0
 
-    def _sockets(self) -> Iterator[list[str]]:
-        for table in ("tcp", "tcp6"):
+    def _servers(self) -> Iterator[tuple[str, int]]:
+        """The addresses and ports on which confined commands listen."""
+        for table, family in (("tcp", socket.AF_INET), ("tcp6", socket.AF_INET6)):
             with suppress(OSError):  # IPv6 may be off
-                yield from map(str.split, (self._tables / table).read_text().splitlines()[1:])
+                for row in map(str.split, (self._tables / table).read_text().splitlines()[1:]):
+                    if row[3] == _LISTENING and int(row[9]) not in self._own:
+                        *words, port = (int(each, 16) for each in re.findall(r"\w{4,8}", row[1]))
+                        yield socket.inet_ntop(family, array("I", words).tobytes()), port
 
     async def _socket(self, address: str) -> socket.socket:
         if sys.platform != "linux":

@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 _MOST_CONNECTIONS = 256
 # A command with one of these may succeed, and report that a host is down.
 _PROBES = r"\b(?:nc|ncat|telnet|ping|dig|nslookup|psql|pg_isready|mysql|redis-cli)\b"
+_PORT_TAKEN = r"(?i)already in use|EADDRINUSE"
 _IGNORED_PROXY = (
     "Something tried to reach the network directly, which may be why this failed. The sandbox has no DNS and "
     "no route out but the proxy in $HTTPS_PROXY, and ssh, ping, database clients and Node's `fetch` before "
@@ -91,6 +92,11 @@ class Network:
             may_have_failed = command.exit_code != 0 or re.search(_PROBES, command.text)
             if may_have_failed and loopback.missed_routes() > missed_routes:
                 connections.note(_IGNORED_PROXY)
+            if self._forwards and re.search(_PORT_TAKEN, command.output):
+                ports = ", ".join(map(str, sorted(self._forwards)))
+                connections.note(
+                    f"A confined server cannot listen on an allowed port ({ports}). Use another."
+                )
             await connections.finish()
             tasks.cancel_scope.cancel()
 

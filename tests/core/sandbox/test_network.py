@@ -290,3 +290,25 @@ def test_a_proxy_that_cannot_listen_leaves_the_network_shut_and_says_why(start, 
     (editor := start(env=inject(NO_PORT_FOR_THE_PROXY))).turn("go")
     assert "proxy failed (no port is free), so the sandbox's network is shut" in model.tool_results()[0]
     assert ((editor.cwd / "ran").exists(), site.requests) == (True, [])
+
+
+def test_a_port_that_is_out_of_reach_or_taken_is_explained(start, script, model):
+    with Site("127.0.0.1") as listed, Site("127.0.0.1") as other:
+        serve = f"python3 -m http.server --bind 127.0.0.1 {listed.port}"
+        model.script(runs(script(f"curl -sS {other.url('localhost')}"), serve))
+        editor = start(ports=[listed.port])
+        editor.turn("go")
+    unlisted, taken = model.tool_results()
+    assert "`/allow PORT`" in unlisted
+    assert f"cannot listen on an allowed port ({listed.port})" in taken
+    assert "Give the port" in editor.turn("/allow localhost:5432")
+
+
+def test_jobs_gives_an_address_for_a_server_on_another_address_of_loopback(start, model, project):
+    (project / "page").write_text("from the sandbox")
+    serve = {"command": "python3 -m http.server --bind 127.0.1.1 8123", "background": True}
+    model.script(calls(("terminal", serve)))
+    (editor := start()).turn("go")
+    address = eventually(lambda: re.search(r"Port 8123 in the sandbox: (\S+)", editor.turn("/jobs")))[1]
+    with urlopen(f"{address}/page") as page:
+        assert page.read() == b"from the sandbox"
