@@ -72,8 +72,9 @@ class Transaction:
         line = f"said=$({{ {command}; }} 2>&1 < /dev/null) && {then}; printf '%s ' $? $said; echo\n"
         shell.stdin.write(os.fsencode(f"{_SETUP}\n{line}"))
         shell.stdin.flush()
-        while sys.platform != "win32" and not select.select([shell.stdout], [], [], self._seconds)[0]:
-            os.killpg(shell.pid, signal.SIGALRM)
+        if sys.platform != "win32":
+            while not select.select([shell.stdout], [], [], self._seconds)[0]:
+                os.killpg(shell.pid, signal.SIGALRM)
         code, _, said = shell.stdout.readline().decode(errors="replace").strip().partition(" ")
         if code != "0":
             raise GitError(f"it could not be written ({one_line(visible(said), 300) or 'git was stopped'})")
