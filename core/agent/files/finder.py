@@ -42,7 +42,7 @@ def find(
     A link from the home folder makes nothing secret in `cwd` or the `excepted` paths.
     """
     wanted = _compile(pattern, ignore_case) if pattern else None
-    files, too_large = _candidates(root, glob, hidden, local_secrets([cwd], excepted)), 0
+    files, too_large = _candidates(root, _globs(glob, root, cwd), hidden, local_secrets([cwd], excepted)), 0
     while batch := list(islice(files, _BATCH)):
         worth_reading = _matching_files(ripgrep, wanted, [target for _, target in batch]) if wanted else set()
         for file, target in batch:
@@ -89,12 +89,14 @@ def _compile(pattern: str, ignore_case: bool) -> re.Pattern[str]:
         return re.compile(re.escape(pattern), flags)
 
 
-def _candidates(root: str, glob: str, hidden: Sequence[str], secrets: Secrets) -> Iterator[tuple[str, str]]:
+def _candidates(
+    root: str, globs: list[str], hidden: Sequence[str], secrets: Secrets
+) -> Iterator[tuple[str, str]]:
     """The files to search, each with where it leads. Making a `Path` of each would be too slow."""
     from pathspec import GitIgnoreSpec
 
     try:
-        named = GitIgnoreSpec.from_lines(_without_braces(glob.removeprefix("./"))) if glob else None
+        named = GitIgnoreSpec.from_lines(globs) if globs else None
     except (ValueError, re.error) as error:
         raise SaysoError(f"The glob is not valid: {error}") from error
     if not os.path.lexists(root):
@@ -115,8 +117,17 @@ def _candidates(root: str, glob: str, hidden: Sequence[str], secrets: Secrets) -
             or secrets.is_linked_secret(target)
         ):
             continue
-        if entry.is_file() and (named is None or named.match_file(entry.path.removeprefix(inside))):
+        is_file = os.path.isfile(target) if entry.is_symlink() else entry.is_file()  # noqa: PTH113
+        if is_file and (named is None or named.match_file(entry.path.removeprefix(inside))):
             yield entry.path, target
+
+
+def _globs(glob: str, root: str, cwd: str) -> list[str]:
+    """The patterns for paths below `root`. A glob may also be absolute, or start at `cwd`."""
+    globs = _without_braces(glob.removeprefix("./")) if glob else []
+    inside = _as_prefix(root)
+    starts = [each.replace(os.sep, "/") for each in (inside, inside.removeprefix(_as_prefix(cwd))) if each]
+    return globs + [f"/{each.removeprefix(s)}" for each in globs for s in starts if each.startswith(s)]
 
 
 def _without_braces(glob: str) -> list[str]:

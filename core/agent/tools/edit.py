@@ -51,6 +51,8 @@ async def _write(arguments: WriteArguments, step: Step) -> str:
         has_crlf = document.file and document.file.newline != "\n"
         return arguments.content.replace("\r\n", "\n") if has_crlf else arguments.content
 
+    if arguments.path.endswith("/"):
+        raise ToolError(f"{arguments.path} names a folder. Write a file in it, which makes the folder too.")
     async with step.agent.editing:
         return await _change(step, arguments.path, rewrite)
 

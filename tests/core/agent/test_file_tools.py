@@ -179,6 +179,13 @@ def test_a_secret_that_is_a_link_to_an_ordinary_name_stays_one(use_model, start_
     assert (project / ".env").read_text() == "KEY=hunter2\n"
 
 
+def test_a_folders_path_is_not_written_as_a_file(agent, model, project):
+    set_mode(agent, "accept_edits")
+    model.script(writes("docs/", ""))
+    agent.turn("go")
+    assert ("names a folder" in model.tool_results()[0], (project / "docs").exists()) == (True, False)
+
+
 def test_the_modes(agent, model, project, tmp_path):
     set_mode(agent, "plan")
     model.script(writes("planned", "x"), runs("touch planned"))

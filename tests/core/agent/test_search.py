@@ -18,6 +18,21 @@ def found(project, pattern="", glob="", path=".", ignore_case=False, hidden=()):
     return list(find(str(project / path), str(project), pattern, glob, ignore_case, hidden))
 
 
+@pytest.mark.platforms("linux", "darwin", reason="links")
+def test_a_broken_link_does_not_end_a_search(project):
+    lay_out(project, {"a": "word", "z": "word"})
+    for name, target in {"loop": "loop", "through-a-file": "a/b", "dangling": "gone"}.items():
+        (project / name).symlink_to(target)
+    assert found(project, "word") == ["a:1: word", "z:1: word"]
+
+
+@pytest.mark.parametrize("path", [".", "src"])
+@pytest.mark.parametrize("glob", ["src/*.py", "./src/*.{py,c}", "PROJECT/src/*.py"])
+def test_a_glob_may_start_at_the_project_or_be_absolute(project, path, glob):
+    lay_out(project, dict.fromkeys(["a.py", "src/b.py", "src/c.txt", "src/deep/d.py"], ""))
+    assert found(project, glob=glob.replace("PROJECT", project.as_posix()), path=path) == ["src/b.py"]
+
+
 @pytest.mark.parametrize("path", [".", "src"])
 def test_it_lists_what_git_would(project, path):
     git = require_program("git")
