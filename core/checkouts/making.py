@@ -16,7 +16,7 @@ from core.errors import SaysoError
 from core.files.atomic import make_private_dir
 from core.files.work_trees import git_folders, is_work_tree, work_tree_of
 from core.git import Git, GitError
-from core.policy.toolchains import local_secrets
+from core.policy.toolchains import has_private_parts, local_secrets, readable_mark
 from core.text.redaction import redacted_start
 
 # What a clone does not bring along from `.git`.
@@ -53,6 +53,8 @@ def make_checkout(home: Home, folder: str, task: str, readable: Collection[str])
         checkout.missing = [name for name in ignored.rebuildable if not (path / name).exists()]
         _copy_ignored(checkout, ignored.files, [os.path.realpath(Path(folder, each)) for each in readable])
         Path(checkout.cwd).mkdir(parents=True, exist_ok=True)
+        if not has_private_parts(top):  # a job in a subfolder needs the rest too
+            readable_mark(path).touch()
         checkout.made_at = time.time()
         checkout.save(home)
     except BaseException as error:

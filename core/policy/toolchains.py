@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from core.config.home import Home
 from core.files.reading import read_small_file
 from core.files.work_trees import work_tree_of
 from core.policy.credentials import is_public_pem
@@ -73,15 +74,30 @@ def is_general(target: str, home: str) -> bool:
     return is_top or Path(home).is_relative_to(path) or any(map(path.is_relative_to, PUBLIC_FOLDERS))
 
 
+def has_private_parts(folder: Path) -> bool:
+    """Whether a folder is or holds something private, as the home and a folder of dotfiles do."""
+    home, linked = Path.home().resolve(), (Path(target) for _, target in home_links())
+    if home.is_relative_to(folder) or _secrets((str(home),)).is_private(str(folder)):
+        return True
+    return any(each.is_relative_to(folder) or folder.is_relative_to(each) for each in linked)
+
+
+def readable_mark(checkout: Path) -> Path:
+    """The file, out of a job's reach, which says that all of its checkout may be read."""
+    return checkout.with_name(f"{checkout.name}.readable")
+
+
 def find_toolchains(workspace: Sequence[str]) -> tuple[str, ...]:
-    """The resolved paths that the environment makes readable, though they would be private."""
+    """The resolved paths that are readable though they would be private: toolchains, and a job's checkout."""
     return _find(Path.home(), tuple(workspace), frozenset(os.environ.items()))
 
 
 @lru_cache(maxsize=16)
 def _find(home: Path, workspace: tuple[str, ...], environment: frozenset[tuple[str, str]]) -> tuple[str, ...]:
     finder = _Finder(home, workspace)
-    found: set[Path] = set()
+    jobs = Home.find().checkouts_dir
+    checkouts = (each for folder in workspace for each in Path(folder).parents if each.parent.parent == jobs)
+    found = {each for each in checkouts if os.path.lexists(readable_mark(each))}
     for name, value in environment:
         with suppress(OSError, RuntimeError):  # a folder that cannot be listed, or a loop of links
             found.update(finder.named_by(name, value))

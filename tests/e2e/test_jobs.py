@@ -306,3 +306,27 @@ def test_the_warning_that_a_logout_ends_the_job(tmp_path, monkeypatch, group, fi
     write_files(tmp_path, {"proc/self/cgroup": f"0::/user.slice/user-1000.slice/{group}\n", **files})
     warning = logout_warning(tmp_path)
     assert advice in warning if advice else not warning
+
+
+@pytest.mark.platforms("linux", reason="bubblewrap")
+@pytest.mark.parametrize(
+    ("top", "is_linked", "is_read"),
+    [("code", False, True), (".config", False, False), ("", False, False), ("dotfiles", True, False)],
+)
+def test_a_job_in_a_subfolder_reads_the_rest_of_its_checkout_unless_the_original_is_private(
+    configure, model, home, top, is_linked, is_read
+):
+    require_program("bwrap")
+    configure(model=model.settings)
+    (Path.home() / ".jobs").mkdir()
+    home.checkouts_dir.symlink_to(".jobs")  # they are in a hidden folder by default
+    script = "cat ../.shared ../.env; echo more >> ../.shared"
+    files = {".shared": "for all", ".env": "WORD=hunter2", "app/show.sh": script}
+    repository = make_repository(Path.home() / top, files)
+    if is_linked:
+        (Path.home() / ".shared").symlink_to(repository / ".shared")
+    model.script(runs("sh show.sh"), calls(("read_file", {"path": "../.shared"})))
+    name = sayso("run", "--wait", "--surface", "cron", "Look", cwd=repository / "app").stdout.strip()
+    assert ["for all" in each for each in model.tool_results()] == [is_read, is_read]
+    assert "hunter2" not in str(model.requests)
+    assert git(repository, "diff", "main", status_when(name, "idle").branch) == ""
