@@ -9,7 +9,9 @@ from core.policy.actions import Command
 from core.policy.assess import assess
 from core.policy.deny import matches_glob
 from core.policy.findings import Assessment, Finding
+from core.policy.repositories import GitCommand
 from core.policy.shell.disk import Disk
+from core.policy.shell.files import is_within
 from core.policy.verdicts import Grant
 
 # More would not fit on a button.
@@ -39,7 +41,7 @@ class GrantMatcher:
         for entry in self._context.settings.command_allowlist if text else ():
             if entry == text or self._allows(entry, finding):
                 return f"command_allowlist: {entry}"
-        is_held = finding.grant and self._is_held(finding.grant)
+        is_held = finding.grant and self._is_held(finding.grant, finding)
         return "grant" if is_held or (self._keys and text and self._exact.key in self._keys) else None
 
     def offer(self, uncovered: list[Finding]) -> tuple[Grant, ...]:
@@ -51,7 +53,9 @@ class GrantMatcher:
             offered = self.offer(rest) if rest else ()
             return (*offered, *connections) if offered or not rest else ()
         narrow = tuple(dict.fromkeys(finding.grant for finding in uncovered if finding.grant))
-        if all(finding.grant for finding in uncovered) and len(narrow) <= _MAX_GRANTS:
+        is_global = self._context.settings.approvals.grant_scope == "everywhere"
+        fits = all(each.grant and (is_global or self._stays_in_project(each)) for each in uncovered)
+        if fits and len(narrow) <= _MAX_GRANTS:
             return narrow
         return (self._exact,) if self._assessment.exact_text else ()
 
@@ -75,10 +79,20 @@ class GrantMatcher:
         branches = dict.fromkeys(filter(None, (each.implied_branch for each in self._assessment.findings)))
         return grants.for_exact_text(self._assessment.exact_text, " ".join(branches))
 
-    def _is_held(self, grant: Grant) -> bool:
+    def _is_held(self, grant: Grant, finding: Finding) -> bool:
         scope = grants.scope_of_grant(grant)
         held = (each for each in self._context.grants if grants.scope_of_grant(each) == scope)
+        held = (each for each in held if not each.folder or self._stays_in_project(finding, each.folder))
         return any(not grants.has_lapsed(each, self._disk) for each in held)
+
+    def _stays_in_project(self, finding: Finding, project: str = "") -> bool:
+        """Whether a part runs in the workspace, its repository or `project`. Elsewhere it runs other code."""
+        disk, call = self._disk, finding.call
+        if call is None or finding.hosts:
+            return True
+        folders = GitCommand(call, disk).folders if call.program == "git" else call.folders
+        tops = (*disk.workspace, disk.repository(disk.workspace[0]), project and disk.canonical(project))
+        return all(any(top and is_within(disk.resolve(each), top) for top in tops) for each in folders)
 
     def _allows(self, entry: str, finding: Finding) -> bool:
         if not any(matches_glob(spelling, entry) for spelling in finding.spellings):

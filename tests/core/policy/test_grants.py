@@ -296,3 +296,28 @@ def test_a_grant_for_a_push_does_not_follow_a_change_of_branch(push, command):
 
 def test_a_grant_to_show_gos_settings_does_not_cover_changing_them():
     assert judge("go env -w GOFLAGS=-x", grants=judge("go env").grants).verdict == "ask-approval"
+
+
+@pytest.mark.parametrize(
+    ("given", "command", "is_covered"),
+    [
+        ("make test", "cd app && make test", True),
+        ("make test", "cd ../clone && make test", False),
+        ("make test", Command("make test", "/tmp/clone"), False),
+        ("git commit -m a", "git -C ../clone commit -m a", False),
+        ("curl https://a.example", "cd /tmp && curl https://a.example/b", True),
+    ],
+)
+def test_a_projects_grant_does_not_follow_a_command_out_of_it(given, command, is_covered):
+    (grant,) = judge(given).grants
+    in_project = [Grant(grant.key, grant.label, "/home/user/project")]
+    decision = judge(command, grants=in_project)
+    assert [each.label for each in decision.grants] == ([] if is_covered else [EXACT])
+    assert judge(command, grants=[*in_project, *decision.grants]).verdict == "allow"
+
+
+def test_a_wider_project_or_scope_covers_a_sibling_folder():
+    command = "cd ../clone && make test"
+    (grant,) = judge(command, approvals={"grant_scope": "everywhere"}).grants
+    assert grant.label == "make test"
+    assert judge(command, grants=[Grant(grant.key, grant.label, "/home/user")]).verdict == "allow"
