@@ -69,7 +69,8 @@ class _Chunk(Struct):
     error: Any = None
 
 
-_decode_chunk = msgspec.json.Decoder(_Chunk).decode
+# Some servers write a count as `12.0`.
+_decode_chunk = msgspec.json.Decoder(_Chunk, strict=False).decode
 # What a server may demand back with its own message.
 _REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 

@@ -73,7 +73,7 @@ class _Event(Struct):
     error: Any = None
 
 
-_decode_event = msgspec.json.Decoder(_Event).decode
+_decode_event = msgspec.json.Decoder(_Event, strict=False).decode
 
 
 class Responses(ModelApi):

@@ -241,6 +241,12 @@ async def test_a_reply_is_put_together(get, model):
     assert called(reply) == [("f", '{"a": 1}'), ("g", '{"b": "\\u00e9"}')]
 
 
+@pytest.mark.parametrize("provider", ["openai", "responses"])
+async def test_a_count_of_tokens_may_be_written_as_a_float(get, model):
+    model.script([*says("A")[:-1], usage(30.0, 4.0), "[DONE]"])
+    assert (await get().complete(HELLO)).tokens == 34
+
+
 @pytest.mark.parametrize("index", [{"index": 0}, {}])
 @pytest.mark.parametrize("finish", [None, "stop", "tool_calls"])
 async def test_a_new_id_starts_a_new_call_whatever_the_index_and_finish_reason(get, model, index, finish):
