@@ -126,7 +126,7 @@ class Host:
         session.clients.outlive()
         session.log.subscribe(self._follow)
         if self._checkout:
-            session.after_turn.append(partial(keep_results, session))
+            session.after_turn.append(partial(keep_results, session, self._checkout))
 
     def wake(self) -> None:
         self._news.set()

@@ -139,11 +139,10 @@ async def _set_check(session: Session, text: str) -> None:
     await session.pick(CHECK, command)
 
 
-async def keep_results(session: Session, turn: Turn) -> None:
+async def keep_results(session: Session, checkout: Checkout, turn: Turn) -> None:
     """Bring the turn's work to the job's branch, and tell the person of any that is not there."""
     # It is read anew, since an undo from another process moves the branch too.
-    if not (checkout := Checkout.around(session.runtime.state.home, session.gate.cwd)):
-        return
+    checkout = Checkout.around(session.runtime.state.home, checkout.cwd) or checkout
     branch, place, cautions = checkout.branch, name_paths([checkout.path]), []
     try:
         if only_here := await anyio.to_thread.run_sync(save_result, session.runtime.state.home, checkout):

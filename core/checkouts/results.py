@@ -93,6 +93,8 @@ class _Leftovers:
             commit = self._commit_index(commit, _STAGED_MESSAGE)
         # Otherwise an ignored file that the job has taken out of the index would go back in.
         self._stage(kept & self._unstaged)
+        # Git passes over a path that it does not allow, such as one in `GIT~1`, and still succeeds.
+        self.left_out |= kept.intersection(git.fields("ls-files", "--others", "--exclude-standard"))
         commit = self._commit_index(commit, _MESSAGE)
         # What may not be committed, and is nowhere but in the index, stays there.
         if staying := self._only_staged & self.left_out:
@@ -184,8 +186,8 @@ def remove_checkout(home: Home, checkout: Checkout, *, with_branch: bool) -> boo
 
 
 def _refs_only_here(checkout: Checkout) -> list[str]:
-    """The job's branches, and its stash, that have a commit which the user's repository lacks."""
-    listed = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/stash")
+    """The job's branches, tags and stash that have a commit which the user's repository lacks."""
+    listed = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/stash")
     tips = (line.split(" ", 1) for line in git_in(checkout.path).run(*listed).split("\n")[:-1])
     logs = Path(checkout.path, ".git/logs")  # the refs that came with the clone have none
     return [ref for tip, ref in tips if (logs / ref).exists() and not is_kept(checkout, tip)]

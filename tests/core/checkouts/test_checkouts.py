@@ -280,6 +280,13 @@ def test_work_on_an_orphan_branch_with_no_commit_is_saved(home, repository, make
     assert git(path, "status", "--short") == "?? id_rsa"
 
 
+def test_a_path_that_git_does_not_allow_is_named(home, repository, make):
+    checkout, path = make()
+    write_files(path, {"GIT~1/notes": "1", "b": "2"})
+    assert save_result(home, checkout) == ["GIT~1/notes"]
+    assert git(repository, "diff", "--name-only", "main", checkout.branch) == "b"
+
+
 def test_an_empty_orphan_branch_leaves_the_result_as_it_was(home, repository, make):
     checkout, path = make()
     git(path, "switch", "--orphan", "pages")
@@ -291,6 +298,7 @@ def test_an_empty_orphan_branch_leaves_the_result_as_it_was(home, repository, ma
     ("commands", "named"),
     [
         (["stash"], ["refs/stash"]),
+        (["switch --detach", "commit -am Try", "tag --create-reflog try", "switch -"], ["refs/tags/try"]),
         (["switch -c side", "commit -am Side", "switch main"], ["refs/heads/side"]),
         (["commit -am Work", "switch --orphan pages"], ["refs/heads/{}"]),
         (["switch -c side", "commit -am Side", "switch -", "merge side"], []),
