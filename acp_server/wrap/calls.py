@@ -18,7 +18,7 @@ import anyio
 
 from acp_server.wire.acp import Diff, Json
 from acp_server.wire.relayed import ReportedToolCall, read_leniently
-from acp_server.wrap.dialects import BACKGROUND_KEYS
+from acp_server.wrap.dialects import BACKGROUND_KEYS, moves_to_background
 from acp_server.wrap.json_access import text_at
 from core.gate.context import new_call_id
 from core.policy.confinement import Confined
@@ -58,8 +58,10 @@ class AgentCall:
     is_given_up: bool = False
     # It began in an earlier turn, and the agent has not reported its end.
     is_left_over: bool = False
-    # Its job runs through the shell prefix, which tells the checkpoints when that ends.
+    # Its command runs through the shell prefix, which tells the checkpoints when that ends.
     is_followed: bool = False
+    # Its command began in the foreground, and the agent has stopped waiting for it.
+    was_moved: bool = False
     # In `auto`, whether its command was allowed to run in the sandbox or outside it.
     is_confined: Confined | None = None
     # A yes to the agent's own request about it would not take it out of the agent's sandbox.
@@ -95,7 +97,7 @@ class AgentCall:
     @property
     def is_job(self) -> bool:
         """Whether its command goes on after it has ended."""
-        return any(map(self.input.get, BACKGROUND_KEYS))
+        return self.was_moved or any(map(self.input.get, BACKGROUND_KEYS))
 
     @property
     def diffs(self) -> list[Diff]:
@@ -125,6 +127,7 @@ class AgentCall:
             if (new or (old is None and new is not None)) and not is_output:
                 self.fields[name] = new
         self.reported = read_leniently(self.fields, ReportedToolCall)
+        self.was_moved |= moves_to_background(update)
         self.changed.set()
         self.changed = anyio.Event()
 

@@ -24,6 +24,11 @@ def is_memory_recall(tool_call: Json) -> bool:
     return text_at(tool_call, "_meta", "claudeCode", "toolName") == "memory_recall"
 
 
+def moves_to_background(update: Json) -> bool:
+    """Whether Claude says that a command goes on without its call, as one does that runs out of time."""
+    return bool(at(update, "_meta", "claudeCode", "toolResponse", "backgroundTaskId"))
+
+
 def extra_permissions(request: Json) -> object:
     """What a request of Codex's wants besides its step: a command's in its input, an edit's in `_meta`."""
     for key, value in request.items():

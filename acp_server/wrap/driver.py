@@ -237,10 +237,10 @@ class AcpDriver:
     async def _end_step(self, call: AgentCall) -> None:
         """Tell the checkpoints. With no call left all steps end, since one may be reported under a new id."""
         checkpointing, calls = self.session.checkpointing, self.calls.all()
-        if not (call.approval_state == "allowed" and call.is_job):
+        if not call.is_followed:
             checkpointing.jobs.discard(call.id)
-        elif not call.is_followed:
-            checkpointing.jobs.add(call.id)
+            if call.approval_state == "allowed" and call.is_job:
+                checkpointing.jobs.add(call.id)
         is_last = all(each.has_ended or each.approval_state not in ("asking", "allowed") for each in calls)
         for call_id in checkpointing.steps:
             if call_id == call.id or (is_last and call_id not in checkpointing.jobs):

@@ -147,6 +147,14 @@ class Sandbox:
         with _refusing_to_run():
             return await self._wrap(spec, await self._layout(workspace, settings, confinement), settings)
 
+    async def guard_jobs(
+        self, command: ConfinedCommand, workspace: Sequence[str], settings: SandboxSettings
+    ) -> None:
+        """Once a command has left the foreground, hide from the jobs its secrets and those that follow."""
+        if self._has_only_jobs:
+            with anyio.CancelScope(shield=True), suppress(SaysoError):
+                await self.confine(command.spec, workspace, settings, Confinement())
+
     async def watched_files(self, workspace: Sequence[str]) -> Watched:
         """What a confined command could leave behind for another program to run. Raises SaysoError."""
 
@@ -183,10 +191,8 @@ class Sandbox:
                 yield
             finally:
                 self._running = [each for each in self._running if each is not command]
-                if self._has_only_jobs and not command.is_job:
-                    with anyio.CancelScope(shield=True), suppress(SaysoError):
-                        # To hide from the jobs what it has left, and what appears from now on.
-                        await self.confine(command.spec, workspace, settings, Confinement())
+                if not command.is_job:
+                    await self.guard_jobs(command, workspace, settings)
         if backend := self._backend:
             strays = backend.stray_files() - self._stray_files
             self._stray_files |= strays

@@ -119,6 +119,25 @@ def test_between_the_rounds_of_a_check_claude_asks_its_model_for_no_suggestion(w
     assert (project / "b").exists()
 
 
+@pytest.mark.parametrize("mode", ["default", "auto"])
+def test_a_command_that_claude_moves_to_the_background_is_a_job_from_then_on(wrap_real, project, mode):
+    require_program("bwrap")
+    hidden = "grep -qs hides .env" if mode == "auto" else "true"
+    wait = f"until test -e .env && {hidden}; do sleep 0.05; done"
+    put(project / "slow.sh", f"touch began; {wait}; rm old; sleep 300")
+    old = put(project / "old", "kept\n")
+    agent = wrap_real("claude", mode, handlers={"session/request_permission": lambda _: ALLOW})
+    [said] = agent.take(ToolCall("Bash", {"command": "sh slow.sh", "timeout": 200}))
+    assert "background" in said
+    eventually((project / "began").exists)
+    put(project / "draft", "KEY=hunter2\n").rename(project / ".env")
+    eventually(lambda: not old.exists())
+    agent.take(ToolCall("TaskStop", {"task_id": re.findall(r"ID: (\w+)", said)[0]}))
+    eventually(lambda: "`old`" in agent.editor.turn("/changes"))
+    agent.editor.turn("/undo force")
+    assert old.read_text() == "kept\n"
+
+
 @both
 def test_auto_confines_commands_and_asks_to_leave(wrap_real, project, tmp_path, home, name):
     for program in ("bwrap", "npm"):
@@ -217,6 +236,10 @@ def test_codex_hides_secrets_whose_paths_look_like_globs(wrap_real, tmp_path):
     [said] = agent.take(agent.shell("sh job.sh"))
     assert ("hunter2" in said, said.count("Permission denied")) == (False, len(secrets))
     assert [(project / name).exists() for name in ("ran", ".git/planted")] == [True, False]
+
+    put(project / "later" / "id_rsa", "hunter2\n")
+    agent.take(agent.shell("sh job.sh"), picks=["deny"])
+    assert "restart the agent" in agent.editor.said()
 
 
 def test_claude_is_told_of_no_change_of_folder_when_a_confined_search_finds_nothing(wrap_real):

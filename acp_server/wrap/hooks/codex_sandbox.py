@@ -86,7 +86,7 @@ class CodexSandbox:
             return f"Codex cannot hide the credentials in {shown} from git (move them to a credential helper)"
         if missed := _not_covered(needed, self._layout, self._hidden_names, workspace):
             shown = code_span(presentable(missed[0]), 200)
-            if _WILDCARD.search(missed[0]):
+            if _WILDCARD.search(missed[0]) and missed[0] not in needed.hidden:
                 return f"Codex cannot protect {shown}, whose `[`, `]`, `*` or `?` it takes for a glob"
             return f"Codex's sandbox was set up without {shown} (restart the agent in this project)"
         return ""

@@ -228,9 +228,7 @@ class SessionHook:
                 self._gate.one_use.keep(approval, outcome)
             if command:
                 confinement = confinement_of(outcome)
-                self._prefix.expected.append(
-                    AllowedCommand(command, confinement, call if shown.is_job else None)
-                )
+                self._prefix.expected.append(AllowedCommand(command, confinement, call))
                 call.is_confined = how_confined(confinement) if self._gate.mode == "auto" else None
         return outcome
 

@@ -20,6 +20,7 @@ from core.sandbox.command import FIND_STAND_INS, ConfinedCommand
 from core.sandbox.layout import inherited_variables
 from core.session.session import Session
 from core.session.shell import confining
+from core.tasks import task_group
 
 # What Claude makes of a call of its Bash tool. Its hooks and MCP servers go through the prefix as they are.
 # The last step writes the folder that the command ends in to a file.
@@ -32,8 +33,8 @@ _CWD_DESCRIPTOR = "9"
 class AllowedCommand(NamedTuple):
     text: str
     confinement: Confinement | None
-    # The call that it belongs to, if that starts a background job.
-    job: AgentCall | None = None
+    # The call that it belongs to, if that is known.
+    call: AgentCall | None = None
 
 
 class ShellPrefix:
@@ -58,16 +59,17 @@ class ShellPrefix:
         if tool and not is_gated:
             raise SaysoError("The agent has neither called Sayso's hook nor asked about this command.")
         allowed = self._take(_unquoted(tool["command"])) if tool else self._other(script)
-        if not allowed.job:
+        if not allowed.call:
             return await self._start(allowed, tool, request, run, own)
-        allowed.job.is_followed = True
-        async with self._session.checkpointing.running(allowed.job.id):
+        # Any command may outlast its call, since Claude moves a slow one to the background.
+        allowed.call.is_followed = True
+        async with self._session.checkpointing.running(allowed.call.id):
             return await self._start(allowed, tool, request, run, own)
 
     async def _start(
         self, allowed: AllowedCommand, tool: re.Match[str] | None, request: Json, run: Run, own: AgentSettings
     ) -> Json:
-        text, confinement, job = allowed
+        text, confinement, call = allowed
         script, env = text_at(request, "script"), object_at(request, "env")
         workspace = self._gate.context.folders
         shell = ("snapshot-zsh-" in script and find_program("zsh", workspace)) or find_bash(workspace)
@@ -80,7 +82,7 @@ class ShellPrefix:
         if confinement is None:
             plain: Json = {"argv": [shell, "-c", prefixed(script)], "env": env, "files": files}
             temporary = self._session.safeguards.temporary
-            if not (job or (tool and temporary.named_in(text))):
+            if not (call or (tool and temporary.named_in(text))):
                 return plain
             async with temporary.for_unconfined(text) as variables:
                 await run(plain | {"env": env | variables, "wait": True})
@@ -90,8 +92,10 @@ class ShellPrefix:
         if confinement.outside:  # Claude's snapshot of the shell sets the PATH anew
             script = re.sub(r"\beval ", f"{FIND_STAND_INS} && eval ", script, count=1)
         spec = CommandSpec((shell, "-c", prefixed(script) if is_inside else script), text_at(request, "cwd"))
-        command = ConfinedCommand(text, spec, confinement, inherited=env, is_job=bool(job))
-        async with confining(self._session, command):
+        command = ConfinedCommand(text, spec, confinement, inherited=env, is_job=bool(call and call.is_job))
+        async with confining(self._session, command), task_group() as watching:
+            if call and not call.is_job:
+                watching.start_soon(self._watch_for_move, call, command)
             spec = command.spec
             if prefix and not is_inside:
                 spec = replace(spec, argv=(shell, "-c", prefixed(shlex.join(spec.argv))))
@@ -100,7 +104,16 @@ class ShellPrefix:
             command.exit_code, command.output = await run(
                 {"argv": spec.argv, "env": env, "files": files, "wait": True}
             )
+            watching.cancel_scope.cancel()
         return {"report": command.report}
+
+    async def _watch_for_move(self, call: AgentCall, command: ConfinedCommand) -> None:
+        """Have the sandbox treat a command as a background job once Claude has made it one."""
+        while not call.is_job:
+            await call.changed.wait()
+        command.is_job = True
+        sandbox, gate = self._session.safeguards.sandbox, self._gate
+        await sandbox.guard_jobs(command, gate.context.folders, gate.settings.sandbox)
 
     def _take(self, text: str) -> AllowedCommand:
         """Use up a command's latest approval. Without one it is confined, if any command might have to be."""
