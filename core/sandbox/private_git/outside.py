@@ -65,6 +65,10 @@ _HOOK_FAILED = (
     "It failed in the sandbox, in a way that suggests that it needs more than that allows. It will run "
     "outside, with whatever it starts from the workspace, and the push follows if it passes."
 )
+_AFTER_FETCH = (
+    "The fetch worked, but was made to fail, because what it brought cannot be applied in the sandbox. "
+    "Run it again, and the user will be asked."
+)
 _NOBODY_TO_ASK = {
     "GIT_TERMINAL_PROMPT": "0",
     "GH_PROMPT_DISABLED": "1",
@@ -206,7 +210,15 @@ class Outside:
         if not (scratch / "pre-push.failed").exists():
             use.command.printed_outside.update(os.fsdecode(caller.shown.encode("latin-1")).splitlines())
         await self._repositories.sync(use, refresh=True)
-        return {"exit": code}
+        return {"exit": code or int(call.words[1] == "fetch" and self._must_stop_after_fetch())}
+
+    def _must_stop_after_fetch(self) -> bool:
+        """Whether what has arrived keeps the command from going on confined, as a changed secret does."""
+        command = self._use.command
+        if self._use.consent.decide(Command(command.text, command.spec.cwd)).confinement:
+            return False
+        self._use.note(_AFTER_FETCH)
+        return True
 
     def _check_consent(self, call: OutsideCall, decision: Decision) -> None:
         """Raise SaysoError unless the policy allows the call, or it was allowed as a part of its command."""

@@ -206,3 +206,21 @@ def test_the_sandbox_is_not_blamed_for_what_failed_outside_it(project, editor, m
     outside, inside = run(editor, model, "gh pr list", f"gh pr list; {hidden_script(project, 'touch ../a')}")
     assert outside.endswith("[exit code 4]")
     assert "This ran in the sandbox" in inside
+
+
+@pytest.mark.parametrize("command", ["git pull", "git fetch && git merge origin/main"])
+def test_a_merge_does_not_begin_if_its_fetch_brings_a_change_to_a_hidden_file(
+    project, remote, editor, model, tmp_path, command
+):
+    git(project, "clone", str(remote), str(other := tmp_path / "other"))
+    for name in (".env", "z"):
+        (other / name).write_text("theirs\n")
+    git(other, "add", ".")
+    git(other, "commit", "-m", "Theirs")
+    git(other, "push")
+    (project / ".git/info/exclude").write_text(".env\n")
+    (project / ".env").write_text("mine\n")
+    assert "Run it again" in run(editor, model, command)[0]
+    assert git(project, "status", "--short") == ""
+    run_with_answer(editor, model, command)
+    assert git(project, "log", "-1", "--format=%s") == "Theirs"
