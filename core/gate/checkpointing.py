@@ -98,8 +98,8 @@ class Checkpointing:
         result = "Unasked steps cannot change that, since it could not be undone."
         if checkpoints.unsaved:
             self._owner.warn_once(
-                f"No checkpoint holds {name_paths(checkpoints.unsaved)}, most likely for lack of room on the "
-                f"disk or in `checkpoints.max_size`. {result}"
+                f"No checkpoint holds {name_paths(checkpoints.unsaved)}, most likely for lack of permission "
+                f"to read it, or of room on the disk or in `checkpoints.max_size`. {result}"
             )
         if checkpoints.linked:
             self._owner.warn_once(
