@@ -21,7 +21,7 @@ from core.checkpoints.versions import (
 )
 
 CHANGED_SINCE = "has changed since"
-TOO_LARGE = "is too large to set aside"
+TOO_LARGE = "is unreadable or too large to set aside"
 IN_A_FILE = "was in a folder whose place a restored file takes"
 UNCLEAR = "may have been changed by somebody else"
 

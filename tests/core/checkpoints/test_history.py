@@ -392,7 +392,7 @@ async def test_what_does_not_fit_is_named_and_a_turns_own_output_is_not_protecte
     assert agent.checkpoints.unsaved == (str(project / ".cache/a.key"), str(project / "large"))
     assert listed(await agent.turn("gzip large")) == ["changed grows", "deleted large", "added large.gz"]
     assert agent.undo() == [
-        "leave grows, which is too large to set aside",
+        "leave grows, which is unreadable or too large to set aside",
         "leave large, which was not saved, so it cannot be restored",
         "leave large.gz, which may be the only copy of a file that was not saved",
     ]
