@@ -68,6 +68,8 @@ async def start_remote_job(state: State, settings: Settings, folder: str, text: 
     require_user(state.home)
     if not text.strip() or is_command(text):
         raise SaysoError("A job that is started from here takes a task in plain words, and no slash command.")
+    if not await anyio.Path(folder).is_dir():
+        raise SaysoError(f"There is no folder {folder}. Correct its name under `projects` in the config.")
     flags = agent_flags(settings.chat.agent, settings.chat.command)
     return await start_job(state, settings, folder, Task(text, "auto", route=route), flags)
 

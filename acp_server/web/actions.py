@@ -36,7 +36,8 @@ async def restore(state: State, settings: Settings, asked: RestoreRequest) -> Re
         causes = "; ".join(f"{history.name_of(path)}: {why}" for path, why in errors.items())
         return Receipt("late", f"Some files could not be changed. {presentable(causes)[:2000]}")
     advice = wording.advice(done, f"At the desk, /{done.direction} force")
-    return Receipt("accepted", f"The {done.direction} is done. {advice}".rstrip())
+    branch = saved_changes.about_branch(state.home, header)
+    return Receipt("accepted", f"The {done.direction} is done.{branch} {advice}".rstrip())
 
 
 async def start_job(state: State, settings: Settings, asked: JobRequest) -> Receipt:

@@ -51,7 +51,9 @@ def entry_of(event: Event, secret_free_steps: Collection[str]) -> Entry:
             return Entry("note", _shortened(text.replace("**", "")))
         case StepOpened():
             output = _output(event.content)
-            if output and event.id not in secret_free_steps:
+            if (event.kind, event.status) == ("edit", "completed"):
+                output = "Diffs are shown under Changes."
+            elif output and event.id not in secret_free_steps:
                 output = _WITHHELD
             return Entry("step", output, presentable_title(event.title), event.status)
     failure = event.failure if isinstance(event, TurnEnded) else ""

@@ -71,6 +71,12 @@ async def restore(
     return done, errors
 
 
+def about_branch(home: Home, header: Header) -> str:
+    """Where a job's undo or redo went, which is not to the user's own files. Empty for other sessions."""
+    checkout = Checkout.around(home, header.cwd)
+    return f" The result is on the branch {presentable(checkout.branch)}." if checkout else ""
+
+
 def _update_branch(home: Home, cwd: str) -> dict[str, str]:
     """Have a job's branch follow its checkout, as it does after a turn. Returns any error, by path."""
     if checkout := Checkout.around(home, cwd):

@@ -15,7 +15,7 @@ from core.checkpoints.versions import Direction
 from core.errors import SaysoError
 from core.gate.describe import presentable
 from core.processes.marks import started_by_agent
-from core.session.saved_changes import check_idle, history_of, restore
+from core.session.saved_changes import about_branch, check_idle, history_of, restore
 from core.store.state import State
 
 
@@ -45,6 +45,7 @@ def run(state: State, arguments: argparse.Namespace) -> int:
     done, errors = anyio.run(restore, state, header, history, plan, "from the command line")
     for path, why in errors.items():
         warn(f"{presentable_line(history.name_of(path))} could not be changed: {presentable_line(why)}.")
-    ending = "Mend the cause, and run this again." if errors else "Done." if done.does_something else ""
+    success = f"Done.{about_branch(state.home, header)}" if done.does_something else ""
+    ending = "Mend the cause, and run this again." if errors else success
     print(f"{ending} {wording.advice(done, '`--force`')}".strip())
     return 0 if done.does_something and not errors else 1

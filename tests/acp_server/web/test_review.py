@@ -238,6 +238,7 @@ def test_a_job_starts_once_and_only_where_the_config_allows(
         button(page, direction).click()
         button(page, f"Yes, {direction}").click()
         expect(page.locator("#restore")).to_contain_text(f"The {direction} is done.")
+        expect(page.locator("#restore")).to_contain_text(f"The result is on the branch {branch}.")
         assert git(project, "show", f"{branch}:app.py") == text
 
     web, task = Client(link), {"project": str(project), "text": "More"}
@@ -247,6 +248,30 @@ def test_a_job_starts_once_and_only_where_the_config_allows(
     configure(model=model.settings, notifications=WEB_REPLIES, projects=projects, approvals={"mode": "off"})
     assert "approvals are off" in web.post("/jobs", **task, key="4")["message"]
     assert git(project, "branch", "--list", "sayso/*") == branch
+
+
+@pytest.mark.usefixtures("closing_jobs")
+def test_an_edit_points_to_its_diff_and_a_merged_jobs_undo_names_its_new_branch(
+    start_web, configure, model, project
+):
+    configure(model=model.settings)
+    model.script(calls(("write_file", {"path": "app.py", "content": "new"})))
+    name = start(make_repository(project, {"app.py": ""}), "--wait", "--mode", "accept_edits", "Renew it")
+    [branch] = [each["branch"] for each in statuses()]
+    sayso("close", name, check=True)
+    conversation = Client(start_web()).get("/review", session=name, part="conversation").text
+    assert ("under Changes" in conversation, "secret" in conversation) == (True, False)
+    git(project, "merge", branch)
+    git(project, "branch", "--delete", branch)
+    assert f"is on the branch {branch}-2." in sayso("undo", name, "--yes", check=True).stdout
+
+
+@pytest.mark.usefixtures("closing_jobs")
+def test_no_job_starts_in_a_project_whose_folder_is_missing(start_web, configure, model, project):
+    typo = str(make_repository(project, {"app.py": ""}) / "typo")
+    projects = {typo: {"agent": {"remote_start": True}}}
+    configure(model=model.settings, notifications=WEB_REPLIES, projects=projects)
+    assert "no folder" in Client(start_web()).post("/jobs", project=typo, text="Go", key="1")["message"]
 
 
 @pytest.mark.usefixtures("closing_jobs")
