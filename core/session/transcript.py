@@ -68,10 +68,12 @@ def condensed(events: Iterable[Event], *, is_running: bool = False) -> Iterator[
     A turn that has no end is marked as interrupted, unless it is the last and `is_running`.
     """
     turn: list[Event] = []
+    lacks_end = False
     for event in events:
-        if isinstance(event, TurnBegan) or (isinstance(event, Note) and event.is_between_turns):
+        if isinstance(event, TurnBegan) or (lacks_end and isinstance(event, Note) and event.is_between_turns):
             yield from _condensed_turn(turn, is_over=True)
-            turn = []
+            turn, lacks_end = [], isinstance(event, TurnBegan)
+        lacks_end &= not isinstance(event, TurnEnded)
         turn.append(event)
     yield from _condensed_turn(turn, is_over=not is_running)
 

@@ -10,6 +10,7 @@ from core.policy.actions import Command
 from core.policy.searches import SecretFinder
 from core.session.clients import Attachment
 from core.session.events import Note, Said, StepOpened, TurnBegan, TurnEnded
+from core.session.steps import Card
 from core.session.transcript import Transcript
 from core.session.turn import Turn, UserInput
 from tests.support.gate import HandTransport
@@ -57,6 +58,16 @@ async def test_a_note_from_after_a_kill_is_replayed_after_the_interruption(new_s
         await session.submit(UserInput("Go on")).wait()
         for events in (at_load, list(session.transcript.replay())):
             assert [type(event) for event in events[:4]] == [TurnBegan, Said, TurnEnded, Note]
+
+
+async def test_a_step_between_turns_is_replayed_as_it_ended_though_a_note_came_first(new_session):
+    async with new_session() as session:
+        await session.submit(UserInput("Start the server")).wait()
+        session.steps.open("connect", Card("Connect to docs.test"))
+        session.log.note("Approved on the phone")
+        session.steps.close("connect", "completed")
+        steps = [event for event in session.transcript.replay() if isinstance(event, StepOpened)]
+    assert [step.status for step in steps] == ["completed"]
 
 
 async def test_the_search_for_secrets_never_holds_up_the_event_loop(new_session, project):
