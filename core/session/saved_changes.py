@@ -65,7 +65,8 @@ async def restore(
             summary.check, summary.changed, summary.changes = None, (), ""  # the files are others now
             summary.news.append(presentable(wording.news_for_agent(history, done)))
             journal.set_summary(summary)
-            journal.add("events", Note(f"*`/{done.direction}` was carried out {where}.*", new_message_id()))
+            text = f"*`/{done.direction}` was carried out {where}.*"
+            journal.add("events", Note(text, new_message_id(), is_between_turns=True))
             await journal.save()
             errors |= await anyio.to_thread.run_sync(_update_branch, state.home, header.cwd)
     return done, errors

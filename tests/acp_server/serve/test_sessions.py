@@ -13,6 +13,7 @@ from tests.support.agent import MANUAL, edits, load, reads, set_mode, turn_error
 from tests.support.editor import title_of
 from tests.support.model import STALL, Status, chunk, runs, says
 from tests.support.observe import eventually
+from tests.support.programs import sayso
 
 
 @pytest.fixture
@@ -88,6 +89,18 @@ def test_after_a_kill_the_answer_so_far_is_there(editor, start_editor, model, ho
     assert (request, answer[:32]) == ("go", "Half an answer\n\n**Interrupted:**")
     later.turn("go on")
     assert remembered(model) == ["go", "Half an answer", "go on"]
+
+
+def test_after_a_kill_an_undo_from_a_shell_follows_the_interruption(editor, start_editor, model):
+    model.script(writes("a", "x"), runs("touch b"))
+    set_mode(editor, "accept_edits")
+    editor.prompt("go")
+    editor.asked()
+    editor.process.kill()
+    editor.process.wait()
+    sayso("undo", editor.session, "--yes", check=True)
+    told = "".join(story(load(start_editor(), editor.session)))
+    assert told.index("**Interrupted:**") < told.index("`/undo` was carried out")
 
 
 def test_after_a_kill_an_open_prompt_did_not_run_and_a_running_command_may_have(
