@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from core.files.reading import read_small_file
 from core.policy.credentials import has_git_credentials, is_public_pem, without_credentials
 from core.policy.rules.home import AGENTS_NOTES, HIDDEN, READABLE, SETTINGS
+from core.policy.rules.places import NULL_DEVICES
 
 # Everything in these folders is secret, wherever they are.
 _FOLDERS = (
@@ -110,10 +111,14 @@ class Secrets:
 
     def is_linked_secret(self, path: str) -> bool:
         """Whether a link makes `path` a secret, as `~/.zshrc` may make `~/dotfiles/zshrc` one."""
-        return not _as_prefix(path).startswith(self._readable) and any(
+        prefix = _as_prefix(path)
+        # People link a history file to the null device, so that none is kept.
+        if path in NULL_DEVICES or prefix.startswith(self._readable):
+            return False
+        return any(
             self._is_secret_there(link + path[len(target) - 1 :])
             for link, target in self._links
-            if _as_prefix(path).startswith(target)
+            if prefix.startswith(target)
         )
 
     @cached_property

@@ -10,7 +10,7 @@ from core.gate.policy_context import policy_context
 from core.policy.actions import Command
 from core.policy.credentials import is_secret_variable, without_credentials
 from core.policy.decide import decide
-from core.policy.toolchains import local_secrets
+from core.policy.toolchains import home_links, local_secrets
 from core.store.state import State
 from tests.support.policy import judge
 
@@ -64,6 +64,13 @@ def test_what_a_private_entry_links_to_is_judged_as_that_entry():
     private = [f"dotfiles/{name}" for name in ("zshrc", "npmrc", "config/tool/login", "fish/config.fish")]
     plain = [f"dotfiles/{name}" for name in ("zshrc.md", "gitconfig", "config/ruff/ruff.toml", "nvim/a.lua")]
     assert readable(*private, *plain, workspace="dotfiles/nvim") == plain
+
+
+@pytest.mark.platforms("linux", "darwin", reason="links")
+@pytest.mark.parametrize(("command", "mode"), [("diff a /dev/null", "default"), ("make 2>/dev/null", "auto")])
+def test_a_history_that_is_linked_to_the_null_device_does_not_make_that_a_secret(command, mode):
+    (Path.home() / ".bash_history").symlink_to("/dev/null")
+    assert judge(command, mode=mode, user_home=str(Path.home()), home_links=home_links).verdict == "allow"
 
 
 def test_a_copy_of_a_secret_is_one():
