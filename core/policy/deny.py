@@ -11,9 +11,9 @@ from itertools import pairwise
 from core.config.command_rules import globs_of
 from core.policy import databases
 from core.policy.patterns import ArgumentSummary
-from core.policy.rules.programs import INTERPRETERS, SHELLS
 from core.policy.shell import guesses
 from core.policy.shell.calls import Analysis, Arg, Call, program_name
+from core.policy.shell.files import normalise
 from core.policy.shell.options import parse_options
 from core.policy.shell.tokens import Redirect, Token, Word
 
@@ -51,7 +51,7 @@ def matching_rule(rules: Sequence[str], analysis: Analysis) -> str | None:
         for statement in databases.statements(call)
     ]
     calls = [*analysis.calls, *analysis.guessed_calls]
-    calls += list(filter(None, map(_script_of, calls)))
+    calls += [_script_of(call) for call in calls if call.script]
     patterns = {_normalised(glob): rule for rule in rules for glob in globs_of(rule)}
     for pattern, rule in patterns.items():
         if (
@@ -64,14 +64,10 @@ def matching_rule(rules: Sequence[str], analysis: Analysis) -> str | None:
     return None
 
 
-def _script_of(call: Call) -> Call | None:
+def _script_of(call: Call) -> Call:
     """The call of the file that a shell or an interpreter is given: `./a.sh` for `bash a.sh`."""
-    if call.program not in (*SHELLS, *INTERPRETERS, "source", "."):
-        return None
-    args = parse_options(call.args[1:], "-oWX=", leading=True).operands
-    if not args:
-        return None
-    return Call([Arg(posixpath.join(".", args[0].text)), *args[1:]], {}, call.folders, call.stdin)
+    file, *args = call.script
+    return Call([Arg(posixpath.join(".", file.text)), *args], {}, call.folders, call.stdin)
 
 
 def _passed_on(glob: str, analysis: Analysis) -> Iterator[Call]:
@@ -143,8 +139,8 @@ def _matches_call(glob: str, call: Call, prose: set[int]) -> bool:
     program, *words = _words(glob) or [""]
     if "/" in program and "/" in path:
         # A rule's path is any that ends in the same way, since a command may start in another folder.
-        ending = posixpath.normpath(f"/{program.removeprefix('~/')}")
-        paths = (posixpath.normpath(posixpath.join(folder.lower(), path)) for folder in call.folders)
+        ending = normalise(f"/{program.removeprefix('~/')}")
+        paths = (normalise(posixpath.join(folder.lower(), path)) for folder in call.folders)
         names.update(program for each in paths if each.endswith(ending))
     if program.isalnum() and program not in names and " " not in path:
         return False

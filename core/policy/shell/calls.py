@@ -65,6 +65,8 @@ class Call(Struct, eq=False):
     has_unknown_flag: bool = False
     # The code that it was handed, if it is a shell or an interpreter.
     code: Arg | None = None
+    # The file that it was handed instead, and that file's arguments.
+    script: list[Arg] = []
 
     @property
     def program(self) -> str:

@@ -38,7 +38,7 @@ class Launch(Struct):
 
 
 def launches(call: Call) -> list[Launch]:
-    """What `call` starts. This also fills in its `role` and `code`."""
+    """What `call` starts. This also fills in its `role`, `code` and `script`."""
     program = call.program
     if program in SHELLS or program in ("source", "."):
         found = _shell(call)
@@ -130,6 +130,7 @@ def _code_from_file(call: Call, operands: list[Arg]) -> Arg | None:
     """The code in the file that is the first operand, or else on stdin. Its text is empty if unknown."""
     if operands and operands[0].text not in _STDIN:
         if not operands[0].stream:
+            call.script = operands
             return Arg("", taints=operands[0].taints)
         source = operands[0].stream
     elif call.stdin.piped:
