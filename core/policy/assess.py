@@ -20,6 +20,7 @@ from core.policy.actions import (
 from core.policy.commands import assess_command
 from core.policy.deny import rule_matching_statement
 from core.policy.findings import (
+    UNCOVERED,
     Assessment,
     Finding,
     finding_for,
@@ -36,7 +37,7 @@ from core.policy.shell.files import is_within
 from core.policy.verdicts import Grant
 from core.text.display import code_span, one_line
 
-_UNCOVERED = "It reads what your sandbox.readable lists."
+_LISTED = "It reads what your sandbox.readable lists."
 _PATH_WORDS = ("path", "file", "dir", "folder", "source", "dest", "target", "uri")
 _SQL_WORDS = ("sql", "query", "db", "database", "postgres", "statement")
 
@@ -51,7 +52,7 @@ def assess(action: Action, disk: Disk) -> Assessment:
             if disk.reaches_secret(Arg(path), [disk.cwd], recursive=recursive):
                 if recursive or not disk.is_uncovered(Arg(path), [disk.cwd]):
                     return Assessment([secret_read(path, path)])
-                return Assessment([Finding(path, "read-only", "secret-readable", _UNCOVERED)])
+                return Assessment([Finding(path, "read-only", UNCOVERED, _LISTED)])
             roots = disk.targets(Arg(path), [disk.cwd]) if recursive else ()
             return Assessment([read_only(path, map(searches.FolderRead, roots))])
         case Edit(paths):
@@ -171,7 +172,7 @@ def _with_suspects(finding: Finding, suspects: list[Assessment]) -> Assessment:
         replace(each, grant=None, spellings=())
         for suspect in suspects
         for each in suspect.findings
-        if each.risk == "dangerous" or each.is_hardline or each.rule == "secret"
+        if each.risk == "dangerous" or each.is_hardline or each.rule in ("secret", UNCOVERED)
     ]
     return Assessment(
         [*concerns, finding],

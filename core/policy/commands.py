@@ -9,6 +9,7 @@ from core.policy import effects, grants, hosts, searches, targets
 from core.policy.actions import Command
 from core.policy.deny import matching_rule
 from core.policy.findings import (
+    UNCOVERED,
     Assessment,
     Finding,
     finding_for,
@@ -51,6 +52,8 @@ def assess_command(command: Command, disk: Disk) -> Assessment:
     ]
     findings += filter(None, (_assess_access(access, disk) for access in analysis.accesses))
     findings += _passed_on(analysis, disk)
+    if disk.uncovered_secrets:
+        findings.append(replace(secret_read(summary, disk.uncovered_secrets[0].text), rule=UNCOVERED))
     if analysis.has_fork_bomb:
         findings.append(finding_for(hardline.FORK_BOMB, summary))
     if disk.gave_up:

@@ -20,6 +20,7 @@ def decide(action: Action, context: PolicyContext) -> Decision:
     """Whether `action` may go ahead. The first step that applies gives the verdict."""
     # The rules and the shell analysis load on the first decision, not when Sayso starts.
     from core.policy.assess import assess, connection, without_sandbox
+    from core.policy.findings import UNCOVERED
     from core.policy.grant_matcher import GrantMatcher
     from core.policy.grants import ALL_EDITS
     from core.policy.irreversible import UNSAVED, irreversible
@@ -96,7 +97,7 @@ def decide(action: Action, context: PolicyContext) -> Decision:
     if placement and rule == "unrecognised":  # that alone is no cause to ask in `auto`
         reason = placement.cause or reason
     if objection:
-        is_grave = worst.risk == "dangerous" or worst.rule == "secret"
+        is_grave = worst.risk == "dangerous" or worst.rule in ("secret", UNCOVERED)
         rule, reason = (rule, f"{reason} {objection[1]}") if is_grave else objection
     if context.surface != "interactive":
         rule = f"approvals.{key}"

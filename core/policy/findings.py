@@ -13,6 +13,8 @@ from core.policy.verdicts import Grant, Risk
 from core.text.display import code_span
 
 _LOCAL_BLOCKS = {hardline.WIPE, hardline.FORMAT_DISK, hardline.SHUTDOWN}
+# The rule for a secret that `sandbox.readable` lists.
+UNCOVERED = "secret-readable"
 
 
 class Finding(Struct, frozen=True):

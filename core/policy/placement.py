@@ -6,7 +6,7 @@ from functools import cached_property
 from core.policy import hosts
 from core.policy.actions import Command, describe_destination
 from core.policy.confinement import Confinement, OutsideCall, how_confined
-from core.policy.findings import Assessment, Finding
+from core.policy.findings import UNCOVERED, Assessment, Finding
 from core.policy.patterns import matches
 from core.policy.reach import Need, Reach
 from core.policy.rules import git
@@ -65,6 +65,8 @@ class Placement:
             return False
         if self._reach.names_secret_variable or finding.rule == "secret" or finding.is_connection:
             return False
+        if finding.rule == UNCOVERED:
+            return not self.leaves_sandbox
         call = finding.call
         if call and (outside := self._leaving.get(call)):
             return outside.kind == "read"

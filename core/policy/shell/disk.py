@@ -33,6 +33,8 @@ class Disk(Files):
         # Some file systems ignore case.
         self._own_folders = _as_folders(map(str.lower, self._own))
         self._is_secret: dict[str, bool] = {}
+        # The secrets that `reaches_hidden` has let pass.
+        self.uncovered_secrets: list[Arg] = []
         sandbox = context.settings.sandbox
         excepted = map(self._as_listed, (*sandbox.readable, *sandbox.writable))
         readable = [self.cwd, *self.workspace, *excepted, *map(self.canonical, context.toolchains)]
@@ -113,8 +115,12 @@ class Disk(Files):
         )
 
     def reaches_hidden(self, arg: Arg, folders: Sequence[str], *, recursive: bool = False) -> bool:
-        """Like `reaches_secret`, but a secret that the user has uncovered does not count."""
-        return self.reaches_secret(arg, folders, recursive=recursive) and not self.is_uncovered(arg, folders)
+        """Like `reaches_secret`, but a secret that the user has uncovered is only noted."""
+        is_secret = self.reaches_secret(arg, folders, recursive=recursive)
+        if is_secret and self.is_uncovered(arg, folders):
+            self.uncovered_secrets.append(arg)
+            return False
+        return is_secret
 
     def named_secret(
         self, args: Iterable[Arg], folders: Sequence[str], *, hidden: bool = False

@@ -88,6 +88,7 @@ LISTED = (".env.test", "fixtures", "~/.netrc", "~/.config", "DB_PASSWORD")
 def test_what_the_user_has_uncovered_is_read_unasked_only_in_auto(command):
     decision = auto(command, readable=LISTED)
     assert (decision.verdict, decision.confinement) == ("allow", PLAIN)
+    assert decision.names_secret or "$DB_PASSWORD" in command
     assert auto(command).verdict == judge(command, readable=LISTED).verdict == "ask-approval"
 
 

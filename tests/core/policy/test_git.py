@@ -266,6 +266,19 @@ def test_a_grant_covers_one_kind_of_write_in_one_repository(decide, granted, cov
     assert {decide(f"gh {other}", grants=grants).verdict for other in others} == {"ask-approval"}
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["gh issue create -F {}", "cat {} | gh issue create -F -", "git add -f {}", "docker cp {} db:/"],
+)
+def test_no_grant_or_wildcard_lets_an_uncovered_secret_out_of_the_sandbox(decide, command):
+    plain, listed = command.format("notes.md"), command.format(".env.test")
+    for consent in ({"grants": decide(plain).grants}, {"allowlist": ["gh *", "git *", "docker *"]}):
+        assert decide(plain, readable=(".env.test",), **consent).verdict == "allow"
+        asked = decide(listed, readable=(".env.test",), **consent)
+        assert (asked.verdict, "`.env.test`" in asked.reason) == ("ask-approval", True)
+    assert decide(listed, readable=(".env.test",), grants=asked.grants).verdict == "allow"
+
+
 def test_the_prompt_names_the_calls_that_leave_and_not_the_local_ones(decide):
     reason = decide("git commit -am a && git pull && git push && gh pr view").reason
     assert reason.endswith("Only `git fetch` and `git push` and `gh` will run outside the sandbox.")
