@@ -6,6 +6,7 @@ nested repository, and it gets no filter that could run a file of the job's.
 
 import itertools
 import os
+import re
 import shutil
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from core.checkouts.checkout import Checkout, git_in
 from core.checkouts.ignored import list_ignored
 from core.config.home import Home
 from core.errors import SaysoError
+from core.files.reading import read_small_file
 from core.files.work_trees import UNFINISHED
 from core.git import GitError, nul_ended
 from core.policy.toolchains import local_secrets
@@ -24,6 +26,8 @@ _SAVE_ALL = ("core.ignoreStat=false", "core.safecrlf=false")
 _MESSAGE = "Sayso: save what the job left uncommitted"
 _STAGED_MESSAGE = "Sayso: save what the job had staged"
 _RECENT_COMMITS = 100
+# In HEAD's log, its value before it left a detached commit, or went to an orphan branch, which has no entry.
+_LEFT = re.compile(r"(?m)^\w+ (\w+) .*\n(?=.*\tcheckout: moving from [0-9a-f]{40}|0{40}|\Z)")
 _IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -139,7 +143,7 @@ class _Leftovers:
 
 
 def save_result(home: Home, checkout: Checkout) -> list[str]:
-    """Commit what the job has left, and move its branch there. Returns the refs and paths not on it.
+    """Commit what the job has left, and move its branch there. Returns the names of what is not on it.
 
     If the user has moved the branch or checked it out, `checkout.branch` changes. Raises SaysoError.
     """
@@ -149,7 +153,7 @@ def save_result(home: Home, checkout: Checkout) -> list[str]:
         if (commit := leftovers.commit()) not in ("", checkout.commit):
             _publish(home, checkout, commit)
         checkout.save(home)
-        return _refs_only_here(checkout) + sorted({*leftovers.left_out, *leftovers.outside_git})
+        return _history_only_here(checkout) + sorted({*leftovers.left_out, *leftovers.outside_git})
     except GitError as error:
         raise SaysoError(f"{error}.") from error
     except OSError as error:
@@ -163,7 +167,7 @@ def holds_work(checkout: Checkout) -> bool:
     try:
         leftovers = _Leftovers(checkout)
         is_ahead = leftovers.head and not is_kept(checkout, leftovers.head)
-        return bool(is_ahead or _refs_only_here(checkout) or leftovers.paths or leftovers.outside_git)
+        return bool(is_ahead or _history_only_here(checkout) or leftovers.paths or leftovers.outside_git)
     except (SaysoError, OSError):
         return True
 
@@ -185,12 +189,18 @@ def remove_checkout(home: Home, checkout: Checkout, *, with_branch: bool) -> boo
     return True
 
 
-def _refs_only_here(checkout: Checkout) -> list[str]:
-    """The job's branches, tags and stash that have a commit which the user's repository lacks."""
+def _history_only_here(checkout: Checkout) -> list[str]:
+    """The job's branches, tags, stash and former detached HEADs that the user's repository lacks."""
+    git, logs = git_in(checkout.path), Path(checkout.path, ".git/logs")
     listed = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/stash")
-    tips = (line.split(" ", 1) for line in git_in(checkout.path).run(*listed).split("\n")[:-1])
-    logs = Path(checkout.path, ".git/logs")  # the refs that came with the clone have none
-    return [ref for tip, ref in tips if (logs / ref).exists() and not is_kept(checkout, tip)]
+    tips = (line.split(" ", 1) for line in git.run(*listed).split("\n")[:-1])
+    # The refs that came with the clone have no log.
+    refs = [ref for tip, ref in tips if (logs / ref).exists() and not is_kept(checkout, tip)]
+    left = "\n".join(_LEFT.findall(read_small_file(str(logs / "HEAD"))))
+    others = ("--not", "HEAD", "--branches", "--remotes", *refs, "--")
+    lost = git.text_or_empty("rev-list", "--ignore-missing", "--children", "--stdin", *others, given=left)
+    childless = (line for line in lost.splitlines() if " " not in line)
+    return refs + [f"commit {tip[:12]}" for tip in childless if not is_kept(checkout, tip)]
 
 
 def is_kept(checkout: Checkout, commit: str, refs: str = "refs") -> bool:

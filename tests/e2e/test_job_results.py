@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.support.jobs import git, make_repository, no_session_left, start, status_when
-from tests.support.model import calls
+from tests.support.model import calls, runs
 from tests.support.programs import require_program, sayso
 
 pytestmark = pytest.mark.usefixtures(no_session_left.__name__)
@@ -73,6 +73,17 @@ def test_closing_says_where_the_work_really_is(repository, model, tmp_path):
     assert "is on the branch" in sayso("close", name, check=True).stdout
     git(repository, "branch", "-D", status.branch)
     assert "is on the branch" not in sayso("close", name, check=True).stdout
+
+
+@pytest.mark.platforms("linux", reason="bubblewrap")
+def test_a_confined_commit_on_a_detached_head_is_named_and_outlasts_a_prune(repository, model):
+    require_program("bwrap")
+    commit = "git -c user.name=Agent -c user.email=agent@example.com commit --allow-empty -m Try"
+    model.script(runs(f"git switch --detach && {commit}"), runs("git switch -"))
+    status = status_when(name := start(repository, "--wait", "Try"), "idle")
+    tried = git(status.cwd, "rev-parse", "HEAD@{1}")
+    assert f"`commit {tried[:12]}`" in sayso("close", name, check=True).stdout
+    assert "Kept" in sayso("prune", "--older-than", "2999-01-01", "--yes", check=True).stdout
 
 
 def test_a_failed_check_is_told_once_and_off_clears_it(repository):

@@ -302,6 +302,8 @@ def test_an_empty_orphan_branch_leaves_the_result_as_it_was(home, repository, ma
         (["switch -c side", "commit -am Side", "switch main"], ["refs/heads/side"]),
         (["commit -am Work", "switch --orphan pages"], ["refs/heads/{}"]),
         (["switch -c side", "commit -am Side", "switch -", "merge side"], []),
+        (["switch --detach", "commit -am Try", "switch -", "merge HEAD@{1}"], []),
+        (["commit -am Work", "commit --amend -m Better", "rebase --force-rebase main"], []),
     ],
 )
 def test_commits_that_the_job_has_moved_away_from_are_named(home, make, commands, named):
@@ -310,6 +312,42 @@ def test_commits_that_the_job_has_moved_away_from_are_named(home, make, commands
     for command in commands:
         git(path, *command.split())
     assert save_result(home, checkout) == [ref.format(checkout.branch) for ref in named]
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        ["switch main"],
+        ["switch --detach main"],
+        ["switch --orphan pages"],
+        ["switch --orphan pages", "commit --allow-empty -m Pages"],
+    ],
+)
+def test_the_last_commit_on_a_detached_head_is_named_until_the_user_has_it(home, repository, make, then):
+    checkout, path = make()
+    for subject in ("One", "Two"):
+        git(path, "switch", "--detach")
+        git(path, "commit", "--allow-empty", "-m", subject)
+    last = git(path, "rev-parse", "HEAD")
+    for command in then:
+        git(path, *command.split())
+    assert (save_result(home, checkout), holds_work(checkout)) == ([f"commit {last[:12]}"], True)
+    git(repository, "fetch", path, f"{last}:refs/heads/rescued")
+    assert (save_result(home, checkout), holds_work(checkout)) == ([], False)
+
+
+def test_work_is_saved_and_named_after_the_user_has_pruned_a_branch(home, repository, make):
+    git(repository, "branch", "old", git(repository, "commit-tree", "-m", "Old", "HEAD^{tree}"))
+    checkout, path = make()
+    for command in ("branch -D old", "gc --prune=now"):
+        git(repository, *command.split())
+    git(path, "switch", "--detach")
+    git(path, "commit", "--allow-empty", "-m", "Try")
+    last = git(path, "rev-parse", "HEAD")
+    git(path, "switch", "--quiet", "-")
+    write_files(path, {"c": ""})
+    assert save_result(home, checkout) == [f"commit {last[:12]}"]
+    assert git(repository, "diff", "--name-only", "main", checkout.branch) == "c"
 
 
 @pytest.mark.parametrize("taking", ["checkout {}", "branch --force {} main~", "branch -D {}"])
