@@ -141,11 +141,12 @@ async def _set_check(session: Session, text: str) -> None:
 
 async def keep_results(session: Session, checkout: Checkout, turn: Turn) -> None:
     """Bring the turn's work to the job's branch, and tell the person of any that is not there."""
-    # It is read anew, since an undo from another process moves the branch too.
-    checkout = Checkout.around(session.runtime.state.home, checkout.cwd) or checkout
+    home = session.runtime.state.home
+    if saved := Checkout.around(home, checkout.cwd):  # an undo from another process moves the branch too
+        checkout.branch, checkout.commit, checkout.pending = saved.branch, saved.commit, saved.pending
     branch, place, cautions = checkout.branch, name_paths([checkout.path]), []
     try:
-        if only_here := await anyio.to_thread.run_sync(save_result, session.runtime.state.home, checkout):
+        if only_here := await anyio.to_thread.run_sync(save_result, home, checkout):
             cautions.append(f"Not on the branch, and only in {place}: {name_paths(only_here)}.")
     except SaysoError as error:
         problem = f"The work is only in {place}, and not on its branch. {error}"

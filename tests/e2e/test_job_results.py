@@ -35,13 +35,14 @@ def test_a_job_keeps_its_branch_after_an_undo_from_elsewhere(repository, model):
 
 
 def test_a_running_job_whose_record_is_damaged_still_saves_its_work(repository, model, home):
-    name = start(repository, "--wait", *EDITS, "Look")
+    model.script(writes("first"))
+    name = start(repository, "--wait", *EDITS, "Write")
     branch = status_when(name, "idle").branch
     [record] = (home.state_dir / "checkouts").glob("*.json")
     record.write_text("{")
     model.script(writes("made"))
-    start(repository, "--wait", "--resume", name, "Write")
-    assert git(repository, "diff", "--name-only", "main", branch) == "made"
+    start(repository, "--wait", "--resume", name, "Write another")
+    assert git(repository, "diff", "--name-only", "main", branch).split() == ["first", "made"]
 
 
 def test_work_that_does_not_reach_the_branch_is_a_failure(repository, model):
