@@ -50,9 +50,12 @@ _STAND_IN = (
     "-S",
     str(Path(__file__).resolve().with_name("stand_in.py")),
 )
+# Once this file is among the stand-ins, the policy sees the command's local calls of git too.
+_STOPPED = "stopped"
 _SCRIPTS = {
     "gh": 'exec {stand_in} {real} gh "$@"',
     "git": f'[ "$GIT_EXEC_PATH" = {STAND_INS} ] && unset GIT_EXEC_PATH\n'
+    f'[ -e {STAND_INS}/{_STOPPED} ] && exec {{stand_in}} {{real}} git "$@"\n'
     'case " $* " in *" fetch "* | *" pull "* | *" push "* | *" ls-remote "*)\n'
     '  exec {stand_in} {real} git "$@"\nesac\nexec {real} "$@"',
 }
@@ -133,6 +136,7 @@ class Outside:
             environment_without(use.command.spec.unset) | _NOBODY_TO_ASK | {"PATH": path_without(writable)}
         )
         self._token = os.urandom(16).hex()
+        self._stopped: Path
 
     @asynccontextmanager
     async def serving(self, loopback: Loopback) -> AsyncIterator[None]:
@@ -140,6 +144,7 @@ class Outside:
         command, folder = self._use.command, self._repositories.folder
         with tempfile.TemporaryDirectory(dir=folder) as scripts:
             self._use.mounts.append(Mount(scripts, STAND_INS))
+            self._stopped = Path(scripts, _STOPPED)
             async with task_group() as tasks:
                 listener = await loopback.listen()
                 tasks.start_soon(serve, listener, self._answer, anyio.Semaphore(_MOST_CALLS))
@@ -178,6 +183,8 @@ class Outside:
         is_imported = await self._repositories.sync(use)
         decision = use.consent.decide(Command(text, request.cwd))
         if not decision.confinement:
+            if self._stopped.exists():  # as the merge in `git fetch; git merge`, which would fail half way
+                raise SaysoError("it needs the user's yes, and cannot work inside.")
             use.obstacles.append(f"{code_span(text)} could not leave the sandbox by itself")
         if not (decision.confinement and len(decision.confinement.outside) == 1):
             return inside
@@ -218,6 +225,7 @@ class Outside:
         if self._use.consent.decide(Command(command.text, command.spec.cwd)).confinement:
             return False
         self._use.note(_AFTER_FETCH)
+        self._stopped.touch()
         return True
 
     def _check_consent(self, call: OutsideCall, decision: Decision) -> None:

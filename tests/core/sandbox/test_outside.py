@@ -208,7 +208,10 @@ def test_the_sandbox_is_not_blamed_for_what_failed_outside_it(project, editor, m
     assert "This ran in the sandbox" in inside
 
 
-@pytest.mark.parametrize("command", ["git pull", "git fetch && git merge origin/main"])
+@pytest.mark.parametrize(
+    "command",
+    ["git pull", "git fetch && git merge origin/main", "git stash; git fetch; git merge; git stash pop"],
+)
 def test_a_merge_does_not_begin_if_its_fetch_brings_a_change_to_a_hidden_file(
     project, remote, editor, model, tmp_path, command
 ):
@@ -220,7 +223,8 @@ def test_a_merge_does_not_begin_if_its_fetch_brings_a_change_to_a_hidden_file(
     git(other, "push")
     (project / ".git/info/exclude").write_text(".env\n")
     (project / ".env").write_text("mine\n")
+    (project / "a").write_text("edited\n")
     assert "Run it again" in run(editor, model, command)[0]
-    assert git(project, "status", "--short") == ""
+    assert git(project, "status", "--short") == "M a"
     run_with_answer(editor, model, command)
     assert git(project, "log", "-1", "--format=%s") == "Theirs"
