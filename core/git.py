@@ -17,6 +17,7 @@ from core.processes.programs import find_program
 from core.text.display import one_line, visible
 
 STASH = "refs/stash"
+SUBMODULE_MODE = "160000"
 NO_PROGRAMS = {"core.hooksPath": os.devnull, "core.fsmonitor": "", "log.showSignature": "false"}
 # A partial clone would fetch what it lacks, and a replacement would make one commit pass for another.
 _VARIABLES = {"GIT_ALLOW_PROTOCOL": "none", "GIT_NO_REPLACE_OBJECTS": "1", "LC_ALL": "C"}

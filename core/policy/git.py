@@ -178,7 +178,8 @@ class GitCalls:
             revisions += (f"{remote}{name}" for name in named[:_MOST_REVISIONS] for remote in ("", "origin/"))
             revisions += ["@{upstream}"] if not named and matches(call, "git merge|rebase|pull") else []
         for name in self._context.differing_files(top, revisions) if top and revisions else ():
-            if disk.is_guarded(path := f"{top}/{name}") or not disk.in_workspace(path):
+            path = f"{top}/{name}"
+            if name.endswith("/.git") or disk.is_guarded(path) or not disk.in_workspace(path):
                 return f"it would change {code_span(name)}, which a confined command cannot"
         return ""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from core.files.reading import names_of, read_small_file
 from core.files.work_trees import git_folders, work_tree_of
-from core.git import Checkout, Git, GitError
+from core.git import SUBMODULE_MODE, Checkout, Git, GitError
 from core.policy.credentials import has_git_credentials
 from core.policy.git_config import LOCAL_CONFIGS
 from core.policy.secrets import has_secret_name
@@ -67,7 +67,10 @@ def own_checkouts(workspace: Sequence[str]) -> list[Checkout]:
 
 
 def differing_files(workspace: Sequence[str], top: str, revisions: Sequence[str]) -> Iterator[str]:
-    """The files in which HEAD differs from each revision that exists, or from `--cached` or `--modified`."""
+    """The files in which HEAD differs from each revision that exists, or from `--cached` or `--modified`.
+
+    The `.git` of a submodule that a revision adds is among them.
+    """
     if not (program := find_program("git", workspace)):
         return
     checkout = Checkout.of(f"{top}/.git")
@@ -82,9 +85,10 @@ def differing_files(workspace: Sequence[str], top: str, revisions: Sequence[str]
                     "diff-index", "--name-only", "--cached", "--diff-filter=d", "HEAD", "--"
                 )
             else:
-                yield from git.fields(
-                    "diff-tree", "-r", "--name-only", "--end-of-options", "HEAD", revision, "--"
-                )
+                fields = git.fields("diff-tree", "-r", "--end-of-options", "HEAD", revision, "--")
+                for about, name in zip(fields[::2], fields[1::2], strict=True):
+                    old, new = about[1:].split(" ")[:2]
+                    yield f"{name}/.git" if old != new == SUBMODULE_MODE else name
 
 
 def has_lone_commits(workspace: Sequence[str], top: str, ref: str, revisions: Sequence[str]) -> bool:

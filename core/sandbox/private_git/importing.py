@@ -13,7 +13,7 @@ from pathlib import Path
 
 from core.errors import SaysoError
 from core.files.reading import read_small_file
-from core.git import STASH, Checkout, Git, GitError, nul_ended
+from core.git import STASH, SUBMODULE_MODE, Checkout, Git, GitError, nul_ended
 from core.sandbox.git_folders import checkouts_of, names_in
 from core.sandbox.paths import folders_above, is_within
 from core.sandbox.private_git.folder import PrivateGit
@@ -24,7 +24,6 @@ from core.text.display import code_span
 
 _IMPORTED = ("refs/heads/", "refs/tags/")
 _GITS_OWN = (STASH, "refs/bisect/", "refs/rewritten/")
-_SUBMODULE = "160000"
 _NEEDS_THE_OUTSIDE = ", which cannot be done confined. The agent must ask to run it unconfined"
 _REASON = "sayso: changed in the sandbox"
 
@@ -135,7 +134,7 @@ class Import:
     def _receive(self) -> Git:
         """Get the new objects, and check that they are sound and whole. Returns a git that sees them."""
         entries = (entry.split(" ") for each in self._entries.values() for entry in each)
-        wanted = [*self.tips.values(), *(blob for mode, blob, *_ in entries if mode != _SUBMODULE)]
+        wanted = [*self.tips.values(), *(blob for mode, blob, *_ in entries if mode != SUBMODULE_MODE)]
         known = (f"^{tip}" for tip in {*self._base.refs.values()})
         with self._pack.open("wb") as pack:
             words = ("pack-objects", "--revs", "--local", "--stdout", "-q")
@@ -210,11 +209,13 @@ class Import:
         }
         self.committed = {path for *_, path in files}
         files |= {(*e.split(" ")[:2], path_of(e)) for each in self._entries.values() for e in each}
-        submodules = {path_of(e) for each in real.indexes.values() for e in each if e.startswith(_SUBMODULE)}
+        submodules = {
+            path_of(e) for each in real.indexes.values() for e in each if e.startswith(SUBMODULE_MODE)
+        }
         hidden = {name for each in self._checkouts for name in names_in(each.top, self._private.hidden)}
         stand_ins = _blob_ids(IN_PLACE_OF_A_SECRET)
         for mode, blob, path in sorted(files):
-            if mode == _SUBMODULE and path not in submodules:
+            if mode == SUBMODULE_MODE and path not in submodules:
                 raise GitError(f"it adds {code_span(path)} as a submodule{_NEEDS_THE_OUTSIDE}")
             if blob in stand_ins or (is_within(path, hidden) and not self._is_the_persons(blob)):
                 raise GitError(f"{code_span(path)} is hidden in the sandbox, so git saw only its stand-in")

@@ -228,3 +228,19 @@ def test_a_merge_does_not_begin_if_its_fetch_brings_a_change_to_a_hidden_file(
     assert git(project, "status", "--short") == "M a"
     run_with_answer(editor, model, command)
     assert git(project, "log", "-1", "--format=%s") == "Theirs"
+
+
+def test_a_pull_that_adds_a_submodule_changes_no_file_until_it_is_allowed(
+    project, remote, editor, model, tmp_path
+):
+    git(project, "clone", str(remote), str(other := tmp_path / "other"))
+    (other / ".gitmodules").write_text('[submodule "lib"]\n\tpath = lib\n\turl = ../lib.git\n')
+    git(other, "add", ".")
+    git(other, "update-index", "--add", "--cacheinfo", f"160000,{git(other, 'rev-parse', 'HEAD')},lib")
+    git(other, "commit", "-m", "Theirs")
+    git(other, "push")
+    result = run(editor, model, "git pull")[0]
+    assert git(project, "status", "--short") == ""
+    assert "Run it again" in result
+    run_with_answer(editor, model, "git pull")
+    assert git(project, "log", "-1", "--format=%s") == "Theirs"
