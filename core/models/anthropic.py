@@ -206,7 +206,8 @@ class _Draft(Draft):
                 return Delta(str(start.get("text") or ""), str(start.get("thinking") or ""))
             case "message_start" | "message_delta":
                 usage = (event.message or event).usage or {}
-                self._counts |= {name: usage[name] for name in _COUNTS if isinstance(usage.get(name), int)}
+                given = (name for name in _COUNTS if isinstance(usage.get(name), int | float))
+                self._counts |= {name: int(usage[name]) for name in given}
                 self._stop_reason = (delta and delta.stop_reason) or self._stop_reason
             case "ping":
                 return "ping"

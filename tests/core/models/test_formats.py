@@ -241,7 +241,7 @@ async def test_a_reply_is_put_together(get, model):
     assert called(reply) == [("f", '{"a": 1}'), ("g", '{"b": "\\u00e9"}')]
 
 
-@pytest.mark.parametrize("provider", ["openai", "responses"])
+@each_api
 async def test_a_count_of_tokens_may_be_written_as_a_float(get, model):
     model.script([*says("A")[:-1], usage(30.0, 4.0), "[DONE]"])
     assert (await get().complete(HELLO)).tokens == 34
