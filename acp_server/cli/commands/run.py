@@ -43,9 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--allow", metavar="HOST_OR_PORT", action="append", default=[], help="let confined commands reach it"
     )
-    parser.add_argument(
-        "--until", type=options.not_blank, metavar="COMMAND", help="go on until this check passes"
-    )
+    parser.add_argument("--until", type=_check, metavar="COMMAND", help="go on until this check passes")
     options.add_surface(parser)
     parser.add_argument(
         "--wait", action="store_true", help="follow the job, and exit as `sayso chat -q` does"
@@ -105,3 +103,10 @@ def _command(arguments: argparse.Namespace) -> list[str]:
     """The agent's command, in which a relative path to a file is not left to mean the checkout's copy."""
     files = {word for word in arguments.agent_command if "/" in word and os.path.isfile(word)}  # noqa: PTH113
     return [str(Path(word).absolute()) if word in files else word for word in arguments.agent_command]
+
+
+def _check(text: str) -> str:
+    """The type of `--until`. Of several lines, only the last would have to pass."""
+    if "\n" in options.not_blank(text).strip():
+        raise argparse.ArgumentTypeError("a check is one line. Join its commands with `&&`, or use a script.")
+    return text.strip()

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.platforms("linux", reason="sh, /dev/full and names that
         ("$0 status -- extra", "unrecognized arguments: extra"),
         ("$0 run --resume '' Go", "--resume: it is empty"),
         ("$0 run --until '' Go", "--until: it is empty"),
+        ("$0 run --until 'make lint\nmake test' Go", "Join its commands with `&&`"),
         ("$0 chat -q ' '", "--query: it is empty"),
         ("$0 prune --older-than 30 --yes", "write 30d"),
         ("$0 approvals log --limit 99999999999999999999", "--limit must"),
