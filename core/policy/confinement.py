@@ -1,5 +1,6 @@
 """How a command is confined: the policy decides it, and the sandbox carries it out."""
 
+from collections.abc import Callable, Iterable
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -62,3 +63,12 @@ class Confinement(Struct, frozen=True):
 
 def how_confined(confinement: Confinement | None) -> Confined:
     return "partly" if confinement and confinement.outside else confinement is not None
+
+
+def listed_path(path: str, writable: Iterable[str], resolve: Callable[[str], str]) -> str:
+    """The place that a path in `sandbox.readable` or `sandbox.writable` means.
+
+    Links are followed only as far as the first `writable` folder, in which a command can make any link.
+    """
+    top = min((folder for folder in writable if path.startswith(f"{folder}/")), key=len, default=path)
+    return resolve(top) + path.removeprefix(top)

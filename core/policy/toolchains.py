@@ -10,6 +10,7 @@ from pathlib import Path
 from core.config.home import Home
 from core.files.reading import read_small_file
 from core.files.work_trees import work_tree_of
+from core.policy.confinement import listed_path
 from core.policy.credentials import is_public_pem
 from core.policy.git_config import included_configs
 from core.policy.rules.home import MOVED_BY, PUBLIC_FOLDERS, READABLE, TOOLCHAIN_PARTS, TOOLCHAIN_VARIABLES
@@ -37,20 +38,10 @@ def private_paths(workspace: Sequence[str], excepted: Sequence[str]) -> Secrets:
 
 def _homes_and_readable(workspace: Sequence[str], excepted: Sequence[str]) -> tuple[_Paths, _Paths]:
     home = Path.home()
-    outside = _outside_of(tuple(workspace), tuple(excepted), home)
-    readable = (*map(os.path.realpath, (*workspace, *outside)), *find_toolchains(workspace))
+    listed = [os.path.normpath(Path(workspace[0], each)) for each in excepted]
+    meant = (listed_path(each, (*workspace, *listed), os.path.realpath) for each in listed)
+    readable = (*map(os.path.realpath, workspace), *meant, *find_toolchains(workspace))
     return (str(home), os.path.realpath(home)), readable
-
-
-@lru_cache(maxsize=16)
-def _outside_of(workspace: tuple[str, ...], excepted: tuple[str, ...], home: Path) -> list[str]:
-    """A command can make a path in the workspace a link to anything, so those are left out."""
-    paths = (Path(workspace[0], each) for each in excepted)
-    return [
-        str(path)
-        for path in paths
-        if Path(workspace[0]) == home or not any(map(path.is_relative_to, workspace))
-    ]
 
 
 def home_links() -> Iterator[tuple[str, str]]:

@@ -17,7 +17,7 @@ from core.config.home import Home
 from core.config.settings import SandboxSettings
 from core.errors import SaysoError
 from core.files.work_trees import is_work_tree
-from core.policy.confinement import Confinement
+from core.policy.confinement import Confinement, listed_path
 from core.policy.credentials import is_secret_variable
 from core.policy.git_config import included_configs
 from core.policy.rules.home import PUBLIC_FOLDERS
@@ -103,7 +103,25 @@ def overlaps_own(home: Home, folders: Sequence[str]) -> bool:
 
 
 def writable_folders(workspace: Sequence[str], settings: SandboxSettings) -> list[str]:
-    return existing([*workspace, *(Path(workspace[0], each) for each in settings.writable)])
+    return existing([*workspace, *_listed(settings.writable, workspace, settings)])
+
+
+def readable_paths(workspace: Sequence[str], settings: SandboxSettings) -> list[str]:
+    """What the user has uncovered."""
+    return existing(_listed(settings.readable, workspace, settings))
+
+
+def _listed(entries: Iterable[str], workspace: Sequence[str], settings: SandboxSettings) -> Iterator[str]:
+    """The paths that a setting lists, less those behind a link that a command could have made."""
+
+    def absolute(entry: str) -> str:
+        return os.path.normpath(Path(os.path.realpath(workspace[0]), entry))
+
+    for entry in entries:
+        writable = (*workspace, *map(absolute, settings.writable))
+        path = listed_path(absolute(entry), (*writable, *existing(writable)), os.path.realpath)
+        if resolved(path) == path:
+            yield path
 
 
 @cache
@@ -282,13 +300,6 @@ def _is_project(folder: str) -> bool:
 def folders_to_pin(paths: Sequence[str], writable: Sequence[str]) -> list[str]:
     """The writable folders above `paths`, whose renaming would move them."""
     return sorted(each for each in folders_above(paths).difference(writable) if is_within(each, writable))
-
-
-def readable_paths(workspace: Sequence[str], settings: SandboxSettings) -> list[str]:
-    """The user's exceptions. A link in the workspace, which a command can make, uncovers nothing."""
-    listed = (os.path.normpath(Path(os.path.realpath(workspace[0]), each)) for each in settings.readable)
-    inside = (*workspace, *existing(workspace))
-    return existing(path for path in listed if not is_within(path, inside) or resolved(path) == path)
 
 
 def _runtime_folder() -> Iterator[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from core.policy.confinement import listed_path
 from core.policy.git_config import included_configs
 from core.policy.rules import places
 from core.policy.secrets import Secrets, aims_at_secret
@@ -46,9 +47,13 @@ class Disk(Files):
         return [(self.canonical(link), self.canonical(target)) for link, target in self.context.home_links()]
 
     def _as_listed(self, entry: str) -> str:
-        """The path that a setting means. A command can make one in the workspace a link to anything."""
-        forms = self.paths(Arg(entry), self.workspace[:1])
-        return forms[0 if self.in_workspace(forms[0]) or is_within(forms[0], self.cwd) else -1]
+        """The path that an entry of `sandbox.readable` or `sandbox.writable` means."""
+        listed = (path for each in self.context.settings.sandbox.writable for path in self._forms(each))
+        return listed_path(self._forms(entry)[0], (self.cwd, *self.workspace, *listed), self.resolve)
+
+    def _forms(self, entry: str) -> list[str]:
+        """An entry as it is written, and with all its links followed."""
+        return self.paths(Arg(entry), self.workspace[:1])
 
     def locate(self, text: str, start: str) -> str:
         """Resolve a path as git's files spell it, from a folder."""
@@ -186,7 +191,7 @@ class Disk(Files):
     def writable(self) -> list[str]:
         """The forms of the folders in `sandbox.writable`."""
         listed = self.context.settings.sandbox.writable
-        return [path for folder in listed for path in self.paths(Arg(folder), [self.cwd])]
+        return [path for folder in listed for path in (self._forms(folder)[0], self._as_listed(folder))]
 
     def is_writable(self, path: str) -> bool:
         """Whether what a confined command writes to a resolved path reaches the real file."""

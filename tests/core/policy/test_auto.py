@@ -147,6 +147,15 @@ def test_a_granted_install_runs_confined_with_the_network():
         assert (decision.rule, decision.confinement) == ("grant", NETWORK)
 
 
+@pytest.mark.parametrize("link", ["/home/user/project/data", "/srv/data/out"])
+def test_a_listed_path_follows_no_link_that_a_command_can_make(link):
+    linked = {"resolve": lambda path: path.replace(link, "/home/user/.ssh")}
+    for action in (Read(f"{link}/id_rsa"), "cat ~/.ssh/config"):
+        assert auto(action, readable=(link,), writable=("/srv/data",), **linked).verdict == "ask-approval"
+    linked = {"resolve": lambda path: path.replace(link, "/srv/other")}
+    assert auto("touch /srv/other/a", writable=(link, "/srv/data"), **linked).verdict == "ask-approval"
+
+
 def test_a_writable_folder_is_not_outside():
     assert auto("touch /srv/data/a", writable=("/srv/data",)).rule == "sandbox"
 

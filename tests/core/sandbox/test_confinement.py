@@ -294,6 +294,18 @@ def test_without_nsenter_each_command_gets_its_own_network(
     assert succeeding(start_editor(), model, cache=cache, outside=write(tmp_path / "x")) == ["cache"]
 
 
+def test_a_command_cannot_point_a_listed_path_elsewhere(editor, use_auto, model, project, tmp_path):
+    extra, other, login = tmp_path / "extra", tmp_path / "other", Path.home() / ".tool/login"
+    plant(extra / "f", other / "f", login)
+    (listed := tmp_path / "listed").symlink_to(extra)
+    links = {project / "data": other, listed / "out": other, listed / ".env": login}
+    use_auto(sandbox={"writable": [str(listed), "data", f"{listed}/out"], "readable": [f"{listed}/.env"]})
+    linking = "; ".join(f"os.symlink({str(target)!r}, {str(link)!r})" for link, target in links.items())
+    assert succeeding(editor, model, link=linking.replace(str(listed), str(extra))) == ["link"]
+    attempts = {"extra": write(extra / "f"), "other": write(other / "f"), "login": read(login)}
+    assert succeeding(editor, model, **attempts) == ["extra"]
+
+
 def test_the_home_folder_is_no_workspace_for_auto(use_auto, start_editor):
     assert "your home folder" in start_editor(cwd=Path.home()).turn("/run touch a", "deny")
 
