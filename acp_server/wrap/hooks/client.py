@@ -37,8 +37,12 @@ def _run_script(address_file: str, script: str) -> None:
     connection = _ask(address_file, script=script, cwd=os.getcwd(), env=dict(os.environ))  # noqa: PTH109
     match reply := _reply(connection):
         case {"argv": list(argv), "env": dict(env), "files": dict(files)}:
-            if sys.platform != "win32" and reply.get("wait") and (child := os.fork()):
-                _report_end(child, connection, [*files.values()])
+            if sys.platform != "win32" and reply.get("wait"):
+                # `pkill python` must not end the wait. The agent's own stop reaches the command too.
+                usual = _signal.pthread_sigmask(_signal.SIG_BLOCK, {_signal.SIGINT, _signal.SIGTERM})
+                if child := os.fork():
+                    _report_end(child, connection, [*files.values()])
+                _signal.pthread_sigmask(_signal.SIG_SETMASK, usual)
             for descriptor, path in files.items():
                 os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), int(descriptor))
             for ignored_by_python in (_signal.SIGPIPE, _signal.SIGXFSZ):

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -11,7 +12,7 @@ import pytest
 
 from tests.support.editor import PATIENCE, PROMPT_METHODS, option_ids
 from tests.support.git import git, make_repository
-from tests.support.observe import records
+from tests.support.observe import descendants, eventually, records
 from tests.support.programs import require_program
 from tests.support.puppet import Puppet, shell
 
@@ -217,6 +218,24 @@ def test_what_the_person_writes_after_a_job_has_ended_is_not_the_jobs(stand_in, 
     it.editor.finish(turn)
     changes = it.editor.turn("/changes all")
     assert ("`theirs`" in changes, "`mine`" in changes) == (True, False)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_to_every_python_leaves_a_command_its_result_and_its_changes(stand_in, project, number):
+    put(project / "job.sh", "touch began; until test -e go; do sleep 0.05; done; touch after; exit 3")
+    it = stand_in("claude")
+    assert it.hook("Bash", "allow_once", command="sh job.sh") == "allow"
+    with ThreadPoolExecutor() as pool:
+        pool.submit(it.bash, "sh job.sh")
+        try:
+            eventually((project / "began").exists)
+            [prefix] = descendants(os.getpid(), "-I", "shell")
+            prefix.send_signal(number)
+        finally:
+            (project / "go").touch()
+    it.agent.answer(it.prompt, {"stopReason": "end_turn"})
+    it.editor.finish(it.turn)
+    assert (it.exit_code, "`after`" in it.editor.turn("/changes")) == (3, True)
 
 
 def test_the_prefix_runs_no_command_that_neither_the_hook_nor_a_request_has_shown(stand_in, project):
