@@ -47,8 +47,6 @@ class AgentHook(ABC, Generic[Own]):
     about_sandbox = ""
     # Whether the agent confines its own commands. Then its request about one may be to run it unconfined.
     has_own_sandbox = False
-    # Whether it refuses a step whose hook was killed. Otherwise the turn has to be stopped.
-    fails_closed = False
     # The arguments of its file tools that hold a path, if the hook can change them.
     path_keys: frozenset[str] = frozenset()
     # The agent's mode for each of Sayso's, as long as the hook works.
@@ -83,6 +81,10 @@ class AgentHook(ABC, Generic[Own]):
     def approval(self, own: Own) -> Json:
         """What the hook prints for a step that was allowed, if that can stop the agent from asking too."""
         return {}
+
+    def fails_closed(self, request: Json) -> bool:
+        """Whether the agent refuses the step if this hook is killed. Otherwise its turn has to be stopped."""
+        return False
 
     @abstractmethod
     async def problem(self, peer: Peer, agent: Implementation, cwd: str) -> str:

@@ -1,6 +1,7 @@
 """Claude Code's hook, and the shell prefix through which Sayso's sandbox gets its commands."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,13 +33,13 @@ _LEAVE_SANDBOX = "dangerouslyDisableSandbox"
 _EVENTS = ("SessionStart", "PreToolUse", "ConfigChange")
 # Claude runs its hooks for `SessionStart` before the session opens, so this only allows for delay.
 _START_SECONDS = 3
+# Older versions ignore a hook's `onFailure`, and take the step.
+_FAILS_CLOSED_SINCE = (2, 1, 295)
 
 
 class ClaudeHook(AgentHook[ClaudeSettings]):
     """Gives each session the hook and the shell prefix, as far as the user's own settings allow them."""
 
-    # It also kills the hook itself when it calls a step off, such as that of a sub-agent which it stops.
-    fails_closed = True
     path_keys = frozenset({"file_path", "notebook_path", "path"})
     about_sandbox = (
         "Edits in the workspace go ahead, and Bash commands run in a sandbox without asking. There they can "
@@ -79,6 +80,11 @@ class ClaudeHook(AgentHook[ClaudeSettings]):
     def approval(self, own: ClaudeSettings) -> Json:
         """Claude's deny rules, its ask rules and other hooks' answers all win over this."""
         return {} if own.has_request_hook else pre_tool_output("allow", "Sayso allowed it.")
+
+    def fails_closed(self, request: Json) -> bool:
+        """Claude also kills the hook itself when it calls a step off, as when it stops a sub-agent."""
+        version = re.match(r"claude-code_(\d+)-(\d+)-(\d+)", text_at(request, "caller"))
+        return version is not None and tuple(map(int, version.groups())) >= _FAILS_CLOSED_SINCE
 
     async def problem(self, peer: Peer, agent: Implementation, cwd: str) -> str:
         with anyio.move_on_after(_START_SECONDS):

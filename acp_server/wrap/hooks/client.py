@@ -81,7 +81,9 @@ def _last_output() -> str:
 def main(address_file: str, role: str, argument: str = "") -> None:
     if role == "shell":
         _run_script(address_file, argument)
-    elif reply := _reply(_ask(address_file, event=json.load(sys.stdin.buffer), prefixed=bool(argument))):
+        return
+    event, caller = json.load(sys.stdin.buffer), os.environ.get("AI_AGENT")
+    if reply := _reply(_ask(address_file, event=event, caller=caller, prefixed=bool(argument))):
         print(json.dumps(reply), flush=True)
 
 

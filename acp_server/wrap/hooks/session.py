@@ -192,7 +192,7 @@ class SessionHook:
             self._session.warn(f"The agent was told no. {error}")
             raise
         except anyio.get_cancelled_exc_class():
-            if self._session.turn and not (hook.fails_closed or self._broker.is_stopping):
+            if self._session.turn and not (hook.fails_closed(request) or self._broker.is_stopping):
                 self._session.warn("The agent's hook ended before it had an answer, so the turn is stopped.")
                 self._session.interrupt("needs_person")
             raise

@@ -130,6 +130,26 @@ def test_a_hook_that_cannot_reach_sayso_blocks_the_step(stand_in, preset):
     assert (it.hook("Bash", command="ls"), it.exit_code) == (None, 2)
 
 
+@pytest.mark.parametrize(
+    ("version", "is_stopped"),
+    [("claude-code_2-1-295_harness", False), ("claude-code_2-1-99_harness", True), ("", True)],
+)
+def test_a_killed_hook_stops_only_an_old_claude(stand_in, home, monkeypatch, version, is_stopped):
+    monkeypatch.setenv("AI_AGENT", version)
+    it = stand_in("claude")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(it.hook, "Bash", command="./job.sh")
+        it.editor.asked()
+        [hook] = descendants(os.getpid(), "-I", "hook")
+        hook.kill()
+    if is_stopped:
+        it.agent.hear("session/cancel")
+    eventually(lambda: [record.outcome for record in records(home)] == ["cancelled"])
+    it.agent.answer(it.prompt, {"stopReason": "end_turn"})
+    it.editor.finish(it.turn)
+    assert ("hook ended before it had an answer" in it.editor.said()) == is_stopped
+
+
 def test_what_claude_still_asks_after_a_rules_yes_goes_to_a_person_even_under_yolo(stand_in, home):
     it = stand_in("claude", "--yolo")
     assert it.hook("Bash", command="make") == "allow"
