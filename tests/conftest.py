@@ -38,7 +38,7 @@ def anyio_backend():
 def home(tmp_path, monkeypatch):
     """Every test gets its own HOME and SAYSO_HOME, no keys, and this environment's `sayso` on its PATH."""
     for name in list(os.environ):
-        if name.startswith(("XDG_", "SAYSO_")) or name.upper().endswith(("_API_KEY", "_PROXY")):
+        if name.startswith(("XDG_", "SAYSO_", "AI_AGENT")) or name.upper().endswith(("_API_KEY", "_PROXY")):
             monkeypatch.delenv(name)
     # Or each process that a test starts would compile all its imports again.
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
