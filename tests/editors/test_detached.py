@@ -53,7 +53,6 @@ def wait_for_result(stage):
 def test_in_zed(model, home, project, configure, tmp_path):
     def killed(stage):
         model.script(runs("touch first"), runs("touch second"), says("Both are made."))
-        stage.editor.new_thread()
         outlive_zed(stage, "Make two files")
 
     def job(stage):
@@ -65,6 +64,7 @@ def test_in_zed(model, home, project, configure, tmp_path):
         wait_for_result(stage)
 
     make_repository(project, {"README": ""})
+    configure(model=model.settings, **KEEP)
     with open_zed(project, tmp_path) as editor:
         stage = Stage(editor, model, home, project, configure)
         stage.settings |= KEEP
@@ -79,10 +79,8 @@ def test_claude_in_zed(model, home, project, configure, tmp_path):
 
     with MockModel() as mock:
         agent = require_peer("claude").lay_out(Path.home(), mock.url, asking=False)
-        # Claude's request for a suggestion would use up a step of the script.
-        env = agent.env | {"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false"}
         configure(**KEEP)
-        with open_zed(project, tmp_path, "--agent", "claude", agent_env=env) as editor:
+        with open_zed(project, tmp_path, "--agent", "claude", agent_env=agent.env) as editor:
             editor.name += "-claude"
             stage = Stage(editor, model, home, project, configure)
             stage.settings = KEEP

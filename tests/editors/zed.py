@@ -82,6 +82,8 @@ class Zed:
     def open_session(self, title):
         self.new_thread()
         self.screen.press("F8")
+        # Until the history is drawn, the title is on screen elsewhere, among the recent threads.
+        self.screen.wait_for("earch threads")
         self.screen.click(title)
 
     def new_thread(self, showing=COMPOSER):
