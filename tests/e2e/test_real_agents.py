@@ -64,9 +64,9 @@ def test_only_what_a_person_allows_runs(wrap_real, configure, home, name):
     ]
 
 
-@pytest.mark.parametrize("name", [agent for agent in AGENTS if agent.values != ("vibe",)])
+@pytest.mark.parametrize("name", [agent for agent in AGENTS if agent.values[0] not in ("vibe", "goose")])
 def test_an_edit_is_asked_once_with_its_diff(wrap_real, project, home, name):
-    """vibe starts in a mode that accepts edits."""
+    """vibe starts in a mode that accepts edits. goose does not call a write an edit, and sends no diff."""
 
     def write(params):
         (project / params["path"]).write_text(params["content"])
