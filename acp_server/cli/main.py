@@ -16,6 +16,7 @@ from typing import NoReturn
 
 from core import __version__
 from core.errors import SaysoError
+from core.imports import import_packages_first
 
 INTERRUPTED = 130
 
@@ -35,6 +36,7 @@ def main_acp() -> int:
 
 
 def main(words: list[str] | None = None) -> int:
+    import_packages_first()
     # Imports make many objects and no garbage. These two lines save a tenth to a third of a command's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # or Python would search them all for cycles once more as it exits

@@ -25,6 +25,7 @@ from filelock import FileLock
 from core.config.home import Home
 from core.errors import SaysoError
 from core.files.atomic import make_private_dir
+from core.imports import import_packages_first
 from core.jsonrpc.dispatch import Dispatcher
 from core.jsonrpc.frames import INTERNAL_ERROR, Notification, RpcError, decode, encode_call, parse
 from core.jsonrpc.peer import Peer
@@ -81,6 +82,7 @@ class _Pipes(ByteStream):
 
 
 def main() -> NoReturn:
+    import_packages_first()
     pipes = _Pipes()
     # The plugin reads nothing, and what it prints goes to the log.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
